@@ -1,0 +1,28 @@
+"""Every phase, the switch included, in under a minute. It learns nothing."""
+
+from ml_collections import ConfigDict
+
+from subgoal_sac import configs
+
+
+def get_config() -> ConfigDict:
+    config = configs.get_config()
+    config.update(
+        save_dir="checkpoints/debug",
+        num_train_steps=2400,
+        num_seed_steps=400,
+        episode_length=100,
+        eval_frequency=1200,
+        checkpoint_frequency=400,
+        log_frequency=200,
+        num_eval_episodes=2,
+        num_validation_episodes=2,
+        threshold_for_vgen=0.0,
+        demos={"episodes": 2},
+        render={"image_size": 64},
+        encoder={"projection_dim": 16},
+        embedding={"fit_updates": 50, "refit_frequency": 500, "refit_updates": 20},
+        sac={"hidden_dim": 32, "batch_size": 32},
+        planner={"image_size": 32, "width": 16, "demo_updates": 30, "own_updates": 10},
+    )
+    return config

@@ -1,0 +1,1 @@
+"""Manipulation from a few demo videos: SAC on frozen features, guided by visual subgoals."""

@@ -1,0 +1,3 @@
+from subgoal_sac.cli.main import main
+
+main()

@@ -1,0 +1,142 @@
+"""Replay of whole episodes. Each feature is kept once, in half precision, beside its plan."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from subgoal_sac.agents.networks import observation
+from subgoal_sac.records import Array, Outcomes, pad
+
+
+class Batch(NamedTuple):
+    observations: Tensor
+    actions: Tensor
+    returns: Tensor  # over up to n steps
+    discounts: Tensor  # on the value of next_observations; 0 past a terminal state
+    next_observations: Tensor
+
+
+@dataclass(frozen=True)
+class Layout:
+    episodes: int
+    horizon: int
+    keyframes: int
+    feature_dim: int
+    hand_dim: int
+    action_dim: int
+
+    def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
+        """The shape and type of each field of one episode."""
+        steps, frames = self.horizon, self.horizon + 1
+        return {
+            "features": ((frames, self.feature_dim), torch.float16),
+            "hand": ((frames, self.hand_dim), torch.float16),
+            "plan": ((self.keyframes, self.feature_dim), torch.float16),
+            "actions": ((steps, self.action_dim), torch.float32),
+            "duration": ((steps,), torch.float32),
+            "success": ((steps,), torch.float32),
+            "length": ((), torch.int64),
+            "terminated": ((), torch.bool),
+            "active": ((frames,), torch.uint8),
+            "rewards": ((steps,), torch.float32),
+        }
+
+    def bytes(self) -> int:
+        fields = self.fields().values()
+        return self.episodes * sum(math.prod(shape) * kind.itemsize for shape, kind in fields)
+
+
+class Replay:
+    """A ring of episode slots. A slot's number is also the id of its plan."""
+
+    def __init__(self, layout: Layout, device: torch.device) -> None:
+        self.layout = layout
+        self.added = 0
+        self._device = device
+        self._data = {
+            name: torch.empty((layout.episodes, *shape), dtype=kind, device=device)
+            for name, (shape, kind) in layout.fields().items()
+        }
+        self._ends = np.zeros(0, np.int64)  # running total of the episodes' lengths
+
+    def __len__(self) -> int:
+        return min(self.added, self.layout.episodes)
+
+    def add(self, episode: Mapping[str, Array]) -> slice:
+        """Stores an unpadded episode over the oldest. Label the slots returned before sampling."""
+        slot = self.added % self.layout.episodes
+        for name, values in episode.items():
+            field = self._data[name]
+            field[slot] = torch.from_numpy(pad(values, field.shape[1]) if values.ndim else values)
+        self.added += 1
+        self._count_steps()
+        return slice(slot, slot + 1)
+
+    def read(self, name: str, slots: slice = slice(None)) -> Array:
+        return self._data[name][: len(self)][slots].cpu().numpy()
+
+    def outcomes(self, slots: slice = slice(None)) -> Outcomes:
+        return Outcomes(*(self.read(name, slots) for name in ("length", "duration", "success")))
+
+    def frames(self, slots: Array, times: Array) -> Array:
+        return self._data["features"][slots, times].cpu().numpy()
+
+    def label(self, slots: slice, active: Array, rewards: Array) -> None:
+        self._data["active"][: len(self)][slots] = torch.from_numpy(active)
+        self._data["rewards"][: len(self)][slots] = torch.from_numpy(rewards)
+
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Slots and times, uniform over the stored steps."""
+        picks = rng.integers(self._ends[-1], size=count)
+        slots = np.searchsorted(self._ends, picks, side="right")
+        times = picks - np.where(slots > 0, self._ends[slots - 1], 0)
+        return torch.from_numpy(slots).to(self._device), torch.from_numpy(times).to(self._device)
+
+    def batch(
+        self, slots: Tensor, times: Tensor, n_step: int, discount: float, stack: int
+    ) -> Batch:
+        """Discounts by the time really taken, and bootstraps at a time-out."""
+        data = self._data
+        length = data["length"][slots]
+        window = times[:, None] + torch.arange(n_step, device=self._device)
+        inside = window < length[:, None]
+        steps = slots[:, None], window.clamp(max=self.layout.horizon - 1)
+        durations = data["duration"][steps] * inside
+        elapsed = durations.cumsum(1)
+        returns = (data["rewards"][steps] * inside * discount ** (elapsed - durations)).sum(1)
+        later = torch.minimum(times + n_step, length)
+        ended = data["terminated"][slots] & (later == length)
+        return Batch(
+            self._observe(slots, times, stack),
+            data["actions"][slots, times],
+            returns,
+            discount ** elapsed[:, -1] * ~ended,
+            self._observe(slots, later, stack),
+        )
+
+    def _observe(self, slots: Tensor, times: Tensor, stack: int) -> Tensor:
+        def rows(name: str, positions: Tensor) -> Tensor:
+            field = self._data[name]  # index_select is much faster than indexing on a CPU
+            flat = (slots[:, None] * field.shape[1] + positions).flatten()
+            return field.flatten(0, 1).index_select(0, flat).unflatten(0, positions.shape)
+
+        history = (times[:, None] + torch.arange(1 - stack, 1, device=self._device)).clamp(min=0)
+        goal = rows("plan", self._data["active"][slots, times][:, None])[:, 0]
+        return observation(rows("features", history), goal, rows("hand", times[:, None])[:, 0])
+
+    def _count_steps(self) -> None:
+        self._ends = self.read("length").cumsum()
+
+    def state(self) -> dict[str, Any]:
+        return {"added": self.added, "data": {name: self.read(name) for name in self._data}}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.added = state["added"]
+        for name, field in self._data.items():
+            field[: len(self)] = torch.as_tensor(state["data"][name])
+        self._count_steps()

@@ -1,0 +1,1 @@
+"""The command line. Heavy imports wait until the flags have been checked."""

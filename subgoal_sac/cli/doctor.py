@@ -1,0 +1,83 @@
+"""`subgoal-sac doctor`."""
+
+from collections.abc import Callable
+from importlib import metadata
+
+from absl import flags
+from packaging.requirements import Requirement
+
+from subgoal_sac.cli import parsing
+from subgoal_sac.config import Config
+from subgoal_sac.configs import load_config
+from subgoal_sac.errors import UserError, first_line
+
+REINSTALL = "Install subgoal-sac again, in a new virtual environment."
+
+
+def run(arguments: list[str]) -> None:
+    given = flags.FlagValues()
+    parsing.define_config(given)
+    flags.DEFINE_string("device", "auto", "auto, cpu, cuda or cuda:N.", given)
+    parsed = parsing.parse("doctor [flags]", given, arguments)
+    config = load_config(given.config, parsed.overrides)
+    checks: dict[str, Callable[[], str]] = {
+        "versions": check_versions,
+        "rendering": lambda: check_rendering(config),
+        "weights": lambda: check_weights(config),
+        "device": lambda: check_device(given.device),
+    }
+    failures = 0
+    for name, check in checks.items():
+        try:
+            print(f"ok      {name}: {check()}", flush=True)
+        except Exception as error:  # a broken installation may raise anything
+            failures += 1
+            text = error if isinstance(error, UserError) else f"{first_line(error)}. {REINSTALL}"
+            print(f"FAILED  {name}: {text}", flush=True)
+    if failures:
+        raise UserError(f"{failures} of {len(checks)} checks failed.")
+
+
+def check_versions() -> str:
+    requirements = map(Requirement, metadata.requires("subgoal-sac") or [])
+    needed = [requirement for requirement in requirements if requirement.marker is None]
+    wrong = {}
+    for requirement in needed:
+        found = next(iter(metadata.distributions(name=requirement.name)), None)
+        if found is None or not requirement.specifier.contains(found.version, prereleases=True):
+            wrong[f"'{requirement}'"] = (
+                f"{requirement.name} is {found.version if found else 'absent'}"
+            )
+    if wrong:
+        raise UserError(f"{', '.join(wrong.values())}. Run: pip install {' '.join(wrong)}")
+    return f"all {len(needed)} requirements are met"
+
+
+def check_rendering(config: Config) -> str:
+    from subgoal_sac.envs.backend import INSTALL_HINT, working_backend
+    from subgoal_sac.envs.pool import EnvPool
+
+    with EnvPool(config.env_settings("door-open"), 1, 1) as pool:
+        (step,) = pool.stream("reset", {0: (0,)})
+    if step.frame.std() < 1:
+        raise UserError(f"The picture is blank. Set another MUJOCO_GL, or run: {INSTALL_HINT}")
+    return f"Meta-World draws through {working_backend()}"
+
+
+def check_weights(config: Config) -> str:
+    from subgoal_sac.encoders.backbones import load_backbone
+
+    backbone = load_backbone(config.encoder.name, config.encoder.features, config.render.image_size)
+    return f"{backbone.name} loads"
+
+
+def check_device(name: str) -> str:
+    import torch
+
+    from subgoal_sac.cores import usable_cores
+    from subgoal_sac.training.hardware import find_device
+
+    device = find_device(name)
+    torch.ones(2, 2, device=device).matmul(torch.ones(2, device=device)).cpu()
+    label = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+    return f"{label}, with {usable_cores(0)} cores"

@@ -1,0 +1,44 @@
+"""Picks the command, and turns users' mistakes and stops into short messages."""
+
+import importlib
+import sys
+from importlib import metadata
+from typing import NoReturn
+
+from subgoal_sac import console, stopping
+from subgoal_sac.errors import UserError, suggest
+
+COMMANDS = {
+    "train": "train a policy, or resume a run",
+    "record": "record demos from a scripted expert",
+    "evaluate": "score a run",
+    "sweep": "run tasks x seeds x overrides, here or on SLURM",
+    "report": "draw learning curves and tables from runs",
+    "doctor": "check the installation",
+}
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    stopping.install()
+    try:
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except stopping.Stopped as stop:
+        print(f"Stopped by {stop}.", file=sys.stderr)
+        sys.exit(stop.exit_code)
+    sys.exit(0)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name in ("-h", "--help"):
+        print("Usage: subgoal-sac COMMAND [--help]\n")
+        print("\n".join(f"  {command:10}{job}" for command, job in COMMANDS.items()))
+    elif name == "--version":
+        print(metadata.version("subgoal-sac"))
+    elif name in COMMANDS:
+        with console.messages():
+            importlib.import_module(f"subgoal_sac.cli.{name}").run(rest)
+    else:
+        raise UserError(f"Unknown command '{name}'.{suggest(name, COMMANDS)} See --help.")

@@ -1,0 +1,1 @@
+"""Demo sets: recording, reading and keyframes."""

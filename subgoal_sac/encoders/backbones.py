@@ -1,0 +1,79 @@
+"""Pretrained networks by name, from uint8 frames to flat features."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import nn
+
+from subgoal_sac import storage
+from subgoal_sac.encoders import r3m
+from subgoal_sac.errors import UserError, first_line, suggest
+
+log = logging.getLogger(__name__)
+
+FALLBACK = "timm/resnet18.a1_in1k"
+
+
+class Backbone(nn.Module):
+    scale: torch.Tensor
+    shift: torch.Tensor
+
+    def __init__(self, name: str, network: Any, features: str) -> None:
+        super().__init__()
+        if features == "map" and not hasattr(network, "forward_intermediates"):
+            raise UserError(f"{name} offers no feature map. Set encoder.features=pooled.")
+        self.name = name
+        weights = (weight.detach().numpy().tobytes() for weight in network.parameters())
+        self.fingerprint = storage.fingerprint(None, *weights)
+        self.network = network.to(memory_format=torch.channels_last)
+        self.features = features
+        mean, std = (
+            torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std")
+        )
+        self.register_buffer("scale", 1 / (255 * std))
+        self.register_buffer("shift", -mean / std)
+        self.eval().requires_grad_(False)
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        """uint8 `[batch, height, width, 3]` to `[batch, dim]`."""
+        images = frames.permute(0, 3, 1, 2).float() * self.scale + self.shift  # stays channels-last
+        if self.features == "pooled":
+            return self.network(images)
+        # The next-to-last stage still knows where things are, and the last need not be run.
+        (feature_map,) = self.network.forward_intermediates(
+            images, indices=[-2], stop_early=True, intermediates_only=True
+        )
+        return feature_map.permute(0, 2, 3, 1).flatten(1)
+
+
+def load_backbone(name: str, features: str, image_size: int) -> Backbone:
+    """Only `auto` ever falls back, and no name gives random weights."""
+    if name == "auto":
+        try:
+            return load_backbone("r3m-18", features, image_size)
+        except r3m.WeightsUnavailable as error:
+            log.warning("Using ImageNet ResNet-18 (%s) in place of R3M. %s", FALLBACK, error)
+            return load_backbone(FALLBACK, features, image_size)
+    if name in r3m.NAMES:
+        return Backbone(name, r3m.load(r3m.locate(name)), features)
+    if Path(name).is_file():
+        return Backbone(str(Path(name).resolve()), r3m.load(Path(name)), features)
+    return Backbone(name, _load_timm(name, image_size), features)
+
+
+def _load_timm(name: str, image_size: int) -> nn.Module:
+    model_name = name.removeprefix("timm/")
+    if not timm.is_model(model_name):
+        hint = suggest(model_name, [*r3m.NAMES, *timm.list_models(pretrained=True)])
+        raise UserError(f"encoder.name '{name}' is not R3M, a timm model or a file.{hint}")
+    try:
+        settings = timm.get_pretrained_cfg(model_name, allow_unregistered=False)
+        size: dict[str, Any] = {}
+        if settings and settings.fixed_input_size:
+            size["img_size"] = image_size
+        return timm.create_model(model_name, pretrained=True, num_classes=0, **size)
+    except Exception as error:  # timm passes on the hub's and the network's errors
+        raise UserError(f"Cannot load the weights of {name}: {first_line(error)}") from None

@@ -1,0 +1,53 @@
+"""Fixed linear maps that turn raw readings into inputs of a good size and scale."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from subgoal_sac.records import Array
+
+MAX_FITTED_FRAMES = 3000
+
+
+@dataclass(frozen=True)
+class Projection:
+    mean: Array
+    basis: Array | None  # [dim, raw dim]; None leaves the values as they are
+
+    def __call__(self, raw: Array) -> Array:
+        """Half precision, as replay keeps it, so that acting and learning see the same values."""
+        if self.basis is None:
+            return raw.astype(np.float16)
+        centred = torch.from_numpy(raw.astype(np.float32) - self.mean)
+        return (torch.from_numpy(self.basis) @ centred.T).T.numpy().astype(np.float16, order="C")
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Projection":
+        basis = state["basis"]
+        return cls(np.asarray(state["mean"]), None if basis is None else np.asarray(basis))
+
+
+IDENTITY = Projection(np.zeros(0, np.float32), None)
+
+
+def principal_components(raw: Array, dim: int) -> Projection:
+    """Half-whitened PCA with unit mean variance: small motions count, yet noise stays small."""
+    if dim == 0:
+        return IDENTITY
+    rows = torch.from_numpy(raw[:: -(-len(raw) // MAX_FITTED_FRAMES)].astype(np.float32))
+    mean = rows.mean(0)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        _, singular, vectors = torch.svd_lowrank(rows - mean, min(dim + 16, *rows.shape), niter=3)
+    spread = (singular[:dim] / len(rows) ** 0.5).clamp(min=1e-3 * singular[0] / len(rows) ** 0.5)
+    basis = torch.zeros(dim, rows.shape[1])  # rows past the data's rank stay zero
+    basis[: len(spread)] = vectors[:, :dim].T / (spread * spread.mean()).sqrt()[:, None]
+    return Projection(mean.numpy(), basis.numpy())
+
+
+def standardisation(raw: Array) -> Projection:
+    raw = raw.astype(np.float32)
+    spread = np.maximum(raw.std(axis=0), 1e-2)
+    return Projection(raw.mean(axis=0), np.diag(1 / spread).astype(np.float32))

@@ -1,0 +1,1 @@
+"""Simulators and their worker processes. Nothing here imports torch."""

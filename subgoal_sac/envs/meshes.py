@@ -1,0 +1,71 @@
+"""Lighter meshes for drawing any MuJoCo model. Software rendering is bound by triangles."""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from subgoal_sac.records import Array
+
+# Detail finer than about a pixel is dropped: a table-top view is some 1.35 m across.
+VIEW_WIDTH = 1.35
+MIN_CELLS_ACROSS = 12
+INTACT_FACES = 1000
+INTACT_EXTENT = 0.08
+
+
+def lighten(model: mujoco.MjModel, image_size: int) -> mujoco.MjModel:
+    """A copy to upload to OpenGL. It is never stepped, so physics cannot change."""
+    light = copy.copy(model)
+    quality = light.vis.quality
+    quality.offsamples, quality.shadowsize = 0, 0
+    quality.numslices, quality.numstacks, quality.numquads = 12, 6, 1
+    for mesh in range(light.nmesh):
+        _lighten_mesh(light, mesh, VIEW_WIDTH / image_size)
+    return light
+
+
+def _lighten_mesh(model: mujoco.MjModel, mesh: int, cell: float) -> None:
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    normals = model.mesh_normal[model.mesh_normaladr[mesh] :][: model.mesh_normalnum[mesh]]
+    first, count = model.mesh_faceadr[mesh], model.mesh_facenum[mesh]
+    extent = float(np.ptp(vertices, axis=0).max())
+    if count <= INTACT_FACES or extent <= INTACT_EXTENT:
+        return
+    faces = model.mesh_face[first : first + count]
+    points, triangles, kept = cluster(vertices, faces, min(cell, extent / MIN_CELLS_ACROSS))
+    span = slice(first, first + len(kept))
+    vertices[: len(points)] = points
+    model.mesh_face[span] = triangles
+    model.mesh_facenum[mesh] = len(kept)
+    model.mesh_facetexcoord[span] = model.mesh_facetexcoord[first + kept]
+    if len(points) <= len(normals):  # shared normals let OpenGL light each vertex once
+        normals[: len(points)] = _vertex_normals(points, triangles)
+        model.mesh_facenormal[span] = triangles
+    else:
+        model.mesh_facenormal[span] = model.mesh_facenormal[first + kept]
+
+
+def cluster(vertices: Array, faces: Array, cell: float) -> tuple[Array, Array, Array]:
+    """Merges the vertices in each grid cell. Returns vertices, faces and which faces survived.
+
+    Robot meshes are often loose patches, which edge collapse pulls apart. Here neighbours move
+    together, so no hole opens.
+    """
+    cells = np.floor((vertices - vertices.min(axis=0)) / cell).astype(np.int64)
+    _, owner, members = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+    points = np.stack([np.bincount(owner, axis) for axis in vertices.T], axis=1) / members[:, None]
+    merged = owner[faces]
+    solid = np.flatnonzero((merged != np.roll(merged, 1, axis=1)).all(axis=1))
+    # Start each face at its lowest vertex, keeping the winding, so that repeats compare equal.
+    order = (merged[solid].argmin(axis=1)[:, None] + np.arange(3)) % 3
+    _, distinct = np.unique(np.take_along_axis(merged[solid], order, 1), axis=0, return_index=True)
+    kept = solid[distinct]
+    return points, merged[kept], kept
+
+
+def _vertex_normals(points: Array, faces: Array) -> Array:
+    a, b, c = points[faces.T]
+    normals = np.zeros_like(points)
+    np.add.at(normals, faces, np.cross(b - a, c - a)[:, None])
+    return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)

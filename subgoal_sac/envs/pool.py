@@ -1,0 +1,96 @@
+"""Simulators in worker processes. Results come in a fixed order, so runs are reproducible."""
+
+import multiprocessing
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from subgoal_sac.envs.backend import environment, working_backend
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Demo, EnvSettings
+
+ANSWER_TIMEOUT_S = 300.0
+
+
+class WorkerError(UserError):
+    pass
+
+
+class _Worker:
+    def __init__(self, number: int, settings: EnvSettings, indices: range) -> None:
+        self.indices = indices
+        variables = environment(working_backend())
+        # The worker must run this copy of the package, installed or not.
+        paths = [str(Path(__file__).parents[2]), variables.get("PYTHONPATH", "")]
+        variables["PYTHONPATH"] = ":".join(filter(None, paths))
+        self._pipe, theirs = multiprocessing.Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "subgoal_sac.envs.worker", str(theirs.fileno())],
+                env=variables,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # standard output is kept for results
+                process_group=0,  # out of Ctrl-C's reach
+            )
+        self._name = f"Simulator worker {number} ({settings.name}, pid {self.process.pid})"
+        self.send((settings, indices))
+
+    def send(self, message: object) -> None:
+        with suppress(ConnectionError):  # `receive` says why
+            self._pipe.send(message)
+
+    def receive(self, timeout: float) -> Any:
+        try:
+            if not self._pipe.poll(timeout):
+                raise WorkerError(f"{self._name} gave no answer in {timeout:g} s.")
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            raise WorkerError(f"{self._name} died with exit code {self.process.wait()}.") from None
+        if isinstance(answer, UserError):
+            raise answer
+        if isinstance(answer, Exception):
+            raise WorkerError(f"{self._name} failed:\n{answer}")
+        return answer
+
+    def close(self) -> None:
+        self._pipe.close()
+        self.process.kill()  # it holds nothing worth saving, and may be hung
+        self.process.wait()
+
+
+class EnvPool:
+    """Calls the methods of `episodes.Env` on `size` envs. Workers start without being awaited."""
+
+    def __init__(self, settings: EnvSettings, size: int, cores: int) -> None:
+        self.settings = settings
+        self.size = size
+        self.timeout = ANSWER_TIMEOUT_S
+        count = min(size, cores)
+        self.workers = [_Worker(n, settings, range(n, size, count)) for n in range(count)]
+
+    def stream(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> Iterator[Any]:
+        """Yields each env's result as it is ready, in the order of `arguments`. Read them all."""
+        for worker in self.workers:
+            calls = [(index, args) for index, args in arguments.items() if index in worker.indices]
+            if calls:
+                worker.send((method, calls))
+        for index in arguments:
+            yield self.workers[index % len(self.workers)].receive(self.timeout)
+
+    def action_dim(self) -> int:
+        (dim,) = self.stream("action_dim", {0: ()})
+        return int(dim)
+
+    def demonstrate(self, starts: list[int]) -> list[Demo | None]:
+        return list(self.stream("demonstrate", {i: (start,) for i, start in enumerate(starts)}))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.workers:
+            worker.close()

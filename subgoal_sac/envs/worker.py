@@ -1,0 +1,40 @@
+"""The process that hosts simulators. It ends when its trainer's end of the pipe closes."""
+
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from subgoal_sac import stopping
+from subgoal_sac.envs.episodes import Env
+from subgoal_sac.envs.metaworld import MetaWorld
+from subgoal_sac.errors import UserError
+
+
+def serve(pipe: Connection) -> None:
+    settings, indices = pipe.recv()
+    simulators: list[MetaWorld] = []
+    try:
+        simulators.extend(MetaWorld(settings) for _ in indices)
+        envs = {
+            i: Env(s, settings.episode_length) for i, s in zip(indices, simulators, strict=True)
+        }
+        while True:
+            method, calls = pipe.recv()
+            for index, arguments in calls:
+                pipe.send(getattr(envs[index], method)(*arguments))
+    except (EOFError, ConnectionError):
+        raise
+    except Exception as error:
+        pipe.send(error if isinstance(error, UserError) else RuntimeError(traceback.format_exc()))
+    finally:
+        for simulator in simulators:
+            simulator.close()
+
+
+if __name__ == "__main__":
+    for number in stopping.SIGNALS:  # schedulers signal every process; the trainer decides
+        signal.signal(number, signal.SIG_IGN)
+    with suppress(EOFError, ConnectionError):
+        serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,47 @@
+"""The learned reward: an embedding, the tracker over it, and the weighted terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from subgoal_sac.config import Config
+from subgoal_sac.records import Array, Outcomes
+from subgoal_sac.rewards.embedding import Embedding, Experience
+from subgoal_sac.rewards.terms import reward_terms
+from subgoal_sac.rewards.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class Labels:
+    active: Array  # [episodes, time + 1] the subgoal that the policy is shown
+    terms: dict[str, Array]  # each [episodes, time], weighted; none of weight 0
+    rewards: Array  # [episodes, time]
+
+
+class RewardModel:
+    def __init__(self, config: Config, demo_plans: Array) -> None:
+        self._config = config
+        self._demo_plans = demo_plans
+        self.embedding = Embedding(demo_plans.shape[-1], config.embedding)
+        self.retarget()
+
+    def retarget(self) -> None:
+        """Call when the embedding's weights have changed."""
+        self.tracker = Tracker(self.embedding.targets(self._demo_plans), self._config.epsilon)
+
+    def fit(
+        self, demos: Sequence[Array], own: Experience, updates: int, rng: np.random.Generator
+    ) -> float:
+        loss = self.embedding.fit(demos, own, updates, rng)
+        self.retarget()
+        return loss
+
+    def label(self, features: Array, outcomes: Outcomes) -> Labels:
+        """Scores whole episodes from their features `[episodes, time + 1, dim]`."""
+        embeddings = self.embedding.embed(features)
+        passed = self.tracker.follow(embeddings)
+        raw = reward_terms(self.tracker, embeddings, passed, outcomes)
+        terms = {name: weight * raw[name] for name, weight in self._config.reward if weight}
+        rewards = sum(terms.values(), np.zeros_like(outcomes.duration))
+        return Labels(self.tracker.active(passed), terms, rewards.astype(np.float32))

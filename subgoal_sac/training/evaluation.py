@@ -1,0 +1,56 @@
+"""Scores a policy on fixed starts. It draws on none of training's random streams."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from subgoal_sac import seeds
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode, Rollouts
+
+FILMED_EPISODES = 4
+
+
+@dataclass(frozen=True)
+class Score:
+    episodes: int
+    success_rate: float
+    final_success_rate: float
+    plan_source: str
+    generated_share: float
+    subgoals_reached: float | None  # None without a successful episode
+
+
+def evaluation_episodes(count: int) -> list[Episode]:
+    """The same for every run and seed."""
+    starts = [seeds.start(seeds.Stream.EVALUATION_START, index) for index in range(count)]
+    return [Episode(s, s, keep_frames=index < FILMED_EPISODES) for index, s in enumerate(starts)]
+
+
+def evaluate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Score:
+    _play(policy, pool, episodes, "Evaluating", until_solved=False)
+    reached = [policy.share_passed(episode) for episode in episodes if episode.solved]
+    return Score(
+        episodes=len(episodes),
+        success_rate=len(reached) / len(episodes),
+        final_success_rate=sum(e.ends_solved for e in episodes) / len(episodes),
+        plan_source=policy.plan_source,
+        generated_share=sum(policy.plan(e).generated for e in episodes) / len(episodes),
+        subgoals_reached=round(float(np.mean(reached)), 4) if reached else None,
+    )
+
+
+def validate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> float:
+    """The success rate alone, so an episode may end at its first success."""
+    _play(policy, pool, episodes, "Validating", until_solved=True)
+    return sum(episode.solved for episode in episodes) / len(episodes)
+
+
+def _play(
+    policy: Policy, pool: EnvPool, episodes: list[Episode], title: str, until_solved: bool
+) -> None:
+    ending = Rollouts(pool, policy.senses, policy.config).run(episodes, policy.act, until_solved)
+    for _ in tqdm(ending, title, len(episodes), leave=False, unit="episode", mininterval=1):
+        pass

@@ -1,0 +1,123 @@
+"""Learning from ended episodes: replay, the reward's refits, and SAC's updates."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac import seeds
+from subgoal_sac.agents.networks import Critics
+from subgoal_sac.agents.replay import Batch, Layout, Replay
+from subgoal_sac.agents.sac import Sac
+from subgoal_sac.config import Config
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array
+from subgoal_sac.rewards.embedding import Experience
+from subgoal_sac.rewards.model import Labels
+from subgoal_sac.training.hardware import Hardware
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode
+
+log = logging.getLogger(__name__)
+
+REFIT_FRAMES = 20_000
+RELABEL_EPISODES = 256
+BATCHES_AT_ONCE = 8
+
+
+def replay_layout(config: Config, feature_dim: int, hand_dim: int, action_dim: int) -> Layout:
+    episodes = config.replay_buffer_capacity // config.episode_length
+    return Layout(
+        episodes, config.horizon, config.sample_per_seq, feature_dim, hand_dim, action_dim
+    )
+
+
+def check_memory(layout: Layout, hardware: Hardware) -> None:
+    needed, free = layout.bytes() / 1e9, hardware.free_memory() / 1e9
+    if needed > free:
+        raise UserError(
+            f"A full replay needs {needed:,.1f} GB, but {hardware.device} has {free:,.1f} GB free. "
+            "Lower replay_buffer_capacity."
+        )
+
+
+class Learner:
+    def __init__(self, policy: Policy, demos: list[Array], seed: int, hardware: Hardware) -> None:
+        """`demos` holds the features of each demo's frames."""
+        self._config = config = policy.config
+        self._policy = policy
+        self._demos = demos
+        self._seed = seed
+        layout = replay_layout(config, policy.feature_dim, policy.hand_dim, policy.action_dim)
+        check_memory(layout, hardware)
+        steps = layout.episodes * layout.horizon
+        log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
+        self.replay = Replay(layout, hardware.device)
+        critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
+        self.sac = Sac(policy.actor, critics, config.sac, hardware.device)
+
+    def add(self, episode: Episode) -> dict[str, float]:
+        """Returns the episode's total of each reward term."""
+        slots = self.replay.add(
+            {
+                "features": np.stack(episode.features),
+                "hand": np.stack(episode.hand),
+                "plan": self._policy.plan(episode).features,
+                "actions": np.stack(episode.actions),
+                "duration": np.array(episode.sim_steps) / self._config.stride,
+                "success": np.array(episode.successes) / self._config.stride,
+                "length": np.array(len(episode.actions)),
+                "terminated": np.array(episode.terminated),
+            }
+        )
+        return {name: float(term.sum()) for name, term in self._label(slots).terms.items()}
+
+    def update(self, agent_steps: int) -> None:
+        sac = self._config.sac
+        rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self.sac.updates)
+        for left in range(agent_steps * sac.updates_per_step, 0, -BATCHES_AT_ONCE):
+            picks = self.replay.sample(min(left, BATCHES_AT_ONCE) * sac.batch_size, rng)
+            batches = self.replay.batch(*picks, sac.n_step, sac.discount, self._config.frame_stack)
+            for fields in zip(*(field.split(sac.batch_size) for field in batches), strict=True):
+                self.sac.update(Batch(*fields), rng)
+
+    def refit(self, updates: int) -> float:
+        """Fits the reward on the demos and on replay, then relabels replay. Returns the loss."""
+        rng = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates)
+        loss = self._policy.reward.fit(self._demos, self._experience(rng), updates, rng)
+        for first in range(0, len(self.replay), RELABEL_EPISODES):
+            self._label(slice(first, first + RELABEL_EPISODES))
+        return loss
+
+    def _label(self, slots: slice) -> Labels:
+        features, outcomes = self.replay.read("features", slots), self.replay.outcomes(slots)
+        labels = self._policy.reward.label(features, outcomes)
+        self.replay.label(slots, labels.active, labels.rewards)
+        return labels
+
+    def _experience(self, rng: np.random.Generator) -> Experience:
+        outcomes = self.replay.outcomes()
+        success = np.pad(outcomes.success > 0, [(0, 0), (1, 0)])  # by frame, not by step
+        time = np.arange(success.shape[1])
+        solved, first = success.any(axis=1, keepdims=True), success.argmax(axis=1, keepdims=True)
+
+        def sample(wanted: Array) -> tuple[Array, Array]:
+            picks = rng.permutation(np.argwhere(wanted))[:REFIT_FRAMES]
+            return picks[:, 0], picks[:, 1]
+
+        failures = sample(~solved & (time <= outcomes.length[:, None]))
+        slots, times = sample(solved & (success | (time < first)))
+        labels = np.minimum(times / first[slots, 0], 1)
+        return Experience(self.replay.frames(*failures), self.replay.frames(slots, times), labels)
+
+    def state(self) -> dict[str, Any]:
+        return {"demos": self._demos, "replay": self.replay.state(), "sac": self.sac.state()}
+
+    @classmethod
+    def from_state(
+        cls, state: dict[str, Any], policy: Policy, seed: int, hardware: Hardware
+    ) -> "Learner":
+        learner = cls(policy, [np.asarray(demo) for demo in state["demos"]], seed, hardware)
+        learner.replay.load_state(state["replay"])
+        learner.sac.load_state(state["sac"])
+        return learner

@@ -1,0 +1,25 @@
+"""The policy of a run on disk."""
+
+from pathlib import Path
+
+from subgoal_sac.config import Job
+from subgoal_sac.errors import UserError
+from subgoal_sac.training import checkpoints
+from subgoal_sac.training.hardware import Hardware, prepare
+from subgoal_sac.training.policy import Policy
+
+
+def load_policy(folder: Path, best: bool, device: str) -> tuple[Job, Policy, Hardware]:
+    stored = checkpoints.Checkpoints(folder)
+    if best:
+        state = checkpoints.read(stored.best) if stored.best.exists() else None
+    else:
+        state = stored.newest()
+    if state is None:
+        raise UserError(
+            f"{folder} has no {'best policy' if best else 'checkpoint'}. Give a run's folder, "
+            "such as checkpoints/runs/door-open/0."
+        )
+    job: Job = state["job"]
+    hardware = prepare(device, job.config)
+    return job, Policy.from_state(state["policy"], job.config, hardware), hardware

@@ -1,0 +1,237 @@
+"""The training loop, and the state that a checkpoint holds."""
+
+import logging
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import psutil
+from tqdm import tqdm
+
+from subgoal_sac import run_files, seeds, stopping
+from subgoal_sac.config import Job
+from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array
+from subgoal_sac.seeds import Stream
+from subgoal_sac.training import checkpoints, evaluation, media
+from subgoal_sac.training.board import Board
+from subgoal_sac.training.hardware import Hardware
+from subgoal_sac.training.learner import Learner
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode, Rollouts
+from subgoal_sac.training.warm_up import new_episode, warm_up
+from subgoal_sac.video_planner import training as planner_training
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    sim_steps: int = 0
+    episodes: int = 0  # begun
+    switch_due: bool = False
+    best_validation: float = -1.0
+    scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
+    wall_s: float = 0.0  # of earlier processes
+    board_sizes: dict[str, int] = field(default_factory=dict)
+
+
+class Trainer:
+    def __init__(
+        self, job: Job, pool: EnvPool, hardware: Hardware, state: dict[str, Any] | None
+    ) -> None:
+        """Continues from a checkpoint's `state`, or else records, encodes and warms up."""
+        self.job, self.config, self.pool, self.hardware = job, job.config, pool, hardware
+        self.checkpoints = checkpoints.Checkpoints(job.folder)
+        self.own_clips: list[Array] = []  # keyframes of recent successes, for the planner
+        running = {}
+        if state is None:
+            self.policy, self.learner, episodes = warm_up(job, pool, hardware)
+            self.progress = Progress(sum(sum(e.sim_steps) for e in episodes), len(episodes))
+        else:
+            self.policy = Policy.from_state(state["policy"], job.config, hardware)
+            self.learner = Learner.from_state(state["learner"], self.policy, job.seed, hardware)
+            self.progress = Progress(**state["progress"])
+            self.own_clips = [np.asarray(clip) for clip in state["own_clips"]]
+            running = {env: Episode.from_state(e) for env, e in state["running"].items()}
+        self.rollouts = Rollouts(pool, self.policy.senses, job.config)
+        self.rollouts.running = running
+        self.rollouts.restore()
+        self._learning = ThreadPoolExecutor(1, "learner", hardware.enter_thread)
+        self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
+        self._timed_steps, self._timed_s = 0, 0.0
+
+    def train(self) -> None:
+        progress, encoder = self.progress, self.policy.senses.encoder
+        with stopping.deferred():
+            self.checkpoints.set_aside_after(progress.sim_steps)
+            self.board = Board(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
+            device = str(self.hardware.device)
+            run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
+            try:
+                self.save()
+                self._loop()
+            except stopping.Stopped:
+                self.save()
+                log.info("Saved at step %d. Pass --resume to go on.", progress.sim_steps)
+                raise
+            finally:
+                self.board.close()
+
+    def _loop(self) -> None:
+        config, progress = self.config, self.progress
+        total, done = config.num_train_steps, progress.sim_steps
+        with tqdm(desc="Training", total=total, initial=done, unit="step", mininterval=2) as bar:
+            while True:
+                stopping.check()
+                if self._evaluation_due():
+                    self._evaluate()
+                    self.save()
+                if progress.sim_steps >= total:
+                    return
+                if progress.switch_due:
+                    self._switch()
+                    self.save()
+                before = progress.sim_steps
+                self.step()
+                if self._crossed(config.log_frequency, before):
+                    self._log()
+                if self._crossed(config.checkpoint_frequency, before):
+                    self.save()
+                bar.update(min(progress.sim_steps, total) - bar.n)
+
+    def step(self) -> None:
+        """One agent step in every env, and the learning that goes with it."""
+        began, progress, before = time.perf_counter(), self.progress, self.progress.sim_steps
+        self.rollouts.begin({env: self._next_episode() for env in self.rollouts.idle_envs()})
+        rng = seeds.generator(Stream.ACTION, self.job.seed, before)
+        actions = self.policy.act(list(self.rollouts.running.values()), rng)
+        # The two share nothing until both are done, so their overlap cannot change the result.
+        learning = self._learning.submit(self.learner.update, len(actions))
+        sim_steps, ended = self.rollouts.advance(actions)
+        learning.result()
+        progress.sim_steps += sim_steps
+        for episode in ended:
+            self._finish(episode)
+        if self._crossed(self.config.embedding.refit_frequency, before):
+            loss = self.learner.refit(self.config.embedding.refit_updates)
+            self._unlogged["training/embedding_loss"].append(loss)
+        self._timed_steps += sim_steps
+        self._timed_s += time.perf_counter() - began
+
+    def _crossed(self, frequency: int, before: int) -> bool:
+        return frequency > 0 and self.progress.sim_steps // frequency > before // frequency
+
+    def _next_episode(self) -> Episode:
+        episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
+        episode.keep_frames = self.policy.planner is None
+        self.progress.episodes += 1
+        return episode
+
+    def _finish(self, episode: Episode) -> None:
+        terms = self.learner.add(episode)
+        values = {
+            "training/return": sum(terms.values()),
+            "training/length": sum(episode.sim_steps),
+            "training/success_rate": episode.solved,
+            "training/subgoals_reached": episode.passed / self.policy.reward.tracker.subgoals,
+            "training/generated_share": self.policy.plan(episode).generated,
+            **{f"reward/{name}": total for name, total in terms.items()},
+        }
+        for tag, value in values.items():
+            self._unlogged[tag].append(value)
+        if episode.solved and self.policy.planner is None:
+            frames = np.stack(episode.frames[: np.flatnonzero(episode.successes)[0] + 2])
+            self.own_clips.append(keyframes(frames, self.config.sample_per_seq))
+            del self.own_clips[: -self.config.planner.own_episodes]
+
+    def _log(self) -> None:
+        self._check_finite()
+        values = {tag: fmean(values) for tag, values in self._unlogged.items()}
+        values |= {f"training/{name}": x for name, x in self.learner.sac.metrics().items()}
+        values["speed/sim_steps_per_s"] = self._timed_steps / self._timed_s
+        values["speed/memory_gb"] = self.hardware.used_memory() / 1e9
+        self.board.scalars(values, self.progress.sim_steps)
+        self._unlogged.clear()
+        self._timed_steps, self._timed_s = 0, 0.0
+
+    def _evaluation_due(self) -> bool:
+        steps, scores = self.progress.sim_steps, self.progress.scores
+        last = scores[-1]["sim_steps"] if scores else 0
+        finished = steps >= self.config.num_train_steps
+        return self._crossed(self.config.eval_frequency, last) or (finished and last < steps)
+
+    def _evaluate(self) -> None:
+        self._check_finite()
+        config, progress, policy = self.config, self.progress, self.policy
+        indices = range(config.num_validation_episodes)
+        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
+        validation = evaluation.validate(policy, self.pool, held_out)
+        episodes = evaluation.evaluation_episodes(config.num_eval_episodes)
+        score = evaluation.evaluate(policy, self.pool, episodes)
+        self.rollouts.restore()
+        row = asdict(score) | {"validation_success_rate": validation}
+        numbers = {f"evaluation/{key}": x for key, x in row.items() if isinstance(x, float)}
+        self.board.scalars(numbers, progress.sim_steps)
+        self._show(episodes[: evaluation.FILMED_EPISODES])
+        if validation >= progress.best_validation:
+            progress.best_validation = validation
+            best = {"policy": policy.state(), "sim_steps": progress.sim_steps}
+            checkpoints.write(self.checkpoints.best, self.job, best)
+        progress.switch_due = policy.planner is None and validation >= config.threshold_for_vgen
+        progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": self._wall_s(), **row})
+        summary = f"success {score.success_rate:.0%} on {score.plan_source} plans"
+        log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
+
+    def _show(self, episodes: list[Episode]) -> None:
+        step, folder = self.progress.sim_steps, self.job.folder
+        strips = np.vstack([np.hstack(list(self.policy.plan(e).frames)) for e in episodes])
+        self.board.pictures("evaluation/plans", strips[None], step)
+        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", self.policy, episodes)
+        if self.config.save_video:
+            videos = [media.beside_subgoal(self.policy, episode) for episode in episodes]
+            self.board.pictures("evaluation/rollout", videos[0], step)
+            for index, video in enumerate(videos):
+                media.write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)
+
+    def _switch(self) -> None:
+        config, demos = self.config.planner, self.policy.demo_clips
+        unfinished = self.checkpoints.folder / "planner_progress.pt"
+        with self.hardware.all_cores():
+            planner = planner_training.planner_from_demos(demos, config, self.hardware.device)
+            if self.own_clips:
+                clips, title = np.concatenate([demos, self.own_clips]), "Planner, on own successes"
+                planner_training.fit(planner, clips, config, config.own_updates, unfinished, title)
+        unfinished.unlink(missing_ok=True)
+        self.policy.planner, self.own_clips, self.progress.switch_due = planner, [], False
+        self.board.scalars({"planner/switched": 1}, self.progress.sim_steps)
+        log.info("Step %d: switched to generated subgoals", self.progress.sim_steps)
+
+    def _check_finite(self) -> None:
+        if not self.learner.sac.is_finite():
+            raise UserError(
+                f"A loss is not finite at step {self.progress.sim_steps}. The last checkpoint is "
+                "intact: lower sac.critic_lr or sac.actor_lr and pass --resume."
+            )
+
+    def _wall_s(self) -> float:
+        return round(self.progress.wall_s + time.time() - psutil.Process().create_time(), 1)
+
+    def save(self) -> None:
+        self._check_finite()
+        so_far = {"wall_s": self._wall_s(), "board_sizes": self.board.sizes()}
+        state = {
+            "policy": self.policy.state(),
+            "learner": self.learner.state(),
+            "progress": asdict(self.progress) | so_far,
+            "own_clips": self.own_clips,
+            "running": {env: episode.state() for env, episode in self.rollouts.running.items()},
+        }
+        self.checkpoints.save(self.job, state, self.progress.sim_steps)
+        run_files.write_scores(self.job.folder, self.progress.scores)

@@ -1,0 +1,1 @@
+"""A diffusion model from the first frame of an episode to its keyframes."""
