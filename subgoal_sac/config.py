@@ -41,7 +41,7 @@ class RenderConfig(Section):
 class EncoderConfig(Section):
     name: Location = "auto"
     features: Literal["map", "pooled"] = "map"
-    projection_dim: Annotated[int, Field(ge=0, le=2048)] = 128
+    projection_dim: Annotated[int, Field(ge=0, le=2048)] = 64
     precision: Literal["auto", "float32", "int8", "bfloat16"] = "auto"
 
 
@@ -49,9 +49,9 @@ class EmbeddingConfig(Section):
     loss: Literal["time", "tcc"] = "time"
     fit_updates: Count = 1000
     refit_frequency: Annotated[int, Field(ge=0)] = 4000
-    refit_updates: Count = 300
-    failure_weight: Weight = 0.3
-    input_noise: Weight = 0.3
+    refit_updates: Count = 150
+    failure_weight: Weight = 0.2
+    input_noise: Weight = 1.0
 
 
 class RewardConfig(Section):
@@ -66,24 +66,25 @@ class RewardConfig(Section):
 
 
 class SacConfig(Section):
-    hidden_dim: Width = 256
+    hidden_dim: Width = 128
     hidden_depth: Annotated[int, Field(ge=1, le=16)] = 2
     layer_norm: bool = True
     batch_size: Width = 128
     discount: Annotated[float, Field(gt=0, lt=1)] = 0.95
     n_step: Small = 3
-    init_temperature: Annotated[float, Field(gt=0, le=100)] = 0.02
-    actor_lr: Rate = 5e-4
-    critic_lr: Rate = 5e-4
-    alpha_lr: Rate = 5e-4
-    critic_tau: Rate = 0.01
+    init_temperature: Annotated[float, Field(gt=0, le=100)] = 0.01
+    actor_lr: Rate = 1e-3
+    critic_lr: Rate = 1e-3
+    alpha_lr: Rate = 1e-3
+    critic_tau: Rate = 0.02
     updates_per_step: Small = 1
     actor_update_frequency: Small = 2
+    compile: bool = True
 
 
 class PlannerConfig(Section):
     image_size: Annotated[int, Field(ge=16, le=512, multiple_of=16)] = 112
-    width: Annotated[int, Field(ge=16, le=512, multiple_of=16)] = 64
+    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 64
     batch_size: Width = 4
     lr: Rate = 1e-3
     demo_updates: Count = 500

@@ -54,6 +54,7 @@ CHANGEABLE = (
     "embedding.input_noise",
     "sac.*_lr",
     "sac.batch_size",
+    "sac.compile",
     "sac.discount",
     "sac.n_step",
     "sac.critic_tau",

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from subgoal_sac.config import SacConfig
 
-HAND_REPEATS = 4  # so that a few readings are not drowned out by the features
+HAND_REPEATS = 6  # so that a few readings are not drowned out by the features
 LOG_STD_RANGE = (-5.0, 2.0)
 
 
@@ -23,38 +23,47 @@ def observation_dim(frame_stack: int, feature_dim: int, hand_dim: int) -> int:
 
 
 class StackedMLP(nn.Module):
-    """`members` independent networks, run as one batched product a layer."""
+    """`members` independent networks, run as one batched product a layer.
+
+    The weights are buffers: an update passes in views of them that collect gradients.
+    """
 
     def __init__(self, members: int, inputs: int, outputs: int, config: SacConfig) -> None:
         super().__init__()
-        sizes = list(pairwise([inputs, *[config.hidden_dim] * config.hidden_depth, outputs]))
-        self.weights = nn.ParameterList(
-            torch.empty(members, m, n).uniform_(-(m**-0.5), m**-0.5) for m, n in sizes
-        )
-        self.biases = nn.ParameterList(torch.zeros(members, 1, n) for _, n in sizes)
         self.members = members
         self.layer_norm = config.layer_norm
+        sizes = [inputs, *[config.hidden_dim] * config.hidden_depth, outputs]
+        for layer, (fan_in, fan_out) in enumerate(pairwise(sizes)):
+            weight = torch.empty(members, fan_in, fan_out).uniform_(-1, 1) / fan_in**0.5
+            self.register_buffer(f"weight{layer}", weight)
+            self.register_buffer(f"bias{layer}", torch.zeros(members, 1, fan_out))
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def weights(self) -> list[Tensor]:
+        return list(self.buffers())
+
+    def run(self, inputs: Tensor, weights: list[Tensor] | None) -> Tensor:
         """`[batch, inputs]` to `[members, batch, outputs]`."""
-        *hidden, (weight, bias) = zip(self.weights, self.biases, strict=True)
+        *hidden, last_weight, last_bias = weights or self.weights()
         values = inputs.expand(self.members, -1, -1)
-        for hidden_weight, hidden_bias in hidden:
-            values = torch.baddbmm(hidden_bias, values, hidden_weight)
+        for weight, bias in zip(hidden[::2], hidden[1::2], strict=True):
+            values = values @ weight + bias
             if self.layer_norm:
                 values = functional.layer_norm(values, values.shape[-1:])
             values = values.relu()
-        return torch.baddbmm(bias, values, weight)
+        if last_weight.shape[-1] == 1:  # BLAS is slow on a single column
+            return (values * last_weight.mT).sum(-1, keepdim=True) + last_bias
+        return values @ last_weight + last_bias
 
 
-class Actor(nn.Module):
+class Actor(StackedMLP):
     def __init__(self, observation_dim: int, action_dim: int, config: SacConfig) -> None:
-        super().__init__()
-        self.body = StackedMLP(1, observation_dim, 2 * action_dim, config)
+        super().__init__(1, observation_dim, 2 * action_dim, config)
 
-    def forward(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, observations: Tensor, noise: Tensor, weights: list[Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Actions in [-1, 1] and their log-densities. Zero noise gives the mean action."""
-        mean, spread = self.body(observations)[0].chunk(2, dim=1)
+        mean, spread = self.run(observations, weights)[0].chunk(2, dim=1)
         low, high = LOG_STD_RANGE
         log_std = low + (high - low) * spread.sigmoid()
         raw = mean + log_std.exp() * noise
@@ -63,11 +72,12 @@ class Actor(nn.Module):
         return raw.tanh(), (log_gaussian - log_squash).sum(1)
 
 
-class Critics(nn.Module):
+class Critics(StackedMLP):
     def __init__(self, observation_dim: int, action_dim: int, config: SacConfig) -> None:
-        super().__init__()
-        self.body = StackedMLP(2, observation_dim + action_dim, 1, config)
+        super().__init__(2, observation_dim + action_dim, 1, config)
 
-    def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
+    def forward(
+        self, observations: Tensor, actions: Tensor, weights: list[Tensor] | None = None
+    ) -> Tensor:
         """`[2, batch]`."""
-        return self.body(torch.cat([observations, actions], dim=1))[..., 0]
+        return self.run(torch.cat([observations, actions], dim=1), weights)[..., 0]

@@ -40,6 +40,10 @@ def run(arguments: list[str]) -> None:
     if given.status:
         _show(jobs)
         return
+    if given.executor == "local" and given.device not in ("auto", "cpu"):
+        from subgoal_sac.training.hardware import find_device
+
+        find_device(given.device)  # refused once here, not in every run
     with storage.exclusive(folder, wait=False):
         grid.write_manifest(folder, jobs)
         states = _states(jobs)

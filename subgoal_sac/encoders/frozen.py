@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 import torch
 
+from subgoal_sac import timing
 from subgoal_sac.encoders.backbones import Backbone
 from subgoal_sac.errors import UserError, first_line
 from subgoal_sac.records import Array
@@ -56,7 +57,7 @@ class FrozenEncoder:
         size = 1 if self.precision == "int8" else BATCH_SIZES[self._device.type]
         waiting = iter(frames)
         batches = map(np.stack, iter(lambda: list(islice(waiting, size)), []))
-        return np.concatenate(list(self._threads.map(self._run, batches)))
+        return np.concatenate(list(self._threads.map(timing.stage("encode")(self._run), batches)))
 
     def _lower(self, precision: str, calibration: Array) -> None:
         self.precision = precision

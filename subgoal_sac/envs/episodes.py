@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from subgoal_sac import timing
 from subgoal_sac.records import Array, Demo, Simulator, Step
 
 
@@ -16,8 +17,9 @@ class Env:
 
     def reset(self, start: int) -> Step:
         self.restore(start, np.empty(0))
-        return Step(self._simulator.render(), self._simulator.hand())
+        return Step(self._render(), self._simulator.hand())
 
+    @timing.stage("physics")
     def restore(self, start: int, actions: Array) -> None:
         """Rebuilds an episode in progress from its start and its `[steps, action]` so far."""
         self._simulator.reset(start)
@@ -28,14 +30,15 @@ class Env:
     def advance(self, actions: Array) -> Step:
         """Takes `[steps, action]`, or as many as the episode has left."""
         flags, terminated = [], False
-        for action in actions[: self._episode_length - self._elapsed]:
-            success, terminated = self._simulator.step(action)
-            flags.append(success)
-            if terminated:
-                break
+        with timing.stage("physics"):
+            for action in actions[: self._episode_length - self._elapsed]:
+                success, terminated = self._simulator.step(action)
+                flags.append(success)
+                if terminated:
+                    break
         self._elapsed += len(flags)
         return Step(
-            self._simulator.render(),
+            self._render(),
             self._simulator.hand(),
             sim_steps=len(flags),
             successes=sum(flags),
@@ -55,3 +58,11 @@ class Env:
                 return Demo(np.stack(frames), np.stack(actions))
             if step.terminated or step.timed_out:
                 return None
+
+    def timings(self) -> dict[str, float]:
+        """Of the whole worker."""
+        return dict(timing.seconds)
+
+    @timing.stage("render")
+    def _render(self) -> Array:
+        return self._simulator.render()

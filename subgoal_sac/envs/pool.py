@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from subgoal_sac import timing
 from subgoal_sac.envs.backend import environment, working_backend
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Demo, EnvSettings
@@ -43,6 +44,7 @@ class _Worker:
         with suppress(ConnectionError):  # `receive` says why
             self._pipe.send(message)
 
+    @timing.stage("waiting", waiting=True)
     def receive(self, timeout: float) -> Any:
         try:
             if not self._pipe.poll(timeout):

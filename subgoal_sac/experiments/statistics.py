@@ -10,7 +10,6 @@ from subgoal_sac.records import Array
 
 RESAMPLES = 2000
 MAX_POINTS = 200
-TRIMMED = {"mean": 0.0, "iqm": 0.25}
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,14 @@ def summarise(group: Group, axis: int, statistic: str) -> Curve:
 
 def interval(values: Array, tasks: list[str], statistic: str) -> tuple[Array, Array, Array]:
     """The statistic of `[runs, points]` and its bounds, with seeds resampled within each task."""
-    rng, cut = np.random.default_rng(0), TRIMMED[statistic]
     strata = [np.flatnonzero(np.array(tasks) == task) for task in sorted(set(tasks))]
-    picks = np.hstack([rng.choice(rows, (RESAMPLES, len(rows))) for rows in strata])
-    resampled = np.stack([stats.trim_mean(values[rows], cut) for rows in picks])
-    low, high = np.percentile(resampled, [2.5, 97.5], axis=0)
-    return stats.trim_mean(values, cut), low, high
+
+    def centre(seeds_by_task: list[Array]) -> Array:
+        if statistic == "iqm":  # over all runs, as is usual
+            return stats.trim_mean(values[np.concatenate(seeds_by_task)], 0.25)
+        return np.mean([values[rows].mean(axis=0) for rows in seeds_by_task], axis=0)
+
+    rng = np.random.default_rng(0)
+    draws = [centre([rng.choice(rows, len(rows)) for rows in strata]) for _ in range(RESAMPLES)]
+    low, high = np.percentile(draws, [2.5, 97.5], axis=0)
+    return centre(strata), low, high

@@ -1,11 +1,12 @@
 """Learning from ended episodes: replay, the reward's refits, and SAC's updates."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from subgoal_sac import seeds
+from subgoal_sac import seeds, timing
 from subgoal_sac.agents.networks import Critics
 from subgoal_sac.agents.replay import Batch, Layout, Replay
 from subgoal_sac.agents.sac import Sac
@@ -56,6 +57,7 @@ class Learner:
         critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
         self.sac = Sac(policy.actor, critics, config.sac, hardware.device)
 
+    @timing.stage("reward")
     def add(self, episode: Episode) -> dict[str, float]:
         """Returns the episode's total of each reward term."""
         slots = self.replay.add(
@@ -72,15 +74,27 @@ class Learner:
         )
         return {name: float(term.sum()) for name, term in self._label(slots).terms.items()}
 
+    @timing.stage("update")
     def update(self, agent_steps: int) -> None:
-        sac = self._config.sac
         rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self.sac.updates)
-        for left in range(agent_steps * sac.updates_per_step, 0, -BATCHES_AT_ONCE):
+        for batch in self._batches(agent_steps * self._config.sac.updates_per_step, rng):
+            self.sac.update(batch, rng)
+
+    def accelerate(self) -> None:
+        if self._config.sac.compile:
+            log.info("Compiling the update; the first time on a machine takes about a minute")
+            self.sac.accelerate(next(self._batches(1, np.random.default_rng(0))))
+
+    def _batches(self, count: int, rng: np.random.Generator) -> Iterator[Batch]:
+        sac = self._config.sac
+        for left in range(count, 0, -BATCHES_AT_ONCE):
             picks = self.replay.sample(min(left, BATCHES_AT_ONCE) * sac.batch_size, rng)
             batches = self.replay.batch(*picks, sac.n_step, sac.discount, self._config.frame_stack)
-            for fields in zip(*(field.split(sac.batch_size) for field in batches), strict=True):
-                self.sac.update(Batch(*fields), rng)
+            yield from map(
+                Batch._make, zip(*(f.split(sac.batch_size) for f in batches), strict=True)
+            )
 
+    @timing.stage("reward")
     def refit(self, updates: int) -> float:
         """Fits the reward on the demos and on replay, then relabels replay. Returns the loss."""
         rng = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from subgoal_sac import seeds
+from subgoal_sac import seeds, timing
 from subgoal_sac.agents.networks import Actor, observation, observation_dim
 from subgoal_sac.config import Config
 from subgoal_sac.encoders.backbones import load_backbone
@@ -60,6 +60,7 @@ class Policy:
                 episode.plan = Plan(self.demo_plans[demo], False, self.demo_clips[demo])
         return episode.plan
 
+    @timing.stage("act")
     @torch.inference_mode()
     def act(self, episodes: list[Episode], rng: np.random.Generator | None = None) -> Array:
         """Moves each episode's subgoal on, and picks chunks: sampled with `rng`, else the mean."""

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
@@ -69,20 +70,22 @@ class Trainer:
 
     def train(self) -> None:
         progress, encoder = self.progress, self.policy.senses.encoder
-        with stopping.deferred():
-            self.checkpoints.set_aside_after(progress.sim_steps)
-            self.board = Board(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
-            device = str(self.hardware.device)
-            run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
-            try:
+        self.checkpoints.set_aside_after(progress.sim_steps)
+        device = str(self.hardware.device)
+        run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
+        self.board = Board(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
+        with closing(self.board):
+            with stopping.deferred():
                 self.save()
-                self._loop()
-            except stopping.Stopped:
-                self.save()
-                log.info("Saved at step %d. Pass --resume to go on.", progress.sim_steps)
-                raise
-            finally:
-                self.board.close()
+            if progress.sim_steps < self.config.num_train_steps:
+                self.learner.accelerate()  # long, but all is saved, so a signal may cut it short
+            with stopping.deferred():
+                try:
+                    self._loop()
+                except stopping.Stopped:
+                    self.save()
+                    log.info("Saved at step %d. Pass --resume to go on.", progress.sim_steps)
+                    raise
 
     def _loop(self) -> None:
         config, progress = self.config, self.progress
@@ -106,8 +109,8 @@ class Trainer:
                     self.save()
                 bar.update(min(progress.sim_steps, total) - bar.n)
 
-    def step(self) -> None:
-        """One agent step in every env, and the learning that goes with it."""
+    def step(self) -> int:
+        """One agent step in every env, with its learning. Returns the simulator steps taken."""
         began, progress, before = time.perf_counter(), self.progress, self.progress.sim_steps
         self.rollouts.begin({env: self._next_episode() for env in self.rollouts.idle_envs()})
         rng = seeds.generator(Stream.ACTION, self.job.seed, before)
@@ -124,6 +127,7 @@ class Trainer:
             self._unlogged["training/embedding_loss"].append(loss)
         self._timed_steps += sim_steps
         self._timed_s += time.perf_counter() - began
+        return sim_steps
 
     def _crossed(self, frequency: int, before: int) -> bool:
         return frequency > 0 and self.progress.sim_steps // frequency > before // frequency

@@ -1,0 +1,75 @@
+import os
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from subgoal_sac import stopping
+from subgoal_sac.cli.main import main
+from subgoal_sac.envs.backend import working_backend
+
+ROOT = Path(__file__).parents[1]
+ENCODER = "timm/resnet18.a1_in1k"
+
+os.environ["MUJOCO_GL"] = working_backend()  # before any test imports mujoco
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _signals_are_restored():
+    handlers = {number: signal.getsignal(number) for number in stopping.SIGNALS}
+    yield
+    stopping.received.clear()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, in an empty folder. Any traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        stopping.received.clear()
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        code = ending.value.code
+        return Result(1, out, err + code) if isinstance(code, str) else Result(code, out, err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Flags for a run of seconds on real Meta-World. It switches at step 608 of 1,200."""
+    cache = tmp_path_factory.mktemp("cache")
+    return [
+        f"--config={ROOT / 'configs/debug.py'}",
+        "--num_envs=2",
+        "--device=cpu",
+        f"--config.encoder.name={ENCODER}",
+        "--config.save_dir=runs",
+        "--config.num_train_steps=1200",
+        "--config.num_seed_steps=200",
+        "--config.eval_frequency=601",
+        f"--config.demos.cache_dir={cache / 'demos'}",
+        f"--config.planner.cache_dir={cache / 'planners'}",
+    ]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "subgoal_sac", *map(str, arguments)]

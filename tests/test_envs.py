@@ -1,0 +1,139 @@
+import os
+import signal
+from contextlib import closing
+from dataclasses import replace
+
+import cv2
+import mujoco
+import numpy as np
+import pytest
+from metaworld.env_dict import ALL_V3_ENVIRONMENTS
+
+from subgoal_sac.config import Config
+from subgoal_sac.envs import backend
+from subgoal_sac.envs.episodes import Env
+from subgoal_sac.envs.meshes import lighten
+from subgoal_sac.envs.metaworld import MetaWorld, stock_env
+from subgoal_sac.envs.names import METAWORLD_TASKS, canonical_name
+from subgoal_sac.envs.pool import EnvPool, WorkerError
+from subgoal_sac.errors import UserError
+
+DOOR = Config().env_settings("door-open")
+ACTIONS = np.random.default_rng(0).uniform(-1, 1, (60, 4)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def door():
+    with closing(MetaWorld(DOOR)) as simulator:
+        yield simulator
+
+
+def test_the_names_are_metaworlds():
+    assert sorted(f"{task}-v3" for task in METAWORLD_TASKS) == sorted(ALL_V3_ENVIRONMENTS)
+    assert canonical_name("door-open-v2") == canonical_name("door-open-v3") == "door-open"
+
+
+@pytest.mark.parametrize("task", ["door-open", "basketball", "window-open"])
+def test_physics_is_bit_identical_to_stock_whatever_came_before(task):
+    stock = stock_env(task)
+    stock.seed(7)
+    stock.reset()
+    with closing(MetaWorld(replace(DOOR, name=task))) as ours:
+        ours.reset(3)
+        for action in ACTIONS:
+            ours.step(action)
+        ours.reset(7)
+        for _ in range(80):
+            action = ours.expert_action()
+            success, _ = ours.step(action)
+            ours.render()
+            assert success == stock.step(action)[-1]["success"]
+        assert ours.env.data.qpos.tobytes() == stock.data.qpos.tobytes()
+        assert ours.env.data.qvel.tobytes() == stock.data.qvel.tobytes()
+
+
+def test_stock_quality_is_the_stock_picture_upright():
+    stock = stock_env(
+        "door-open", render_mode="rgb_array", camera_name="corner4", width=112, height=112
+    )
+    stock.seed(1)
+    stock.reset()
+    expected = stock.render()[::-1, ::-1]
+    stock.close()
+    with closing(MetaWorld(replace(DOOR, quality="stock"))) as ours:
+        ours.reset(1)
+        frame = ours.render()
+    np.testing.assert_array_equal(frame, expected)
+    red = (frame[..., 0] > 100) & (frame[..., 1] < 50)
+    assert red[:30].sum() > 100 and not red[-30:, 40:].any(), "the red arm is above the table"
+
+
+def test_light_meshes_leave_no_holes_in_the_robot(door, monkeypatch):
+    def robot(simulator):
+        simulator.reset(1)
+        frame = simulator.render().astype(int)
+        return (frame[..., 0] > 2 * frame[..., 1] + 10).astype(np.uint8)
+
+    monkeypatch.setattr("subgoal_sac.envs.meshes.INTACT_FACES", 10**9)
+    with closing(MetaWorld(DOOR)) as whole:
+        inside = cv2.erode(robot(whole), np.ones((3, 3))) > 0
+    assert inside.sum() > 500
+    assert robot(door)[inside].mean() > 0.99
+
+
+def test_only_large_meshes_are_lightened():
+    model = stock_env("door-open").model
+    light, handle = lighten(model, 112), model.mesh("door_handle").id
+    assert light.mesh_facenum.sum() < model.mesh_facenum.sum() / 4
+    assert light.mesh_facenum[handle] == model.mesh_facenum[handle]
+    shell = np.random.default_rng(0).normal(size=(900, 3))
+    shell *= 0.02 / np.linalg.norm(shell, axis=1, keepdims=True)
+    small = mujoco.MjModel.from_xml_string(
+        f'<mujoco><asset><mesh name="m" vertex="{" ".join(map(str, shell.flat))}"/></asset>'
+        '<worldbody><geom type="mesh" mesh="m"/></worldbody></mujoco>'
+    )
+    assert lighten(small, 112).mesh_facenum[0] == small.mesh_facenum[0] > 1000
+
+
+def test_a_chunk_stops_at_the_time_limit(door):
+    env = Env(door, episode_length=6)
+    env.reset(1)
+    first, last = env.advance(ACTIONS[:4]), env.advance(ACTIONS[:4])
+    assert (first.sim_steps, first.timed_out) == (4, False)
+    assert (last.sim_steps, last.timed_out, last.terminated) == (2, True, False)
+    assert last.hand.shape == (4,)
+
+
+def test_settling_is_not_episode_time(door):
+    door.reset(1)
+    with closing(MetaWorld(replace(DOOR, settle_steps=10))) as settled:
+        env = Env(settled, episode_length=5)
+        env.reset(1)
+        assert settled.env.data.time > door.env.data.time
+        assert env.advance(ACTIONS).sim_steps == 5
+
+
+def test_starts_differ_and_repeat_across_workers():
+    with EnvPool(DOOR, size=3, cores=2) as pool:
+        a, b, c = (step.frame for step in pool.stream("reset", {0: (5,), 1: (5,), 2: (6,)}))
+    np.testing.assert_array_equal(a, b)
+    assert (a != c).any()
+
+
+@pytest.mark.parametrize(
+    ("number", "message"),
+    [(signal.SIGKILL, "died with exit code -9"), (signal.SIGSTOP, "no answer")],
+)
+def test_a_dead_or_hung_worker_is_named(number, message):
+    with EnvPool(DOOR, size=2, cores=2) as pool:
+        list(pool.stream("reset", {0: (1,), 1: (1,)}))
+        pool.timeout = 2
+        os.kill(pool.workers[1].process.pid, number)
+        with pytest.raises(WorkerError, match=f"worker 1 .*door-open.*{message}"):
+            list(pool.stream("reset", {1: (1,)}))
+
+
+def test_a_backend_that_cannot_draw_is_explained(monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "nonsense")
+    with pytest.raises(UserError, match="Unset MUJOCO_GL"):
+        backend.working_backend.__wrapped__()

@@ -1,0 +1,211 @@
+"""Whole runs on real Meta-World, with real pretrained weights."""
+
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import pytest
+import torch
+import yaml
+from conftest import ENCODER, ROOT
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+
+from subgoal_sac import storage
+from subgoal_sac.training import evaluation
+from subgoal_sac.training.checkpoints import Checkpoints
+from subgoal_sac.training.trainer import Trainer
+from subgoal_sac.video_planner import training as planner_training
+
+RUN = Path("runs/door-open/0")
+
+
+@pytest.fixture(scope="module")
+def unbroken(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    script = [sys.executable, ROOT / "train_sac.py", "--env_name=door-open-v2", *tiny]
+    subprocess.run(script, cwd=folder, check=True)
+    return folder / RUN
+
+
+@pytest.fixture
+def train(cli, tiny):
+    return lambda *flags: cli("train", "--env_name=door-open", *tiny, *flags)
+
+
+@pytest.fixture
+def copied(unbroken, cli):
+    return shutil.copytree(unbroken, RUN)
+
+
+def scores(folder):
+    with (folder / "eval.csv").open() as file:
+        return [{**row, "wall_s": None} for row in csv.DictReader(file)]
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {k: v for key, item in items for k, v in leaves(item, f"{path}/{key}").items()}
+    return {path: value.numpy().tobytes() if torch.is_tensor(value) else value}
+
+
+def learned(folder):
+    state = Checkpoints(folder).newest()
+    return leaves({part: state[part] for part in ("policy", "learner", "running")})
+
+
+def assert_same_learning(first, second):
+    expected, found = learned(first), learned(second)
+    assert [key for key in expected | found if expected.get(key) != found.get(key)] == []
+
+
+def assert_steps_rise(folder):
+    """Reads the raw events, as a reader that ignores TensorBoard's purge markers does."""
+    steps = {}
+    for path in sorted((folder / "tb").iterdir()):
+        for event in EventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                steps.setdefault(value.tag, []).append(event.step)
+    assert all(found == sorted(set(found)) for found in steps.values())
+    assert steps["evaluation/success_rate"] == [int(row["sim_steps"]) for row in scores(folder)]
+
+
+def signal_in(patch, owner, name, number, when=lambda *_: True):
+    original = getattr(owner, name)
+
+    def signalling(*arguments):
+        if when(*arguments):
+            signal.raise_signal(number)
+        return original(*arguments)
+
+    patch.setattr(owner, name, signalling)
+
+
+def at_step(step):
+    return lambda trainer: trainer.progress.sim_steps >= step
+
+
+def test_a_run_switches_and_fills_its_folder(unbroken):
+    rows = [(r["sim_steps"], r["plan_source"], r["generated_share"]) for r in scores(unbroken)]
+    assert rows == [("608", "demo", "0.0"), ("1200", "video", "1.0")]
+    record = yaml.safe_load((unbroken / "config.yaml").read_text())["run"]
+    assert (record["encoder"], record["versions"]["mujoco"]) == (ENCODER, "3.3.0")
+    with av.open(unbroken / "video/000001200_0.mp4") as video:
+        assert [frame.width // frame.height for frame in video.decode()] == [2] * 26
+    assert len(list((unbroken / "plots").glob("*.png"))) == 2
+    names = sorted(path.name for path in (unbroken / "checkpoints").iterdir())
+    assert names == ["best.pt", "step_00000000800.pt", "step_00000001200.pt"]
+    tags = EventAccumulator(str(unbroken / "tb")).Reload().Tags()
+    assert set(tags["images"]) == {"evaluation/plans", "evaluation/rollout"}
+    wanted = "training/critic_loss reward/progress reward/success speed/sim_steps_per_s"
+    assert {*wanted.split(), "training/subgoals_reached", "planner/switched"} <= {*tags["scalars"]}
+
+
+def test_stops_in_every_phase_change_nothing(unbroken, train, monkeypatch):
+    stops = [
+        (Trainer, "step", signal.SIGINT, at_step(330)),  # mid-episode, before the switch
+        (evaluation, "evaluate", signal.SIGTERM),
+        (planner_training, "denoising_loss", signal.SIGUSR1),
+        (Trainer, "step", signal.SIGTERM, at_step(930)),  # mid-episode, on a generated plan
+    ]
+    flags = "--resume", "--config.planner.cache_dir=planners"
+    for index, stop in enumerate(stops):
+        with monkeypatch.context() as patch:
+            signal_in(patch, *stop)
+            result = train(*flags)
+        assert result.code == 128 + stop[2]
+        assert "Saved at step" in result.err
+        assert ("starting the run from step 0" in result.err) == (index == 0)
+    assert train(*flags).code == 0
+    assert scores(RUN) == scores(unbroken)
+    assert_same_learning(unbroken, RUN)
+    assert_steps_rise(RUN)
+
+
+def test_evaluations_do_not_change_training(train):
+    common = "--config.threshold_for_vgen=2", "--config.num_train_steps=500"
+    assert train(*common, "--config.eval_frequency=130", "--experiment_name=often").code == 0
+    assert train(*common).code == 0
+    assert (len(scores(Path("runs/often/0"))), len(scores(RUN))) == (4, 1)
+    assert_same_learning(Path("runs/often/0"), RUN)
+
+
+def test_a_damaged_checkpoint_falls_back_loudly(unbroken, copied, train):
+    newest = Checkpoints(copied).paths()[-1]
+    content = bytearray(newest.read_bytes())
+    content[len(content) // 2] ^= 1
+    newest.write_bytes(content)
+    result = train("--resume")
+    assert "Warning" in result.err and "from step 800" in result.err
+    assert scores(copied) == scores(unbroken)
+    assert_same_learning(unbroken, copied)
+    assert_steps_rise(copied)
+
+
+def test_a_run_is_never_overwritten(unbroken, copied, train):
+    assert "already holds a run" in train().err
+    assert "render.camera was 'auto'" in train("--resume", "--config.render.camera=corner").err
+    assert "encoder.name was" in train("--resume", "--config.encoder.name=r3m-50").err
+    other_task = "--env_name=reach", "--experiment_name=door-open"
+    assert "env_name was 'door-open'" in train("--resume", *other_task).err
+    with storage.exclusive(copied, wait=False):
+        assert "Another process" in train("--resume").err
+    assert_same_learning(unbroken, copied)
+    for path in Checkpoints(copied).paths():
+        path.write_bytes(b"")
+    assert "Every checkpoint" in train("--resume").err
+    shutil.rmtree(copied / "checkpoints")
+    assert "checkpoints are gone" in train("--resume").err
+
+
+def test_a_non_finite_loss_keeps_the_good_checkpoint(unbroken, copied, train, monkeypatch):
+    step = Trainer.step
+
+    def diverge(trainer):
+        trainer.learner.sac.critics.weight0[0, 0, 0] = torch.nan
+        return step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", diverge)
+    assert "not finite" in train("--resume", "--config.num_train_steps=2000").err
+    assert_same_learning(unbroken, copied)
+
+
+def test_evaluate_repeats_the_runs_own_score(unbroken, cli):
+    score = json.loads(cli("evaluate", f"--run={unbroken}", "--json", "--num_envs=1").out)
+    last = scores(unbroken)[-1]
+    assert {key: "" if x is None else str(x) for key, x in score.items()}.items() <= last.items()
+
+
+def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
+    assert cli("record", "--env_name=door-open", "--episodes=1", "--out=mine").code == 0
+    options = "chunk_len=3 action_execute_dim=2 action_repeat=3 frame_stack=2 use_hand=false"
+    options += " num_train_steps=400 save_video=false demos.path=mine sac.updates_per_step=2"
+    result = train("--norandomize_initial_state", *(f"--config.{o}" for o in options.split()))
+    assert result.code == 0
+    state = Checkpoints(RUN).newest()
+    replay = state["learner"]["replay"]["data"]
+    assert replay["actions"].shape == (4, 17, 12)
+    assert replay["duration"][0, -2:].tolist() == pytest.approx([1, 4 / 6])
+    assert (replay["features"][:, 0] == replay["features"][0, 0]).all()
+    assert state["learner"]["sac"]["updates"] == 2 * 2 * 17
+    assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16
+    assert len(state["policy"]["demo_clips"]) == 1
+    assert not (RUN / "video").exists()
+
+
+def test_the_reference_recipe_runs_and_logs_its_terms(cli):
+    options = "encoder.name=timm/resnet50.a1_in1k render.image_size=64 demos.episodes=2"
+    options += " episode_length=100 num_seed_steps=100 num_train_steps=200 log_frequency=100"
+    options += " num_eval_episodes=1 num_validation_episodes=1 embedding.fit_updates=20"
+    options += " sac.hidden_dim=16 sac.batch_size=16 sac.compile=false replay_buffer_capacity=1000"
+    flags = f"--config={ROOT / 'configs/reference.py'}", "--num_envs=1", "--env_name=door-open"
+    assert cli("train", *flags, *(f"--config.{o}" for o in options.split())).code == 0
+    tags = EventAccumulator(f"checkpoints/{RUN}/tb").Reload().Tags()["scalars"]
+    terms = {tag.removeprefix("reward/") for tag in tags if tag.startswith("reward/")}
+    assert terms == {"distance", "hit", "finish", "shortcut"}

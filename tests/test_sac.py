@@ -1,0 +1,97 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+
+from subgoal_sac.agents.adam import Adam
+from subgoal_sac.agents.networks import LOG_STD_RANGE, Actor, Critics
+from subgoal_sac.agents.replay import Batch
+from subgoal_sac.agents.sac import Sac
+from subgoal_sac.config import SacConfig
+
+CONFIG = SacConfig(hidden_dim=32, actor_lr=3e-3, critic_lr=3e-3, alpha_lr=3e-3, critic_tau=0.05)
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+NEEDS_COMPILER = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+
+
+def new_agent(device="cpu"):
+    torch.manual_seed(0)
+    return Sac(Actor(4, 2, CONFIG), Critics(4, 2, CONFIG), CONFIG, torch.device(device))
+
+
+def move(states, actions):
+    """A point must reach a goal. Only being near pays, so value has to travel back in time."""
+    position, goal = (states[:, :2] + 0.2 * actions).clamp(-1, 1), states[:, 2:]
+    return torch.cat([position, goal], 1), ((position - goal).norm(dim=1) < 0.25).float()
+
+
+def train(agent, updates):
+    rng, device = np.random.default_rng(0), agent.log_alpha.device
+    for _ in range(updates):
+        states, actions = torch.from_numpy(rng.uniform(-1, 1, (128, 6))).float().split(4, dim=1)
+        following, rewards = move(states, actions)
+        fields = states, actions, rewards, torch.full((128,), 0.9), following
+        batch = Batch(*(field.contiguous().to(device) for field in fields))
+        agent.update(batch, rng)
+    return batch
+
+
+def success_rate(agent):
+    states = torch.rand(200, 4, generator=torch.Generator().manual_seed(1)) * 1.6 - 0.8
+    for _ in range(15):
+        states, near = move(states, agent.actor(states, torch.zeros(200, 2))[0])
+    return near.mean()
+
+
+def test_it_learns_a_sparse_reaching_task():
+    agent = new_agent()
+    assert success_rate(agent) < 0.2
+    train(agent, 1500)
+    assert success_rate(agent) > 0.9
+
+
+def test_log_density_is_that_of_a_squashed_gaussian():
+    actor, states, noise = new_agent().actor, torch.randn(50, 4), torch.randn(50, 2)
+    mean, spread = actor.run(states, None)[0].chunk(2, dim=1)
+    low, high = LOG_STD_RANGE
+    gaussian = Normal(mean, (low + (high - low) * spread.sigmoid()).exp())
+    actions, log_density = actor(states, noise)
+    expected = TransformedDistribution(gaussian, TanhTransform()).log_prob(actions).sum(1)
+    torch.testing.assert_close(log_density, expected, atol=1e-2, rtol=0)
+
+
+def test_adam_matches_torch():
+    torch.manual_seed(0)
+    ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
+    adam, reference = Adam([ours], [0.1]), torch.optim.Adam([theirs], 0.1)
+    for gradient in torch.randn(20, 5):
+        adam.step([gradient])
+        theirs.grad = gradient
+        reference.step()
+    torch.testing.assert_close(ours, theirs.detach(), atol=1e-4, rtol=0)
+
+
+def assert_accelerating_changes_nothing(device):
+    plain, fast = new_agent(device), new_agent(device)
+    fast.accelerate(train(new_agent(device), 1))
+    train(plain, 4)
+    train(fast, 4)
+    torch.testing.assert_close(fast.state(), plain.state(), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=NEEDS_COMPILER), pytest.param("cuda", marks=NEEDS_GPU)]
+)
+def test_accelerated_updates_match_plain_ones(device, caplog):
+    assert_accelerating_changes_nothing(device)
+    assert "uncompiled" not in caplog.text
+
+
+def test_it_runs_without_a_compiler(caplog):
+    torch.compiler.reset()
+    missing = {"cpp.cxx": ("no-such-compiler",), "force_disable_caches": True}
+    with torch._inductor.config.patch(missing):
+        assert_accelerating_changes_nothing("cpu")
+    assert "uncompiled" in caplog.text

@@ -1,0 +1,74 @@
+"""Files survive faults, and every stored format version still opens."""
+
+import json
+import resource
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from subgoal_sac import run_files, tensor_files
+from subgoal_sac.datasets.store import DemoSet
+from subgoal_sac.errors import UserError
+from subgoal_sac.training import checkpoints
+from subgoal_sac.video_planner.planner import VideoPlanner
+
+V1 = Path(__file__).parent / "formats/v1"
+
+
+def test_a_write_that_runs_out_of_room_keeps_the_old_file(tmp_path):
+    path = tmp_path / "state.pt"
+    tensor_files.save({"step": 1}, path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(UserError, match="Cannot write"):
+            tensor_files.save({"step": 2, "replay": np.zeros(10**6)}, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert tensor_files.load(path) == {"step": 1}
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save({"trap": Trap()}, tmp_path / "state.pt")
+    with pytest.raises(tensor_files.Damaged):
+        tensor_files.load(tmp_path / "state.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_later_formats_are_refused_as_such(tmp_path):
+    for name in ("demos.json", "planner.json"):
+        (tmp_path / name).write_text(json.dumps({"format_version": 99}))
+    tensor_files.save({"format_version": 99}, tmp_path / "step.pt")
+    for load in (DemoSet, VideoPlanner.load, lambda folder: checkpoints.read(folder / "step.pt")):
+        with pytest.raises(UserError, match="format version 99"):
+            load(tmp_path)
+
+
+def test_version_1_demos_open():
+    (demo,) = DemoSet(V1 / "demos")
+    assert demo.frames.shape[1:] == (32, 32, 3)
+    assert demo.actions.shape == (len(demo.frames) - 1, 4)
+
+
+def test_a_version_1_planner_draws_what_it_drew():
+    expected = np.load(V1 / "plan.npy")
+    plan = VideoPlanner.load(V1 / "planner").plan(expected[0], 3, np.random.default_rng(0))
+    assert (expected[-1] != expected[0]).any()
+    np.testing.assert_allclose(plan.astype(int), expected, atol=1)
+
+
+def test_a_version_1_run_resumes_with_its_own_config_and_is_extended(cli):
+    run = shutil.copytree(V1 / "run", Path("runs/door-open/0"))
+    flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=300"
+    result = cli("train", f"--config={run / 'config.yaml'}", *flags)
+    assert "from step 220" in result.err
+    assert [steps for steps, *_ in run_files.read_curve(run)] == [120, 220, 240, 300]
+    assert (run / "eval.csv").read_text().splitlines()[-1].split(",")[5] == "video"
