@@ -37,6 +37,7 @@ def get_config() -> ConfigDict:
             "discount": 0.99,
             "n_step": 1,
             "init_temperature": 0.1,
+            "target_entropy": -1.0,
             "actor_lr": 1e-4,
             "critic_lr": 1e-4,
             "alpha_lr": 1e-4,

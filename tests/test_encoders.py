@@ -79,7 +79,7 @@ def test_low_precision_keeps_the_features(frames, precision):
     backbone = load_backbone(ENCODER, "map", 112)
     cheap = FrozenEncoder(backbone, precision, frames[:8], CPU, 2)(frames[::8])
     exact = backbone(torch.from_numpy(frames[::8]))
-    assert exact.shape[1] == 7 * 7 * 256
+    assert exact.shape[1] == 14 * 14 * 128
     assert not np.array_equal(cheap, exact)
     assert torch.cosine_similarity(torch.from_numpy(cheap), exact).min() >= 0.99
 

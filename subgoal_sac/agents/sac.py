@@ -62,7 +62,7 @@ class Sac:
         actions, log_density = self.actor(observations, noise, weights)
         alpha, entropy = self.log_alpha.exp(), -log_density.mean()
         loss = -self.critics(observations, actions).amin(0).mean() - alpha * entropy
-        target_entropy = -actions.shape[1]
+        target_entropy = self.config.target_entropy * actions.shape[1]
         alpha_gradient = alpha * (entropy.detach() - target_entropy)
         self._actor_optimiser.step([*torch.autograd.grad(loss, weights), alpha_gradient])
         self._latest[2:] = torch.stack([loss.detach(), entropy.detach(), alpha])

@@ -42,9 +42,9 @@ class Backbone(nn.Module):
         images = frames.permute(0, 3, 1, 2).float() * self.scale + self.shift  # stays channels-last
         if self.features == "pooled":
             return self.network(images)
-        # The next-to-last stage still knows where things are, and the last need not be run.
+        # A ResNet's second stage still shows small things, and the last two need not be run.
         (feature_map,) = self.network.forward_intermediates(
-            images, indices=[-2], stop_early=True, intermediates_only=True
+            images, indices=[-3], stop_early=True, intermediates_only=True
         )
         return feature_map.permute(0, 2, 3, 1).flatten(1)
 

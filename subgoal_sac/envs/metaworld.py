@@ -1,6 +1,7 @@
 """Meta-World v3, with stock physics, goal markers and success test."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,26 @@ def stock_env(name: str, **options: Any) -> Any:
     return env
 
 
+def _positions(env: Any) -> Array:
+    """Meta-World's observation with the objects' orientations left at zero.
+
+    They take half of a step's time, and neither physics, success tests nor experts read them.
+    """
+    state, objects = np.zeros(18), env._get_pos_objects()
+    gap = np.linalg.norm(env.data.body("rightclaw").xpos - env.data.body("leftclaw").xpos)
+    state[:3], state[3], state[4:7] = env.get_endeff_pos(), min(gap / 0.1, 1.0), objects[:3]
+    if len(objects) > 3:
+        state[11:14] = objects[3:]
+    return state
+
+
 class MetaWorld:
     action_dim = 4
 
     def __init__(self, settings: EnvSettings) -> None:
         self.env = stock_env(settings.name)
         self.env.max_path_length = np.inf  # the time limit is ours to keep
+        self.env._get_curr_obs_combined_no_goal = partial(_positions, self.env)
         self._expert = ENV_POLICY_MAP[f"{settings.name}-v3"]()
         self._settle_steps = settings.settle_steps
         camera = DEFAULT_CAMERA if settings.camera == "auto" else settings.camera

@@ -1,0 +1,87 @@
+"""Kills a run with SIGKILL at random moments, and checks that it ends as an unbroken one does.
+
+python benchmarks/kill_test.py [--kills=20]
+"""
+
+import csv
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from absl import app, flags
+
+from subgoal_sac.config import flatten
+from subgoal_sac.training.checkpoints import Checkpoints
+
+ROOT = Path(__file__).parents[1]
+RUN = Path("runs/door-open/0")
+COMMAND = [
+    *(sys.executable, str(ROOT / "train_sac.py"), f"--config={ROOT / 'configs/debug.py'}"),
+    *("--env_name=door-open", "--device=cpu", "--resume", "--config.save_dir=runs"),
+    *("--config.num_train_steps=4800", "--config.checkpoint_frequency=100"),
+    "--config.encoder.name=timm/resnet18.a1_in1k",
+]
+SET_UP_SHARE = 0.2  # of the kills; these come first, before there is a checkpoint
+
+KILLS = flags.DEFINE_integer("kills", 20, "How many times to kill the run.", 1)
+SEED = flags.DEFINE_integer("seed", 0, "Decides the moments.")
+
+
+def start(folder: Path) -> subprocess.Popen[bytes]:
+    folder.mkdir(exist_ok=True)
+    with (folder / "log").open("ab") as log:
+        return subprocess.Popen(COMMAND, cwd=folder, stderr=log)
+
+
+def await_training(process: subprocess.Popen[bytes], folder: Path) -> None:
+    config, began = folder / RUN / "config.yaml", time.time()
+    while process.poll() is None and not (config.exists() and config.stat().st_mtime > began):
+        time.sleep(0.02)
+
+
+def outcome(folder: Path) -> tuple[Any, Any]:
+    with (folder / RUN / "eval.csv").open() as file:
+        rows = [row | {"wall_s": ""} for row in csv.DictReader(file)]
+    state = Checkpoints(folder / RUN).newest() or {}
+    values = flatten({part: state[part] for part in ("policy", "learner")})
+    return rows, {key: x for key, x in values.items() if torch.is_tensor(x) or isinstance(x, list)}
+
+
+def main(_: list[str]) -> None:
+    rng = random.Random(SEED.value)
+    with tempfile.TemporaryDirectory() as scratch:
+        unbroken, broken = Path(scratch, "unbroken"), Path(scratch, "broken")
+        began, process = time.time(), start(unbroken)
+        await_training(process, unbroken)
+        set_up = time.time() - began
+        process.wait()
+        training = time.time() - began - set_up
+        for kill in range(KILLS.value):
+            process = start(broken)
+            if kill < SET_UP_SHARE * KILLS.value:
+                time.sleep(rng.uniform(0, set_up))
+            else:  # short enough that the kills spread over the whole run
+                await_training(process, broken)
+                time.sleep(rng.uniform(0, 2.5 * training / KILLS.value))
+            if process.poll() is not None:
+                sys.exit(f"The run ended before kill {kill + 1}:\n{(broken / 'log').read_text()}")
+            process.kill()
+            process.wait()
+            saved = [path.name for path in Checkpoints(broken / RUN).paths()[-1:]]
+            print(f"Kill {kill + 1}: the newest checkpoint is {saved}", flush=True)
+        if start(broken).wait():
+            sys.exit((broken / "log").read_text())
+        (rows, tensors), (expected_rows, expected_tensors) = outcome(broken), outcome(unbroken)
+    if rows != expected_rows:
+        sys.exit(f"eval.csv differs:\n{rows}\n{expected_rows}")
+    torch.testing.assert_close(tensors, expected_tensors, atol=0, rtol=0)
+    print(f"After {KILLS.value} kills, eval.csv, weights and replay equal the unbroken run's.")
+
+
+if __name__ == "__main__":
+    app.run(main)
