@@ -6,6 +6,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import submitit  # noqa: F401  (its import closes log handlers, and with them a captured stderr)
 import torch
 
 from subgoal_sac import stopping

@@ -16,6 +16,7 @@ from subgoal_sac.envs.meshes import lighten
 from subgoal_sac.envs.metaworld import MetaWorld, stock_env
 from subgoal_sac.envs.names import METAWORLD_TASKS, canonical_name
 from subgoal_sac.envs.pool import EnvPool, WorkerError
+from subgoal_sac.envs.rendering import Camera
 from subgoal_sac.errors import UserError
 
 DOOR = Config().env_settings("door-open")
@@ -33,7 +34,7 @@ def test_the_names_are_metaworlds():
     assert canonical_name("door-open-v2") == canonical_name("door-open-v3") == "door-open"
 
 
-@pytest.mark.parametrize("task", ["door-open", "basketball", "window-open"])
+@pytest.mark.parametrize("task", ["door-open", "basketball", "stick-push", "hammer"])
 def test_physics_is_bit_identical_to_stock_whatever_came_before(task):
     stock = stock_env(task)
     stock.seed(7)
@@ -137,3 +138,19 @@ def test_a_backend_that_cannot_draw_is_explained(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "nonsense")
     with pytest.raises(UserError, match="Unset MUJOCO_GL"):
         backend.working_backend.__wrapped__()
+
+
+def test_cached_scenery_gives_the_whole_picture(door):
+    for start in (
+        1,
+        2,
+    ):  # the door's frame and the goal marker are scenery, and move between starts
+        door.reset(start)
+        for action in ACTIONS[:10]:
+            door.step(action)
+        layered = door.render()
+        with closing(Camera(door.env.model, "corner4", 112, "fast")) as camera:
+            camera._layered = False
+            whole = camera.render(door.env.data)[::-1, ::-1]
+        assert (layered != whole).any(axis=2).mean() < 0.001
+    assert door._camera._scenery is not None

@@ -3,10 +3,12 @@
 import logging
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from subgoal_sac import stopping
 from subgoal_sac.errors import first_line
 
 log = logging.getLogger(__name__)
@@ -21,12 +23,13 @@ def accelerate(step: Step, inputs: Sequence[Tensor]) -> Step:
 
 def _compile(step: Step, inputs: Sequence[Tensor]) -> Step:
     torch._dynamo.config.trace_autograd_ops = True  # so that the backward pass is in the graph
-    options: dict[str, str | int | bool] = {"cpp_wrapper": True, "compile_threads": 1}
+    options: dict[str, Any] = {"cpp_wrapper": True, "compile_threads": 1}
     compiled = torch.compile(step, fullgraph=True, dynamic=False, options=options)
     try:
         with warnings.catch_warnings(action="ignore"):
             compiled(*inputs)
     except Exception as error:  # most often, there is no C++ compiler
+        stopping.check()  # the signal may have ended the compiler too
         log.warning("Updates will run uncompiled, and slower: %s", first_line(error))
         return step
     return compiled

@@ -21,7 +21,11 @@ COMMANDS = {
 def main(arguments: list[str] | None = None) -> NoReturn:
     stopping.install()
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments)
+        try:
+            _dispatch(sys.argv[1:] if arguments is None else arguments)
+        except (ImportError, RuntimeError):
+            stopping.check()  # a library that a signal cuts short may report its own error
+            raise
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
     except stopping.Stopped as stop:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tqdm import tqdm
 
-from subgoal_sac import seeds, storage
+from subgoal_sac import seeds, stopping, storage
 from subgoal_sac.datasets.store import MANIFEST, DemoSet
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Demo, EnvSettings
@@ -49,6 +49,7 @@ def _fill(demos: DemoSet, experts: Experts, episodes: int) -> None:
                     f"The scripted expert solved {experts.settings.name} in {demos.episodes} of "
                     f"{demos.attempts} attempts. Raise episode_length, or set demos.path."
                 )
+            stopping.check()
             count = min(experts.size, episodes - demos.episodes)
             starts = [
                 seeds.start(seeds.Stream.DEMO_START, demos.attempts + i) for i in range(count)

@@ -47,7 +47,8 @@ class MetaWorld:
         self.env = stock_env(settings.name)
         self.env.max_path_length = np.inf  # the time limit is ours to keep
         self.env._get_curr_obs_combined_no_goal = partial(_positions, self.env)
-        self._expert = ENV_POLICY_MAP[f"{settings.name}-v3"]()
+        expert: Any = ENV_POLICY_MAP[f"{settings.name}-v3"]
+        self._expert = expert()
         self._settle_steps = settings.settle_steps
         camera = DEFAULT_CAMERA if settings.camera == "auto" else settings.camera
         self._upside_down = camera in UPSIDE_DOWN_CAMERAS

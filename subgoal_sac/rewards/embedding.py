@@ -106,6 +106,6 @@ def cycle_loss(embeddings: Tensor, times: Tensor) -> Tensor:
 
 def _sample_clips(demos: Sequence[Array], rng: np.random.Generator) -> tuple[Array, Array]:
     times = rng.random((TCC_VIDEOS, TCC_FRAMES), np.float32)
-    chosen = [demos[i] for i in np.resize(rng.permutation(len(demos)), TCC_VIDEOS)]
+    chosen = [demos[i] for i in np.resize(rng.permutation(len(demos)), TCC_VIDEOS).tolist()]
     clips = [demo[(t * len(demo)).astype(int)] for demo, t in zip(chosen, times, strict=True)]
     return np.stack(clips), times

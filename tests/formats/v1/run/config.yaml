@@ -1,0 +1,95 @@
+run:
+  env_name: door-open
+  experiment_name: door-open
+  seed: 0
+  num_envs: 1
+  randomize_initial_state: true
+  encoder: timm/resnet18.a1_in1k
+  precision: float32
+  device: cpu
+  versions:
+    python: 3.11.7
+    subgoal-sac: 0.1.0
+    torch: 2.14.1
+    timm: 1.0.32
+    diffusers: 0.43.0
+    onnxruntime: 1.32.0
+    numpy: 2.4.6
+    mujoco: 3.3.0
+    metaworld: 3.1.2
+save_dir: runs
+num_train_steps: 220
+num_seed_steps: 100
+replay_buffer_capacity: 400000
+eval_frequency: 120
+checkpoint_frequency: 400
+log_frequency: 200
+num_eval_episodes: 1
+num_validation_episodes: 1
+save_video: false
+threshold_for_vgen: 0.0
+epsilon: 0.2
+sample_per_seq: 2
+episode_length: 100
+settle_steps: 0
+action_repeat: 4
+frame_stack: 1
+chunk_len: 1
+action_execute_dim: 1
+use_hand: true
+cores: 0
+cudnn_deterministic: false
+cudnn_benchmark: true
+demos:
+  path: ''
+  episodes: 1
+  cache_dir: datasets
+render:
+  camera: auto
+  image_size: 32
+  quality: fast
+encoder:
+  name: timm/resnet18.a1_in1k
+  features: map
+  projection_dim: 4
+  precision: float32
+embedding:
+  loss: time
+  fit_updates: 50
+  refit_frequency: 500
+  refit_updates: 20
+  failure_weight: 0.2
+  input_noise: 1.0
+reward:
+  progress: 1.0
+  success: 1.0
+  distance: 0.0
+  hit: 0.0
+  finish: 0.0
+  shortcut: 0.0
+sac:
+  hidden_dim: 8
+  hidden_depth: 2
+  layer_norm: true
+  batch_size: 32
+  discount: 0.95
+  n_step: 3
+  init_temperature: 0.01
+  target_entropy: -0.25
+  actor_lr: 0.001
+  critic_lr: 0.001
+  alpha_lr: 0.001
+  critic_tau: 0.02
+  updates_per_step: 1
+  actor_update_frequency: 2
+  compile: false
+planner:
+  image_size: 32
+  width: 8
+  batch_size: 4
+  lr: 0.001
+  demo_updates: 30
+  own_updates: 10
+  own_episodes: 60
+  sampling_steps: 3
+  cache_dir: checkpoints/planners
