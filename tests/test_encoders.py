@@ -31,11 +31,11 @@ def no_r3m(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
 
 
-def write_r3m(path, depth, official):
+def write_r3m(path, depth, official, prefix="module.convnet."):
     """R3M wraps torchvision's ResNet, so that makes the file and the expected features."""
     network = getattr(torchvision.models, f"resnet{depth}")().eval()
     network.fc = torch.nn.Identity()
-    weights = {f"module.convnet.{key}": value for key, value in network.state_dict().items()}
+    weights = {prefix + key: value for key, value in network.state_dict().items()}
     weights |= {"module.lang_enc.weight": torch.ones(1), "module.lang_rew.bias": torch.ones(1)}
     path.parent.mkdir(parents=True, exist_ok=True)
     torch.save({"r3m": weights, "global_step": 5} if official else weights, path)
@@ -43,9 +43,12 @@ def write_r3m(path, depth, official):
 
 
 @pytest.mark.parametrize("depth", [18, 34, 50])
-@pytest.mark.parametrize("official", [True, False])
-def test_r3m_files_give_the_official_features(tmp_path, frames, depth, official):
-    network = write_r3m(tmp_path / "model.pt", depth, official)
+@pytest.mark.parametrize(
+    ("official", "prefix"),
+    [(True, "module.convnet."), (False, "module.convnet."), (False, "convnet.")],
+)
+def test_r3m_files_give_the_official_features(tmp_path, frames, depth, official, prefix):
+    network = write_r3m(tmp_path / "model.pt", depth, official, prefix)
     images = torch.from_numpy(frames[:2])
     normalise = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     expected = network(normalise(images.permute(0, 3, 1, 2) / 255))

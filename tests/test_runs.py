@@ -192,7 +192,8 @@ def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
     replay = state["learner"]["replay"]["data"]
     assert replay["actions"].shape == (4, 17, 12)
     assert replay["duration"][0, -2:].tolist() == pytest.approx([1, 4 / 6])
-    assert (replay["features"][:, 0] == replay["features"][0, 0]).all()
+    first_frames = replay["features"][:, 0].float()
+    assert (first_frames - first_frames[0]).abs().max() < 0.02  # half precision's rounding
     assert state["learner"]["sac"]["updates"] == 2 * 2 * 17
     assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16
     assert len(state["policy"]["demo_clips"]) == 1

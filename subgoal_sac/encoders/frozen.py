@@ -21,6 +21,10 @@ CALIBRATION_FRAMES = 16
 BATCH_SIZES = {"cpu": 4, "cuda": 64}
 
 
+def cheapest_precision(device: torch.device) -> str:
+    return "bfloat16" if device.type == "cuda" else "int8"
+
+
 class FrozenEncoder:
     def __init__(
         self, backbone: Backbone, precision: str, samples: Array, device: torch.device, cores: int
@@ -38,9 +42,10 @@ class FrozenEncoder:
         self.dim = exact.shape[1]
         if precision == "float32":
             return
-        cheapest = "bfloat16" if device.type == "cuda" else "int8"
         try:
-            self._lower(cheapest if precision == "auto" else precision, calibration)
+            self._lower(
+                cheapest_precision(device) if precision == "auto" else precision, calibration
+            )
             self.cosine = _least_cosine(exact, self(held_out))
             if not self.cosine >= MIN_COSINE:
                 raise ValueError(f"its features' cosine to float32 is only {self.cosine:.3f}")

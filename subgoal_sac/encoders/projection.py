@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from subgoal_sac import timing
 from subgoal_sac.records import Array
 
 MAX_FITTED_FRAMES = 3000
@@ -16,6 +17,7 @@ class Projection:
     mean: Array
     basis: Array | None  # [dim, raw dim]; None leaves the values as they are
 
+    @timing.stage("encode")
     def __call__(self, raw: Array) -> Array:
         """Half precision, as replay keeps it, so that acting and learning see the same values."""
         if self.basis is None:

@@ -1,5 +1,6 @@
 """R3M's weights in timm's ResNet. R3M is a plain ResNet without its classifier."""
 
+import re
 from pathlib import Path
 
 import huggingface_hub
@@ -10,7 +11,7 @@ from torch import nn
 from subgoal_sac.errors import UserError, first_line
 
 NAMES = ("r3m-18", "r3m-34", "r3m-50")
-PREFIX = "module.convnet."
+PREFIX = re.compile(r"^(module\.)?convnet\.")  # "module." only if saved through DataParallel
 
 
 class WeightsUnavailable(UserError):
@@ -37,12 +38,12 @@ def load(path: Path) -> nn.Module:
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
         weights = {
-            key.removeprefix(PREFIX): value
+            PREFIX.sub("", key): value
             for key, value in stored.get("r3m", stored).items()
-            if key.startswith(PREFIX)
+            if PREFIX.match(key)
         }
         if not weights:
-            raise ValueError(f"no weight's name starts with {PREFIX}")
+            raise ValueError("it has no convnet weights")
         model = timm.create_model(_architecture(weights), num_classes=0)
         model.load_state_dict(weights)
     except Exception as error:  # torch.load raises many kinds on a foreign file

@@ -1,7 +1,7 @@
 """The device and cores that a run uses."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import cv2
@@ -35,15 +35,19 @@ class Hardware:
         if self.device.index is not None:
             torch.cuda.set_device(self.device)
 
-    def used_memory(self) -> int:
-        """Resident bytes of this process and its workers."""
-        process = psutil.Process()
-        return sum(p.memory_info().rss for p in [process, *process.children()])
-
     def free_memory(self) -> int:
         if self.device.type == "cuda":
             return torch.cuda.mem_get_info(self.device)[0]
         return int(psutil.virtual_memory().available)
+
+
+def used_memory() -> int:
+    """Resident bytes of this process and its workers."""
+    process, total = psutil.Process(), 0
+    for member in [process, *process.children()]:
+        with suppress(psutil.NoSuchProcess):  # the pool reports a dead worker
+            total += member.memory_info().rss
+    return total
 
 
 def find_device(name: str) -> torch.device:

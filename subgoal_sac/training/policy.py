@@ -9,7 +9,7 @@ from subgoal_sac import seeds, timing
 from subgoal_sac.agents.networks import Actor, observation, observation_dim
 from subgoal_sac.config import Config
 from subgoal_sac.encoders.backbones import load_backbone
-from subgoal_sac.encoders.frozen import FrozenEncoder
+from subgoal_sac.encoders.frozen import FrozenEncoder, cheapest_precision
 from subgoal_sac.encoders.projection import Projection
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array, Plan
@@ -116,8 +116,8 @@ class Policy:
             raise UserError(f"{backbone.name} no longer has the weights that this run learned on.")
         clips, plans = np.asarray(state["demo_clips"]), np.asarray(state["demo_plans"])
         precision = state["precision"]
-        if precision == ("int8" if device.type == "cuda" else "bfloat16"):
-            precision = "auto" if config.encoder.precision != "bfloat16" else precision
+        if precision != "float32" and precision != cheapest_precision(device):
+            precision = config.encoder.precision  # the run has moved to another kind of device
         encoder = FrozenEncoder(backbone, precision, np.concatenate(clips), device, hardware.cores)
         projections = (Projection.from_state(state[key]) for key in ("project", "scale_hand"))
         policy = cls(

@@ -42,7 +42,8 @@ class Episode:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Episode":
         arrays = {name: [np.asarray(item) for item in state[name]] for name in _SEQUENCES}
-        episode = cls(**(state | arrays))
+        fields: dict[str, Any] = state | arrays
+        episode = cls(**fields)
         if plan := state["plan"]:
             features, frames = np.asarray(plan["features"]), np.asarray(plan["frames"])
             episode.plan = Plan(features, plan["generated"], frames)

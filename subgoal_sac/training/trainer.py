@@ -2,11 +2,9 @@
 
 import logging
 import time
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -20,10 +18,11 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array
 from subgoal_sac.seeds import Stream
-from subgoal_sac.training import checkpoints, evaluation, media
+from subgoal_sac.training import checkpoints, evaluation
 from subgoal_sac.training.board import Board
 from subgoal_sac.training.hardware import Hardware
 from subgoal_sac.training.learner import Learner
+from subgoal_sac.training.monitor import Monitor
 from subgoal_sac.training.policy import Policy
 from subgoal_sac.training.rollouts import Episode, Rollouts
 from subgoal_sac.training.warm_up import new_episode, warm_up
@@ -65,8 +64,7 @@ class Trainer:
         self.rollouts.running = running
         self.rollouts.restore()
         self._learning = ThreadPoolExecutor(1, "learner", hardware.enter_thread)
-        self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
-        self._timed_steps, self._timed_s = 0, 0.0
+        self._monitor = Monitor(self.policy, job.folder)
 
     def train(self) -> None:
         progress, encoder = self.progress, self.policy.senses.encoder
@@ -104,7 +102,8 @@ class Trainer:
                 before = progress.sim_steps
                 self.step()
                 if self._crossed(config.log_frequency, before):
-                    self._log()
+                    self._check_finite()
+                    self._monitor.log(self.board, progress.sim_steps, self.learner.sac.metrics())
                 if self._crossed(config.checkpoint_frequency, before):
                     self.save()
                 bar.update(min(progress.sim_steps, total) - bar.n)
@@ -124,9 +123,8 @@ class Trainer:
             self._finish(episode)
         if self._crossed(self.config.embedding.refit_frequency, before):
             loss = self.learner.refit(self.config.embedding.refit_updates)
-            self._unlogged["training/embedding_loss"].append(loss)
-        self._timed_steps += sim_steps
-        self._timed_s += time.perf_counter() - began
+            self._monitor.note({"training/embedding_loss": loss})
+        self._monitor.note_speed(sim_steps, time.perf_counter() - began)
         return sim_steps
 
     def _crossed(self, frequency: int, before: int) -> bool:
@@ -139,31 +137,11 @@ class Trainer:
         return episode
 
     def _finish(self, episode: Episode) -> None:
-        terms = self.learner.add(episode)
-        values = {
-            "training/return": sum(terms.values()),
-            "training/length": sum(episode.sim_steps),
-            "training/success_rate": episode.solved,
-            "training/subgoals_reached": episode.passed / self.policy.reward.tracker.subgoals,
-            "training/generated_share": self.policy.plan(episode).generated,
-            **{f"reward/{name}": total for name, total in terms.items()},
-        }
-        for tag, value in values.items():
-            self._unlogged[tag].append(value)
+        self._monitor.note_episode(episode, self.learner.add(episode))
         if episode.solved and self.policy.planner is None:
             frames = np.stack(episode.frames[: np.flatnonzero(episode.successes)[0] + 2])
             self.own_clips.append(keyframes(frames, self.config.sample_per_seq))
             del self.own_clips[: -self.config.planner.own_episodes]
-
-    def _log(self) -> None:
-        self._check_finite()
-        values = {tag: fmean(values) for tag, values in self._unlogged.items()}
-        values |= {f"training/{name}": x for name, x in self.learner.sac.metrics().items()}
-        values["speed/sim_steps_per_s"] = self._timed_steps / self._timed_s
-        values["speed/memory_gb"] = self.hardware.used_memory() / 1e9
-        self.board.scalars(values, self.progress.sim_steps)
-        self._unlogged.clear()
-        self._timed_steps, self._timed_s = 0, 0.0
 
     def _evaluation_due(self) -> bool:
         steps, scores = self.progress.sim_steps, self.progress.scores
@@ -181,9 +159,8 @@ class Trainer:
         score = evaluation.evaluate(policy, self.pool, episodes)
         self.rollouts.restore()
         row = asdict(score) | {"validation_success_rate": validation}
-        numbers = {f"evaluation/{key}": x for key, x in row.items() if isinstance(x, float)}
-        self.board.scalars(numbers, progress.sim_steps)
-        self._show(episodes[: evaluation.FILMED_EPISODES])
+        filmed = episodes[: evaluation.FILMED_EPISODES]
+        self._monitor.log_evaluation(self.board, progress.sim_steps, row, filmed)
         if validation >= progress.best_validation:
             progress.best_validation = validation
             best = {"policy": policy.state(), "sim_steps": progress.sim_steps}
@@ -192,17 +169,6 @@ class Trainer:
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": self._wall_s(), **row})
         summary = f"success {score.success_rate:.0%} on {score.plan_source} plans"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
-
-    def _show(self, episodes: list[Episode]) -> None:
-        step, folder = self.progress.sim_steps, self.job.folder
-        strips = np.vstack([np.hstack(list(self.policy.plan(e).frames)) for e in episodes])
-        self.board.pictures("evaluation/plans", strips[None], step)
-        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", self.policy, episodes)
-        if self.config.save_video:
-            videos = [media.beside_subgoal(self.policy, episode) for episode in episodes]
-            self.board.pictures("evaluation/rollout", videos[0], step)
-            for index, video in enumerate(videos):
-                media.write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)
 
     def _switch(self) -> None:
         config, demos = self.config.planner, self.policy.demo_clips

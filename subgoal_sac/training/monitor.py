@@ -1,0 +1,67 @@
+"""What a user watches: TensorBoard, videos and plots."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.training import media
+from subgoal_sac.training.board import Board
+from subgoal_sac.training.hardware import used_memory
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode
+
+
+class Monitor:
+    def __init__(self, policy: Policy, folder: Path) -> None:
+        self._policy = policy
+        self._folder = folder
+        self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
+        self._steps, self._seconds = 0, 0.0
+
+    def note(self, values: Mapping[str, float]) -> None:
+        """Each tag's mean goes into the next `log`."""
+        for tag, value in values.items():
+            self._unlogged[tag].append(value)
+
+    def note_speed(self, sim_steps: int, seconds: float) -> None:
+        self._steps += sim_steps
+        self._seconds += seconds
+
+    def note_episode(self, episode: Episode, terms: Mapping[str, float]) -> None:
+        self.note({f"reward/{name}": total for name, total in terms.items()})
+        self.note(
+            {
+                "training/return": sum(terms.values()),
+                "training/length": sum(episode.sim_steps),
+                "training/success_rate": episode.solved,
+                "training/subgoals_reached": episode.passed / self._policy.reward.tracker.subgoals,
+                "training/generated_share": self._policy.plan(episode).generated,
+            }
+        )
+
+    def log(self, board: Board, step: int, losses: Mapping[str, float]) -> None:
+        values = {tag: fmean(noted) for tag, noted in self._unlogged.items()}
+        values |= {f"training/{name}": value for name, value in losses.items()}
+        values["speed/sim_steps_per_s"] = self._steps / self._seconds
+        values["speed/memory_gb"] = used_memory() / 1e9
+        board.scalars(values, step)
+        self._unlogged.clear()
+        self._steps, self._seconds = 0, 0.0
+
+    def log_evaluation(
+        self, board: Board, step: int, row: Mapping[str, Any], filmed: list[Episode]
+    ) -> None:
+        policy, folder = self._policy, self._folder
+        board.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
+        strips = np.vstack([np.hstack(list(policy.plan(episode).frames)) for episode in filmed])
+        board.pictures("evaluation/plans", strips[None], step)
+        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", policy, filmed)
+        if policy.config.save_video:
+            videos = [media.beside_subgoal(policy, episode) for episode in filmed]
+            board.pictures("evaluation/rollout", videos[0], step)
+            for index, video in enumerate(videos):
+                media.write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)
