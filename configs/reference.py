@@ -21,6 +21,7 @@ def get_config() -> ConfigDict:
             "refit_frequency": 0,
             "failure_weight": 0.0,
             "input_noise": 0.0,
+            "coarse_noise": 0.0,
         },
         reward={
             "progress": 0.0,

@@ -41,7 +41,7 @@ class RenderConfig(Section):
 class EncoderConfig(Section):
     name: Location = "auto"
     features: Literal["map", "pooled"] = "map"
-    projection_dim: Annotated[int, Field(ge=0, le=2048)] = 64
+    projection_dim: Annotated[int, Field(ge=0, le=2048)] = 128
     precision: Literal["auto", "float32", "int8", "bfloat16"] = "auto"
 
 
@@ -51,7 +51,8 @@ class EmbeddingConfig(Section):
     refit_frequency: Annotated[int, Field(ge=0)] = 4000
     refit_updates: Count = 150
     failure_weight: Weight = 0.2
-    input_noise: Weight = 1.0
+    input_noise: Weight = 0.4
+    coarse_noise: Weight = 2.0
 
 
 class RewardConfig(Section):
@@ -73,7 +74,7 @@ class SacConfig(Section):
     discount: Annotated[float, Field(gt=0, lt=1)] = 0.95
     n_step: Small = 3
     init_temperature: Annotated[float, Field(gt=0, le=100)] = 0.01
-    target_entropy: Annotated[float, Field(ge=-10, le=0.6)] = -0.25
+    target_entropy: Annotated[float, Field(ge=-10, le=0.6)] = -0.5
     actor_lr: Rate = 1e-3
     critic_lr: Rate = 1e-3
     alpha_lr: Rate = 1e-3

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from subgoal_sac.config import Config, EmbeddingConfig
 from subgoal_sac.datasets.keyframes import keyframes
 from subgoal_sac.records import Outcomes
-from subgoal_sac.rewards.embedding import Experience
+from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.model import RewardModel
 from subgoal_sac.rewards.terms import reward_terms
 from subgoal_sac.rewards.tracker import Tracker
@@ -73,7 +73,7 @@ def fitted(loss, failures):
     rng = np.random.default_rng(0)
     torch.manual_seed(0)
     demos = [curve(length, rng) for length in (30, 41, 52, 63)]
-    config = Config(embedding=EmbeddingConfig(loss=loss, input_noise=0.2))
+    config = Config(embedding=EmbeddingConfig(loss=loss, input_noise=0.2, coarse_noise=0.4))
     model = RewardModel(config, np.stack([keyframes(demo, 8) for demo in demos]))
     model.fit(demos, Experience(failures, failures[:0], np.zeros(0)), 300, rng)
     return model

@@ -7,7 +7,8 @@ import numpy as np
 
 from subgoal_sac.config import Config
 from subgoal_sac.records import Array, Outcomes
-from subgoal_sac.rewards.embedding import Embedding, Experience
+from subgoal_sac.rewards.embedding import Embedding
+from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.terms import reward_terms
 from subgoal_sac.rewards.tracker import Tracker
 
