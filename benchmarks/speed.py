@@ -95,6 +95,8 @@ def contend(name: str, device: str, pipe: Connection) -> None:
             began, steps = time.perf_counter(), 0
             while time.perf_counter() - began < seconds:
                 steps += step()
+            if trainer:
+                trainer.learner.wait()
             pipe.send(steps / (time.perf_counter() - began))
         pipe.send(details(trainer, at_start) if trainer else {})
 

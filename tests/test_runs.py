@@ -193,7 +193,7 @@ def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
     assert replay["actions"].shape == (4, 17, 12)
     assert replay["duration"][0, -2:].tolist() == pytest.approx([1, 4 / 6])
     first_frames = replay["features"][:, 0].float()
-    assert (first_frames - first_frames[0]).abs().max() < 0.02  # half precision's rounding
+    assert (first_frames - first_frames[0]).abs().max() < 0.02  # warm-up rounds before projecting
     assert state["learner"]["sac"]["updates"] == 2 * 2 * 17
     assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16
     assert len(state["policy"]["demo_clips"]) == 1

@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -45,8 +46,10 @@ def success_rate(agent):
     return near.mean()
 
 
-def test_it_learns_a_sparse_reaching_task():
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+def test_it_learns_a_sparse_reaching_task(precision):
     agent = new_agent()
+    agent.actor.precision = agent.critics.precision = agent.target.precision = precision
     assert success_rate(agent) < 0.2
     train(agent, 1500)
     assert success_rate(agent) > 0.9
@@ -75,7 +78,8 @@ def test_adam_matches_torch():
 
 def assert_accelerating_changes_nothing(device):
     plain, fast = new_agent(device), new_agent(device)
-    fast.accelerate(train(new_agent(device), 1))
+    with mock.patch("subgoal_sac.agents.sac.fastest_precision", return_value=torch.float32):
+        fast.accelerate(train(new_agent(device), 1))
     train(plain, 4)
     train(fast, 4)
     torch.testing.assert_close(fast.state(), plain.state(), atol=1e-3, rtol=1e-3)

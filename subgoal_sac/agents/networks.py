@@ -32,6 +32,7 @@ class StackedMLP(nn.Module):
         super().__init__()
         self.members = members
         self.layer_norm = config.layer_norm
+        self.precision = torch.float32  # of the hidden layers' products
         sizes = [inputs, *[config.hidden_dim] * config.hidden_depth, outputs]
         for layer, (fan_in, fan_out) in enumerate(pairwise(sizes)):
             weight = torch.empty(members, fan_in, fan_out).uniform_(-1, 1) / fan_in**0.5
@@ -46,7 +47,7 @@ class StackedMLP(nn.Module):
         *hidden, last_weight, last_bias = weights or self.weights()
         values = inputs.expand(self.members, -1, -1)
         for weight, bias in zip(hidden[::2], hidden[1::2], strict=True):
-            values = values @ weight + bias
+            values = (values.to(self.precision) @ weight.to(self.precision)).float() + bias
             if self.layer_norm:
                 values = functional.layer_norm(values, values.shape[-1:])
             values = values.relu()

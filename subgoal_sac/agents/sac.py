@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.agents.acceleration import Step, accelerate
+from subgoal_sac.agents.acceleration import Step, accelerate, fastest_precision
 from subgoal_sac.agents.adam import Adam
 from subgoal_sac.agents.networks import Actor, Critics
 from subgoal_sac.agents.replay import Batch
@@ -70,6 +70,8 @@ class Sac:
     def accelerate(self, example: Batch) -> None:
         """Compiles the updates on a CPU, or captures them as CUDA graphs. It changes no state."""
         before, noise = copy.deepcopy(self.state()), torch.zeros_like(example.actions)
+        for network in (self.actor, self.critics, self.target):
+            network.precision = fastest_precision(example.actions.device)
         try:
             self._critic_step = accelerate(self._update_critics, [noise, *example])
             self._actor_step = accelerate(self._update_actor, [noise, example.observations])

@@ -16,6 +16,8 @@ from subgoal_sac.records import Array
 
 log = logging.getLogger(__name__)
 
+Transform = Callable[[Array], Array]
+
 MIN_COSINE = 0.99
 CALIBRATION_FRAMES = 16
 BATCH_SIZES = {"cpu": 4, "cuda": 64}
@@ -35,7 +37,7 @@ class FrozenEncoder:
         self.cosine = 1.0
         self._device = device
         self._threads = ThreadPoolExecutor(cores, "encoder")
-        self._run: Callable[[Array], Array] = self._run_torch
+        self._run: Transform = self._run_torch
         picks = np.random.default_rng(0).permutation(len(samples))[: 2 * CALIBRATION_FRAMES]
         calibration, held_out = samples[picks[::2]], samples[picks[1::2]]
         exact = self(held_out)
@@ -56,13 +58,18 @@ class FrozenEncoder:
             log.info("%s Using float32.", problem)
             self.precision, self.cosine, self._run = "float32", 1.0, self._run_torch
 
-    def __call__(self, frames: Iterable[Array]) -> Array:
+    def __call__(self, frames: Iterable[Array], then: Transform = np.asarray) -> Array:
         """Frames to `[frames, dim]`. A batch starts as soon as its frames have arrived."""
+
+        def encode(batch: Array) -> Array:
+            with timing.stage("encode"):
+                return then(self._run(batch))
+
         # int8 gains nothing from batches, so it overlaps with the drawing of the next frame.
         size = 1 if self.precision == "int8" else BATCH_SIZES[self._device.type]
         waiting = iter(frames)
         batches = map(np.stack, iter(lambda: list(islice(waiting, size)), []))
-        return np.concatenate(list(self._threads.map(timing.stage("encode")(self._run), batches)))
+        return np.concatenate(list(self._threads.map(encode, batches)))
 
     def _lower(self, precision: str, calibration: Array) -> None:
         self.precision = precision

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from subgoal_sac import timing
 from subgoal_sac.records import Array
 
 MAX_FITTED_FRAMES = 3000
@@ -17,13 +16,14 @@ class Projection:
     mean: Array
     basis: Array | None  # [dim, raw dim]; None leaves the values as they are
 
-    @timing.stage("encode")
     def __call__(self, raw: Array) -> Array:
         """Half precision, as replay keeps it, so that acting and learning see the same values."""
         if self.basis is None:
             return raw.astype(np.float16)
         centred = torch.from_numpy(raw.astype(np.float32) - self.mean)
-        return (torch.from_numpy(self.basis) @ centred.T).T.numpy().astype(np.float16, order="C")
+        basis = torch.from_numpy(self.basis)
+        # Row by row, so that a frame's features do not depend on the frames beside it.
+        return torch.stack([basis @ row for row in centred]).half().numpy()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Projection":

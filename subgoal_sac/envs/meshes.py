@@ -7,9 +7,9 @@ import numpy as np
 
 from subgoal_sac.records import Array
 
-# Detail finer than about a pixel is dropped: a table-top view is some 1.35 m across.
-VIEW_WIDTH = 1.35
-MIN_CELLS_ACROSS = 12
+VIEW_WIDTH = 1.35  # of a table-top view, in metres
+DETAIL_PIXELS = 1.75  # finer detail is dropped
+MIN_CELLS_ACROSS = 8
 INTACT_FACES = 1000
 INTACT_EXTENT = 0.08
 
@@ -21,7 +21,7 @@ def lighten(model: mujoco.MjModel, image_size: int) -> mujoco.MjModel:
     quality.offsamples, quality.shadowsize = 0, 0
     quality.numslices, quality.numstacks, quality.numquads = 12, 6, 1
     for mesh in range(light.nmesh):
-        _lighten_mesh(light, mesh, VIEW_WIDTH / image_size)
+        _lighten_mesh(light, mesh, DETAIL_PIXELS * VIEW_WIDTH / image_size)
     return light
 
 
@@ -55,6 +55,9 @@ def cluster(vertices: Array, faces: Array, cell: float) -> tuple[Array, Array, A
     cells = np.floor((vertices - vertices.min(axis=0)) / cell).astype(np.int64)
     _, owner, members = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     points = np.stack([np.bincount(owner, axis) for axis in vertices.T], axis=1) / members[:, None]
+    # Means lie inside the surface. Stretching them back to its bounds keeps the joints closed.
+    stretch = np.ptp(vertices, axis=0) / np.ptp(points, axis=0).clip(min=1e-9)
+    points = vertices.min(axis=0) + stretch * (points - points.min(axis=0))
     merged = owner[faces]
     solid = np.flatnonzero((merged != np.roll(merged, 1, axis=1)).all(axis=1))
     # Start each face at its lowest vertex, keeping the winding, so that repeats compare equal.

@@ -4,6 +4,7 @@ import warnings
 from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
@@ -66,7 +67,7 @@ class MetaWorld:
 
     def render(self) -> Array:
         frame = self._camera.render(self.env.data)
-        return np.ascontiguousarray(frame[::-1, ::-1] if self._upside_down else frame)
+        return cv2.flip(frame, -1) if self._upside_down else frame
 
     def hand(self) -> Array:
         return np.array(self._state[:4], np.float32)

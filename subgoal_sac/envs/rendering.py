@@ -2,6 +2,7 @@
 
 import copy
 
+import cv2
 import mujoco
 import numpy as np
 
@@ -54,8 +55,8 @@ class Camera:
         self._arrange(data, EVERYTHING if scenery is None else EVERYTHING & ~STATIC)
         pixels, depth = self._draw(with_depth=scenery is not None)
         if scenery is not None:
-            pixels = np.where((depth < scenery[1])[..., None], pixels, scenery[0])
-        return pixels[::-1]  # OpenGL's first row is the bottom one
+            cv2.copyTo(scenery[0], (depth >= scenery[1]).view(np.uint8), pixels)
+        return cv2.flip(pixels, 0)  # OpenGL's first row is the bottom one
 
     def _current_scenery(self, data: mujoco.MjData) -> tuple[Array, Array] | None:
         """Colour and depth of all that is fixed to the world: half of a frame's cost."""

@@ -1,5 +1,7 @@
 """The device and cores that a run uses."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -34,6 +36,12 @@ class Hardware:
         """Each thread has its own current GPU."""
         if self.device.index is not None:
             torch.cuda.set_device(self.device)
+
+    def enter_background_thread(self) -> None:
+        """It yields to the simulators and the encoder, and fills the gaps that they leave."""
+        self.enter_thread()
+        if sys.platform == "linux":  # elsewhere this would slow the whole process
+            os.nice(5)
 
     def free_memory(self) -> int:
         if self.device.type == "cuda":

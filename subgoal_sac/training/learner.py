@@ -1,10 +1,13 @@
 """Learning from ended episodes: replay, the reward's refits, and SAC's updates."""
 
+import copy
 import logging
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import torch
 
 from subgoal_sac import seeds, timing
 from subgoal_sac.agents.networks import Critics
@@ -13,7 +16,7 @@ from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import Config
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array
-from subgoal_sac.rewards.embedding import Experience
+from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.model import Labels
 from subgoal_sac.training.hardware import Hardware
 from subgoal_sac.training.policy import Policy
@@ -55,11 +58,27 @@ class Learner:
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
         critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
-        self.sac = Sac(policy.actor, critics, config.sac, hardware.device)
+        self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device)
+        self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
+        self._queued: list[Future[None]] = []
+
+    def queue_updates(self, agent_steps: int) -> None:
+        """They run in the background. All that shares their state waits, so runs still repeat."""
+        self._queued.append(self._thread.submit(self._update, agent_steps))
+
+    def wait(self) -> None:
+        while self._queued:
+            self._queued.pop(0).result()
+
+    def publish(self) -> None:
+        """Hands the policy the actor as it now stands."""
+        self.wait()
+        torch._foreach_copy_(self._policy.actor.weights(), self.sac.actor.weights())
 
     @timing.stage("reward")
     def add(self, episode: Episode) -> dict[str, float]:
         """Returns the episode's total of each reward term."""
+        self.wait()
         slots = self.replay.add(
             {
                 "features": np.stack(episode.features),
@@ -75,7 +94,7 @@ class Learner:
         return {name: float(term.sum()) for name, term in self._label(slots).terms.items()}
 
     @timing.stage("update")
-    def update(self, agent_steps: int) -> None:
+    def _update(self, agent_steps: int) -> None:
         rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self.sac.updates)
         for batch in self._batches(agent_steps * self._config.sac.updates_per_step, rng):
             self.sac.update(batch, rng)
@@ -97,6 +116,7 @@ class Learner:
     @timing.stage("reward")
     def refit(self, updates: int) -> float:
         """Fits the reward on the demos and on replay, then relabels replay. Returns the loss."""
+        self.wait()
         rng = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates)
         loss = self._policy.reward.fit(self._demos, self._experience(rng), updates, rng)
         for first in range(0, len(self.replay), RELABEL_EPISODES):
@@ -125,6 +145,7 @@ class Learner:
         return Experience(self.replay.frames(*failures), self.replay.frames(slots, times), labels)
 
     def state(self) -> dict[str, Any]:
+        self.wait()
         return {"demos": self._demos, "replay": self.replay.state(), "sac": self.sac.state()}
 
     @classmethod

@@ -57,7 +57,7 @@ class Senses:
     scale_hand: Projection
 
     def features(self, frames: Array | Iterator[Array]) -> Array:
-        return self.project(self.encoder(frames))
+        return self.encoder(frames, then=self.project)
 
 
 class Rollouts:

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -29,6 +28,8 @@ from subgoal_sac.training.warm_up import new_episode, warm_up
 from subgoal_sac.video_planner import training as planner_training
 
 log = logging.getLogger(__name__)
+
+PUBLISH_EVERY = 10  # agent steps of each env; in between, acting and learning never wait
 
 
 @dataclass
@@ -63,7 +64,6 @@ class Trainer:
         self.rollouts = Rollouts(pool, self.policy.senses, job.config)
         self.rollouts.running = running
         self.rollouts.restore()
-        self._learning = ThreadPoolExecutor(1, "learner", hardware.enter_thread)
         self._monitor = Monitor(self.policy, job.folder)
 
     def train(self) -> None:
@@ -114,11 +114,11 @@ class Trainer:
         self.rollouts.begin({env: self._next_episode() for env in self.rollouts.idle_envs()})
         rng = seeds.generator(Stream.ACTION, self.job.seed, before)
         actions = self.policy.act(list(self.rollouts.running.values()), rng)
-        # The two share nothing until both are done, so their overlap cannot change the result.
-        learning = self._learning.submit(self.learner.update, len(actions))
+        self.learner.queue_updates(len(actions))
         sim_steps, ended = self.rollouts.advance(actions)
-        learning.result()
         progress.sim_steps += sim_steps
+        if self._crossed(PUBLISH_EVERY * self.config.stride * self.pool.size, before):
+            self.learner.publish()
         for episode in ended:
             self._finish(episode)
         if self._crossed(self.config.embedding.refit_frequency, before):
@@ -184,6 +184,7 @@ class Trainer:
         log.info("Step %d: switched to generated subgoals", self.progress.sim_steps)
 
     def _check_finite(self) -> None:
+        self.learner.wait()
         if not self.learner.sac.is_finite():
             raise UserError(
                 f"A loss is not finite at step {self.progress.sim_steps}. The last checkpoint is "
