@@ -79,7 +79,7 @@ def contend(name: str, device: str, pipe: Connection) -> None:
 
             from subgoal_sac.agents.networks import observation_dim
 
-            width = observation_dim(config.frame_stack, config.encoder.projection_dim, 4)
+            width = observation_dim(config, config.encoder.projection_dim, 4)
             step = plain_stepper(TASK, config, width, our_renderer=name != "plain")
         else:
             if name == "reference":

@@ -30,6 +30,9 @@ class DemosConfig(Section):
     path: Location = ""
     episodes: Annotated[int, Field(ge=1, le=1000)] = 20
     cache_dir: Location = "datasets"
+    use_actions: bool = False
+    cloning_updates: Annotated[int, Field(ge=0, le=10**7)] = 3000
+    cloning_weight: Weight = 3.0
 
 
 class RenderConfig(Section):
@@ -42,14 +45,19 @@ class EncoderConfig(Section):
     name: Location = "auto"
     features: Literal["map", "pooled"] = "map"
     projection_dim: Annotated[int, Field(ge=0, le=2048)] = 128
+    subgoal_dim: Annotated[int, Field(ge=1, le=2048)] = 32
     precision: Literal["auto", "float32", "int8", "bfloat16"] = "auto"
+
+    def subgoal_width(self, feature_dim: int) -> int:
+        """Raw features have no leading ones, so all of them are kept."""
+        return min(self.subgoal_dim, feature_dim) if self.projection_dim else feature_dim
 
 
 class EmbeddingConfig(Section):
     loss: Literal["time", "tcc"] = "time"
     fit_updates: Count = 1000
     refit_frequency: Annotated[int, Field(ge=0)] = 4000
-    refit_updates: Count = 150
+    refit_updates: Count = 120
     failure_weight: Weight = 0.2
     input_noise: Weight = 0.4
     coarse_noise: Weight = 2.0

@@ -39,6 +39,7 @@ class Step:
 class Demo:
     frames: Array  # [time, height, width, 3]
     actions: Array  # [time - 1, action]
+    hand: Array  # [time, hand]; no columns if it was not recorded
 
 
 @dataclass(frozen=True)

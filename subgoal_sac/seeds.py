@@ -20,6 +20,8 @@ class Stream(IntEnum):
     UPDATE = 8
     EMBEDDING = 9
     PLANNER = 10
+    CLONING = 11
+    AUDIT_START = 12
 
 
 def start(stream: Stream, index: int, seed: int = 0) -> int:

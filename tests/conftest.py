@@ -56,7 +56,7 @@ def cli(capsys, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Flags for a run of seconds on real Meta-World. It switches at step 608 of 1,200."""
+    """Flags for a run of seconds on real Meta-World. It switches at step 680 of 1,200."""
     cache = tmp_path_factory.mktemp("cache")
     return [
         f"--config={ROOT / 'configs/debug.py'}",

@@ -9,7 +9,7 @@ from subgoal_sac.config import Config
 from subgoal_sac.encoders import r3m
 from subgoal_sac.encoders.backbones import load_backbone
 from subgoal_sac.encoders.frozen import FrozenEncoder
-from subgoal_sac.encoders.projection import principal_components
+from subgoal_sac.encoders.projection import Projection, principal_components
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
 
@@ -100,3 +100,11 @@ def test_the_projection_is_half_whitened():
     projected = principal_components(raw, 2)(raw).astype(float)
     assert projected.var(axis=0) == pytest.approx([1.8, 0.2], rel=0.1)
     assert principal_components(raw[:3], 6)(raw).shape == (2000, 6)
+
+
+def test_a_large_basis_gives_the_same_features_in_int8():
+    rng = np.random.default_rng(0)
+    raw, basis = (rng.standard_normal((rows, 8192), np.float32) for rows in (3, 130))
+    project = Projection(np.ones(8192, np.float32), basis / 128)
+    np.testing.assert_allclose(project(raw), (raw - 1) @ project.basis.T, atol=0.05)
+    np.testing.assert_array_equal(project(raw[1:2]), project(raw)[1:2])

@@ -54,7 +54,7 @@ def naive_transition(episode, time, n_step, stack):
 
 @given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 3)
 def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
-    replay = Replay(Layout(capacity, HORIZON, KEYFRAMES, 3, 2, 2), CPU)
+    replay = Replay(Layout(capacity, HORIZON, KEYFRAMES, 3, 2, 2, 3), CPU)
     kept = {index % capacity: episode for index, episode in enumerate(fill(replay, endings))}
     restored = Replay(replay.layout, CPU)
     restored.load_state(replay.state())
@@ -68,7 +68,7 @@ def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
 
 
 def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
-    replay = Replay(Layout(2, HORIZON, KEYFRAMES, 3, 2, 2), CPU)
+    replay = Replay(Layout(2, HORIZON, KEYFRAMES, 3, 2, 2, 3), CPU)
     fill(replay, [(1, False, 1.0), (4, False, 1.0)])
     slots, _ = replay.sample(5000, np.random.default_rng(0))
     assert slots.float().mean() == pytest.approx(0.8, abs=0.02)

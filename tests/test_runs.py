@@ -93,7 +93,7 @@ def at_step(step):
 
 def test_a_run_switches_and_fills_its_folder(unbroken):
     rows = [(r["sim_steps"], r["plan_source"], r["generated_share"]) for r in scores(unbroken)]
-    assert rows == [("608", "demo", "0.0"), ("1200", "video", "1.0")]
+    assert rows == [("680", "demo", "0.0"), ("1200", "video", "1.0")]
     record = yaml.safe_load((unbroken / "config.yaml").read_text())["run"]
     assert (record["encoder"], record["versions"]["mujoco"]) == (ENCODER, "3.3.0")
     with av.open(unbroken / "video/000001200_0.mp4") as video:
@@ -180,6 +180,28 @@ def test_evaluate_repeats_the_runs_own_score(unbroken, cli):
     score = json.loads(cli("evaluate", f"--run={unbroken}", "--json", "--num_envs=1").out)
     last = scores(unbroken)[-1]
     assert {key: "" if x is None else str(x) for key, x in score.items()}.items() <= last.items()
+
+
+def test_the_audit_ranks_a_demo_above_useless_behaviours(unbroken, cli):
+    result = json.loads(cli("audit", f"--run={unbroken}", "--episodes=1", "--json").out)
+    found = result["behaviours"]
+    assert (found["demo"]["success_rate"], found["idle"]["success_rate"]) == (1, 0)
+    assert found["demo"]["learned_return"] > 2 * found["idle"]["learned_return"]
+    assert found["demo"]["return"] > found["hovering"]["return"] > found["idle"]["return"]
+    assert {"random", "backwards", "beside", "open_gripper"} < set(found)
+    assert Path(result["plot"]).is_file()
+
+
+def test_demo_actions_are_cloned_and_survive_a_resume(train, monkeypatch):
+    options = "demos.use_actions=true demos.cloning_updates=500 num_train_steps=400"
+    flags = ["--env_name=drawer-close", *(f"--config.{o}" for o in options.split())]
+    assert train(*flags).code == 0
+    with monkeypatch.context() as patch:
+        signal_in(patch, Trainer, "step", signal.SIGINT)
+        assert train(*flags, "--experiment_name=stopped").code == 130
+    assert train(*flags, "--experiment_name=stopped", "--resume").code == 0
+    assert_same_learning(Path("runs/drawer-close/0"), Path("runs/stopped/0"))
+    assert scores(Path("runs/stopped/0"))[-1]["success_rate"] == "1.0"
 
 
 def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):

@@ -70,5 +70,5 @@ def test_a_version_1_run_resumes_with_its_own_config_and_is_extended(cli):
     flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=300"
     result = cli("train", f"--config={run / 'config.yaml'}", *flags)
     assert "from step 220" in result.err
-    assert [steps for steps, *_ in run_files.read_curve(run)] == [120, 220, 240, 300]
+    assert [steps for steps, *_ in run_files.read_curve(run)] == [140, 220, 260, 300]
     assert (run / "eval.csv").read_text().splitlines()[-1].split(",")[5] == "video"

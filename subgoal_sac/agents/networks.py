@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from subgoal_sac.config import SacConfig
+from subgoal_sac.config import Config, SacConfig
 
 HAND_REPEATS = 6  # so that a few readings are not drowned out by the features
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -18,8 +18,9 @@ def observation(history: Tensor, goal: Tensor, hand: Tensor) -> Tensor:
     return torch.cat([history.flatten(1), goal, *[hand] * HAND_REPEATS], dim=1).float()
 
 
-def observation_dim(frame_stack: int, feature_dim: int, hand_dim: int) -> int:
-    return (frame_stack + 1) * feature_dim + HAND_REPEATS * hand_dim
+def observation_dim(config: Config, feature_dim: int, hand_dim: int) -> int:
+    subgoal_dim = config.encoder.subgoal_width(feature_dim)
+    return config.frame_stack * feature_dim + subgoal_dim + HAND_REPEATS * hand_dim
 
 
 class StackedMLP(nn.Module):

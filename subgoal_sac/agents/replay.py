@@ -29,6 +29,7 @@ class Layout:
     feature_dim: int
     hand_dim: int
     action_dim: int
+    subgoal_dim: int
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each field of one episode."""
@@ -36,7 +37,7 @@ class Layout:
         return {
             "features": ((frames, self.feature_dim), torch.float16),
             "hand": ((frames, self.hand_dim), torch.float16),
-            "plan": ((self.keyframes, self.feature_dim), torch.float16),
+            "plan": ((self.keyframes, self.subgoal_dim), torch.float16),
             "actions": ((steps, self.action_dim), torch.float32),
             "duration": ((steps,), torch.float32),
             "success": ((steps,), torch.float32),

@@ -12,6 +12,7 @@ COMMANDS = {
     "train": "train a policy, or resume a run",
     "record": "record demos from a scripted expert",
     "evaluate": "score a run",
+    "audit": "check whether a run's reward ranks behaviours rightly",
     "sweep": "run tasks x seeds x overrides, here or on SLURM",
     "report": "draw learning curves and tables from runs",
     "doctor": "check the installation",

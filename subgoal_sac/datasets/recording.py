@@ -41,14 +41,18 @@ def cached_recording(experts: Experts, episodes: int, cache: Path) -> DemoSet:
     return record(experts, episodes, cache / f"{experts.settings.name}-{key}")
 
 
+def check_expert(task: str, solved: int, attempts: int) -> None:
+    if attempts >= SPARE_ATTEMPTS + ATTEMPTS_PER_SUCCESS * solved:
+        raise UserError(
+            f"The scripted expert solved {task} in {solved} of {attempts} attempts. "
+            "Raise episode_length, or set demos.path."
+        )
+
+
 def _fill(demos: DemoSet, experts: Experts, episodes: int) -> None:
     with tqdm(desc="Recording demos", total=episodes, initial=demos.episodes, unit="demo") as bar:
         while demos.episodes < episodes:
-            if demos.attempts >= SPARE_ATTEMPTS + ATTEMPTS_PER_SUCCESS * demos.episodes:
-                raise UserError(
-                    f"The scripted expert solved {experts.settings.name} in {demos.episodes} of "
-                    f"{demos.attempts} attempts. Raise episode_length, or set demos.path."
-                )
+            check_expert(experts.settings.name, demos.episodes, demos.attempts)
             stopping.check()
             count = min(experts.size, episodes - demos.episodes)
             starts = [

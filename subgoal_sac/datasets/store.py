@@ -48,7 +48,7 @@ class DemoSet:
         """Counts an attempt, and keeps its episode if it succeeded."""
         if demo is not None:
             with storage.replacing(self._path(self.episodes)) as file:
-                np.savez_compressed(file, frames=demo.frames, actions=demo.actions)
+                np.savez_compressed(file, **vars(demo))
             self.episodes += 1
         self.attempts += 1
         _write_manifest(self.folder, self.env, self.episodes, self.attempts)
@@ -72,7 +72,9 @@ def _read_episode(path: Path) -> Demo:
             if sum(member.file_size for member in archive.infolist()) > MAX_EPISODE_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_EPISODE_BYTES >> 30} GiB")
         with np.load(path) as arrays:
-            demo = Demo(arrays["frames"], arrays["actions"])
+            frames = arrays["frames"]
+            hand = arrays.get("hand", np.zeros((*frames.shape[:1], 0), np.float32))
+            demo = Demo(frames, arrays["actions"], hand)
         if demo.frames.dtype != np.uint8 or demo.frames.shape[3:] != (3,) or len(demo.frames) < 2:
             raise ValueError("it needs two or more RGB uint8 frames")
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:

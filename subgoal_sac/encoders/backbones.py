@@ -30,16 +30,16 @@ class Backbone(nn.Module):
         self.fingerprint = storage.fingerprint(None, *weights)
         self.network = network.to(memory_format=torch.channels_last)
         self.features = features
-        mean, std = (
-            torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std")
-        )
+        mean, std = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * std))
         self.register_buffer("shift", -mean / std)
         self.eval().requires_grad_(False)
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         """uint8 `[batch, height, width, 3]` to `[batch, dim]`."""
-        images = frames.permute(0, 3, 1, 2).float() * self.scale + self.shift  # stays channels-last
+        width = int(frames.shape[2])  # whole rows at a time, since broadcasting over 3 is slow
+        rows = frames.flatten(2).float() * self.scale.repeat(width) + self.shift.repeat(width)
+        images = rows.view(frames.shape).permute(0, 3, 1, 2)  # stays channels-last
         if self.features == "pooled":
             return self.network(images)
         # A ResNet's second stage still shows small things, and the last two need not be run.

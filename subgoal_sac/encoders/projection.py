@@ -1,14 +1,19 @@
 """Fixed linear maps that turn raw readings into inputs of a good size and scale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from subgoal_sac.records import Array
 
 MAX_FITTED_FRAMES = 3000
+LARGE_BASIS = 10**6  # values
+INT8_BLOCK = 32  # the int8 kernel reads whole blocks
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,21 @@ class Projection:
         if self.basis is None:
             return raw.astype(np.float16)
         centred = torch.from_numpy(raw.astype(np.float32) - self.mean)
-        basis = torch.from_numpy(self.basis)
         # Row by row, so that a frame's features do not depend on the frames beside it.
-        return torch.stack([basis @ row for row in centred]).half().numpy()
+        return torch.cat([self._product(row) for row in centred.split(1)]).half().numpy()
+
+    @cached_property
+    def _product(self) -> Callable[[Tensor], Tensor]:
+        basis = torch.as_tensor(self.basis)
+        if basis.numel() < LARGE_BASIS or basis.shape[1] % INT8_BLOCK:
+            return lambda row: row @ basis.T
+        # In float32, each frame would push all else out of the CPU's caches.
+        steps = (basis.abs().amax(dim=1) / 127).clamp(min=1e-20).bfloat16()
+        levels = (basis / steps[:, None]).round().clamp(-127, 127).to(torch.int8)
+        return lambda row: torch._weight_int8pack_mm(row.bfloat16(), levels, steps)
+
+    def state(self) -> dict[str, Any]:
+        return {"mean": self.mean, "basis": self.basis}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Projection":

@@ -49,13 +49,13 @@ class Env:
 
     def demonstrate(self, start: int) -> Demo | None:
         """The scripted expert's episode up to its first success, or None if it fails."""
-        frames, actions = [self.reset(start).frame], []
+        steps, actions = [self.reset(start)], []
         while True:
             actions.append(self._simulator.expert_action())
-            step = self.advance(actions[-1][None])
-            frames.append(step.frame)
+            steps.append(step := self.advance(actions[-1][None]))
             if step.success:
-                return Demo(np.stack(frames), np.stack(actions))
+                frames, hand = [s.frame for s in steps], [s.hand for s in steps]
+                return Demo(np.stack(frames), np.stack(actions), np.stack(hand))
             if step.terminated or step.timed_out:
                 return None
 

@@ -4,15 +4,17 @@ import copy
 import logging
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from tqdm import trange
 
 from subgoal_sac import seeds, timing
 from subgoal_sac.agents.networks import Critics
 from subgoal_sac.agents.replay import Batch, Layout, Replay
-from subgoal_sac.agents.sac import Sac
+from subgoal_sac.agents.sac import Cloning, Sac
 from subgoal_sac.config import Config
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array
@@ -27,12 +29,19 @@ log = logging.getLogger(__name__)
 REFIT_FRAMES = 20_000
 RELABEL_EPISODES = 256
 BATCHES_AT_ONCE = 8
+SHOWN_ONE_IN = 4  # rows of a batch
 
 
 def replay_layout(config: Config, feature_dim: int, hand_dim: int, action_dim: int) -> Layout:
     episodes = config.replay_buffer_capacity // config.episode_length
     return Layout(
-        episodes, config.horizon, config.sample_per_seq, feature_dim, hand_dim, action_dim
+        episodes,
+        config.horizon,
+        config.sample_per_seq,
+        feature_dim,
+        hand_dim,
+        action_dim,
+        config.encoder.subgoal_width(feature_dim),
     )
 
 
@@ -46,8 +55,10 @@ def check_memory(layout: Layout, hardware: Hardware) -> None:
 
 
 class Learner:
-    def __init__(self, policy: Policy, demos: list[Array], seed: int, hardware: Hardware) -> None:
-        """`demos` holds the features of each demo's frames."""
+    def __init__(
+        self, policy: Policy, demos: list[Array], shown: int, seed: int, hardware: Hardware
+    ) -> None:
+        """`demos` holds each demo's features. `shown` episodes with actions will follow."""
         self._config = config = policy.config
         self._policy = policy
         self._demos = demos
@@ -57,8 +68,11 @@ class Learner:
         steps = layout.episodes * layout.horizon
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
+        self.shown = Replay(replace(layout, episodes=shown), hardware.device)
+        rows = -(-config.sac.batch_size // SHOWN_ONE_IN)
+        cloning = Cloning(rows, config.demos.cloning_weight) if shown else None
         critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
-        self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device)
+        self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device, cloning)
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._queued: list[Future[None]] = []
 
@@ -76,10 +90,11 @@ class Learner:
         torch._foreach_copy_(self._policy.actor.weights(), self.sac.actor.weights())
 
     @timing.stage("reward")
-    def add(self, episode: Episode) -> dict[str, float]:
+    def add(self, episode: Episode, shown: bool = False) -> dict[str, float]:
         """Returns the episode's total of each reward term."""
         self.wait()
-        slots = self.replay.add(
+        replay = self.shown if shown else self.replay
+        slots = replay.add(
             {
                 "features": np.stack(episode.features),
                 "hand": np.stack(episode.hand),
@@ -91,7 +106,14 @@ class Learner:
                 "terminated": np.array(episode.terminated),
             }
         )
-        return {name: float(term.sum()) for name, term in self._label(slots).terms.items()}
+        return {name: float(term.sum()) for name, term in self._label(replay, slots).terms.items()}
+
+    def clone(self) -> None:
+        """Starts the actor from the demos' actions."""
+        rng = seeds.generator(seeds.Stream.CLONING, self._seed)
+        updates = trange(self._config.demos.cloning_updates, desc="Cloning demos", mininterval=1)
+        self.sac.clone(self._draw(self.shown, self._config.sac.batch_size, rng) for _ in updates)
+        self.publish()
 
     @timing.stage("update")
     def _update(self, agent_steps: int) -> None:
@@ -105,13 +127,23 @@ class Learner:
             self.sac.accelerate(next(self._batches(1, np.random.default_rng(0))))
 
     def _batches(self, count: int, rng: np.random.Generator) -> Iterator[Batch]:
-        sac = self._config.sac
+        size = self._config.sac.batch_size
         for left in range(count, 0, -BATCHES_AT_ONCE):
-            picks = self.replay.sample(min(left, BATCHES_AT_ONCE) * sac.batch_size, rng)
-            batches = self.replay.batch(*picks, sac.n_step, sac.discount, self._config.frame_stack)
-            yield from map(
-                Batch._make, zip(*(f.split(sac.batch_size) for f in batches), strict=True)
-            )
+            batches = min(left, BATCHES_AT_ONCE)
+            fields = [
+                field.unflatten(0, (batches, size))
+                for field in self._draw(self.replay, batches * size, rng)
+            ]
+            if self.sac.cloning:
+                rows = self.sac.cloning.rows
+                shown = self._draw(self.shown, batches * rows, rng)
+                for field, values in zip(fields, shown, strict=True):
+                    field[:, :rows] = values.unflatten(0, (batches, rows))
+            yield from map(Batch._make, zip(*fields, strict=True))
+
+    def _draw(self, replay: Replay, count: int, rng: np.random.Generator) -> Batch:
+        sac, stack = self._config.sac, self._config.frame_stack
+        return replay.batch(*replay.sample(count, rng), sac.n_step, sac.discount, stack)
 
     @timing.stage("reward")
     def refit(self, updates: int) -> float:
@@ -119,14 +151,14 @@ class Learner:
         self.wait()
         rng = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates)
         loss = self._policy.reward.fit(self._demos, self._experience(rng), updates, rng)
-        for first in range(0, len(self.replay), RELABEL_EPISODES):
-            self._label(slice(first, first + RELABEL_EPISODES))
+        for replay in (self.replay, self.shown):
+            for first in range(0, len(replay), RELABEL_EPISODES):
+                self._label(replay, slice(first, first + RELABEL_EPISODES))
         return loss
 
-    def _label(self, slots: slice) -> Labels:
-        features, outcomes = self.replay.read("features", slots), self.replay.outcomes(slots)
-        labels = self._policy.reward.label(features, outcomes)
-        self.replay.label(slots, labels.active, labels.rewards)
+    def _label(self, replay: Replay, slots: slice) -> Labels:
+        labels = self._policy.reward.label(replay.read("features", slots), replay.outcomes(slots))
+        replay.label(slots, labels.active, labels.rewards)
         return labels
 
     def _experience(self, rng: np.random.Generator) -> Experience:
@@ -146,13 +178,20 @@ class Learner:
 
     def state(self) -> dict[str, Any]:
         self.wait()
-        return {"demos": self._demos, "replay": self.replay.state(), "sac": self.sac.state()}
+        return {
+            "demos": self._demos,
+            "replay": self.replay.state(),
+            "shown": self.shown.state(),
+            "sac": self.sac.state(),
+        }
 
     @classmethod
     def from_state(
         cls, state: dict[str, Any], policy: Policy, seed: int, hardware: Hardware
     ) -> "Learner":
-        learner = cls(policy, [np.asarray(demo) for demo in state["demos"]], seed, hardware)
+        demos = [np.asarray(demo) for demo in state["demos"]]
+        learner = cls(policy, demos, state["shown"]["added"], seed, hardware)
+        learner.shown.load_state(state["shown"])
         learner.replay.load_state(state["replay"])
         learner.sac.load_state(state["sac"])
         return learner

@@ -37,7 +37,7 @@ class Policy:
         self.action_dim = action_dim  # of a whole chunk
         self.feature_dim = demo_plans.shape[-1]
         self.hand_dim = len(senses.scale_hand.mean)
-        self.observation_dim = observation_dim(config.frame_stack, self.feature_dim, self.hand_dim)
+        self.observation_dim = observation_dim(config, self.feature_dim, self.hand_dim)
         self.actor = Actor(self.observation_dim, action_dim, config.sac).to(device)
         self.reward = RewardModel(config, demo_plans)
         self.planner: VideoPlanner | None = None
@@ -51,19 +51,20 @@ class Policy:
         """The episode's plan, drawn when it is first needed."""
         if episode.plan is None:
             rng = seeds.generator(seeds.Stream.PLAN, episode.key)
+            kept = self.config.encoder.subgoal_width(self.feature_dim)
             if self.planner:
                 clip = self.planner.plan(episode.frames[0], self.config.planner.sampling_steps, rng)
                 features = np.concatenate([episode.features[:1], self.senses.features(clip[1:])])
-                episode.plan = Plan(features, True, clip)
+                episode.plan = Plan(features[:, :kept], True, clip)
             else:
                 demo = rng.integers(len(self.demo_plans))
-                episode.plan = Plan(self.demo_plans[demo], False, self.demo_clips[demo])
+                episode.plan = Plan(self.demo_plans[demo, :, :kept], False, self.demo_clips[demo])
         return episode.plan
 
     @timing.stage("act")
     @torch.inference_mode()
-    def act(self, episodes: list[Episode], rng: np.random.Generator | None = None) -> Array:
-        """Moves each episode's subgoal on, and picks chunks: sampled with `rng`, else the mean."""
+    def act(self, episodes: list[Episode], explore: bool = False) -> Array:
+        """Moves each episode's subgoal on, and picks its chunk: a sample, or else the mean."""
         tracker, stack = self.reward.tracker, self.config.frame_stack
         history = np.array(
             [([e.features[0]] * stack + e.features[-stack:])[-stack:] for e in episodes]
@@ -75,8 +76,11 @@ class Policy:
             episode.passed = int(count) if episode.actions else 0
             goals.append(self.plan(episode).features[tracker.active(np.array(episode.passed))])
         parts = history, np.stack(goals), np.stack([episode.hand[-1] for episode in episodes])
-        shape = len(episodes), self.action_dim
-        noise = rng.standard_normal(shape, np.float32) if rng else np.zeros(shape, np.float32)
+        noise = np.zeros((len(episodes), self.action_dim), np.float32)
+        if explore:
+            for row, episode in zip(noise, episodes, strict=True):
+                rng = seeds.generator(seeds.Stream.ACTION, episode.key, len(episode.actions))
+                rng.standard_normal(dtype=np.float32, out=row)
         observations = observation(*map(torch.from_numpy, parts)).to(self._device)
         actions, _ = self.actor(observations, torch.from_numpy(noise).to(self._device))
         return actions.cpu().numpy()
@@ -96,8 +100,8 @@ class Policy:
             "encoder": encoder.backbone.name,
             "encoder_fingerprint": encoder.backbone.fingerprint,
             "precision": encoder.precision,
-            "project": dict(vars(self.senses.project)),
-            "scale_hand": dict(vars(self.senses.scale_hand)),
+            "project": self.senses.project.state(),
+            "scale_hand": self.senses.scale_hand.state(),
             "demo_clips": self.demo_clips,
             "demo_plans": self.demo_plans,
             "action_dim": self.action_dim,

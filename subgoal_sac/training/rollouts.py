@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,15 @@ class Episode:
         return episode
 
 
+Act = Callable[[list[Episode]], Array]
+
+
+class Stretch(NamedTuple):
+    agent_steps: int
+    sim_steps: int
+    ended: list[Episode]
+
+
 @dataclass(frozen=True)
 class Senses:
     encoder: FrozenEncoder
@@ -75,19 +84,23 @@ class Rollouts:
             self._observe("reset", episodes, [(episode.start,) for episode in episodes.values()])
             self.running = dict(sorted({**self.running, **episodes}.items()))
 
-    def advance(self, actions: Array) -> tuple[int, list[Episode]]:
-        """Takes a chunk for each running episode. Returns steps taken and episodes ended."""
-        running = dict(self.running)
-        steps = self._observe("advance", running, [(self._unroll(chunk),) for chunk in actions])
-        ended = []
-        for (env, episode), chunk, step in zip(running.items(), actions, steps, strict=True):
-            episode.actions.append(chunk.copy())
-            episode.sim_steps.append(step.sim_steps)
-            episode.successes.append(step.successes)
-            episode.ends_solved, episode.terminated = step.success, step.terminated
-            if step.terminated or step.timed_out:
-                ended.append(self.running.pop(env))
-        return sum(step.sim_steps for step in steps), ended
+    def advance(self, act: Act, rounds: int = 1) -> Stretch:
+        """Takes `rounds` agent steps in each running episode, or as many as it has left."""
+        taken, ended = [], []
+        for _ in range(rounds):
+            if not (running := dict(self.running)):
+                break
+            actions = act(list(running.values()))
+            steps = self._observe("advance", running, [(self._unroll(c),) for c in actions])
+            for (env, episode), chunk, step in zip(running.items(), actions, steps, strict=True):
+                episode.actions.append(chunk.copy())
+                episode.sim_steps.append(step.sim_steps)
+                episode.successes.append(step.successes)
+                episode.ends_solved, episode.terminated = step.success, step.terminated
+                taken.append(step.sim_steps)
+                if step.terminated or step.timed_out:
+                    ended.append(self.running.pop(env))
+        return Stretch(len(taken), sum(taken), ended)
 
     def restore(self) -> None:
         """Puts the simulators back where the running episodes left them."""
@@ -100,7 +113,7 @@ class Rollouts:
     def run(
         self,
         episodes: Sequence[Episode],
-        act: Callable[[list[Episode]], Array],
+        act: Act,
         until_solved: bool = False,
     ) -> Iterator[Episode]:
         """Yields each episode as it ends."""
@@ -109,11 +122,10 @@ class Rollouts:
             self.begin(dict(zip(self.idle_envs(), waiting, strict=False)))
             if not self.running:
                 return
-            yield from self.advance(act(list(self.running.values())))[1]
-            if until_solved:
-                yield from [
-                    self.running.pop(e) for e, ep in list(self.running.items()) if ep.solved
-                ]
+            yield from self.advance(act).ended
+            for env, episode in list(self.running.items()):
+                if until_solved and episode.solved:
+                    yield self.running.pop(env)
             stopping.check()
 
     def _unroll(self, chunk: Array) -> Array:

@@ -4,13 +4,14 @@ import logging
 import time
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import psutil
 from tqdm import tqdm
 
-from subgoal_sac import run_files, seeds, stopping
+from subgoal_sac import run_files, stopping
 from subgoal_sac.config import Job
 from subgoal_sac.datasets.keyframes import keyframes
 from subgoal_sac.envs.pool import EnvPool
@@ -19,7 +20,7 @@ from subgoal_sac.records import Array
 from subgoal_sac.seeds import Stream
 from subgoal_sac.training import checkpoints, evaluation
 from subgoal_sac.training.board import Board
-from subgoal_sac.training.hardware import Hardware
+from subgoal_sac.training.hardware import SMALL_UPDATE, Hardware
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.monitor import Monitor
 from subgoal_sac.training.policy import Policy
@@ -29,7 +30,8 @@ from subgoal_sac.video_planner import training as planner_training
 
 log = logging.getLogger(__name__)
 
-PUBLISH_EVERY = 10  # agent steps of each env; in between, acting and learning never wait
+MAX_ROUNDS = 10  # agent steps that the envs take between meetings with the learner
+MAX_WORK = 40 * SMALL_UPDATE
 
 
 @dataclass
@@ -109,23 +111,28 @@ class Trainer:
                 bar.update(min(progress.sim_steps, total) - bar.n)
 
     def step(self) -> int:
-        """One agent step in every env, with its learning. Returns the simulator steps taken."""
+        """A few agent steps in each env, while the last ones are learned. Returns sim steps."""
         began, progress, before = time.perf_counter(), self.progress, self.progress.sim_steps
         self.rollouts.begin({env: self._next_episode() for env in self.rollouts.idle_envs()})
-        rng = seeds.generator(Stream.ACTION, self.job.seed, before)
-        actions = self.policy.act(list(self.rollouts.running.values()), rng)
-        self.learner.queue_updates(len(actions))
-        sim_steps, ended = self.rollouts.advance(actions)
+        explore = partial(self.policy.act, explore=True)
+        agent_steps, sim_steps, ended = self.rollouts.advance(explore, self._rounds())
         progress.sim_steps += sim_steps
-        if self._crossed(PUBLISH_EVERY * self.config.stride * self.pool.size, before):
-            self.learner.publish()
+        self.learner.publish()
         for episode in ended:
             self._finish(episode)
         if self._crossed(self.config.embedding.refit_frequency, before):
             loss = self.learner.refit(self.config.embedding.refit_updates)
             self._monitor.note({"training/embedding_loss": loss})
+        self.learner.queue_updates(agent_steps)
         self._monitor.note_speed(sim_steps, time.perf_counter() - began)
         return sim_steps
+
+    def _rounds(self) -> int:
+        """Dear updates get short steps, since a stop must wait for them."""
+        sac, envs = self.config.sac, self.pool.size
+        work = envs * sac.updates_per_step * sac.batch_size * sac.hidden_dim**2
+        left = self.config.num_train_steps - self.progress.sim_steps
+        return max(1, min(MAX_ROUNDS, MAX_WORK // work, left // (envs * self.config.stride)))
 
     def _crossed(self, frequency: int, before: int) -> bool:
         return frequency > 0 and self.progress.sim_steps // frequency > before // frequency

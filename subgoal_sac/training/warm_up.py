@@ -25,6 +25,7 @@ from subgoal_sac.training.hardware import Hardware
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
 from subgoal_sac.training.policy import Policy
 from subgoal_sac.training.rollouts import Episode, Rollouts, Senses
+from subgoal_sac.training.shown import shown_episodes
 
 log = logging.getLogger(__name__)
 
@@ -84,10 +85,15 @@ def warm_up(job: Job, pool: EnvPool, hardware: Hardware) -> tuple[Policy, Learne
     torch.manual_seed(job.seed)
     senses = Senses(encoder, project, scale_hand)
     policy = Policy(config, senses, clips, plans, action_dim, hardware.device)
-    learner = Learner(policy, features, job.seed, hardware)
+    shown = shown_episodes(demos, policy) if config.demos.use_actions else []
+    learner = Learner(policy, features, len(shown), job.seed, hardware)
     for episode in episodes:
         learner.add(episode)
+    for episode in shown:
+        learner.add(episode, shown=True)
     learner.refit(config.embedding.fit_updates)
+    if shown:
+        learner.clone()
     return policy, learner, episodes
 
 

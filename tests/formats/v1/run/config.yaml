@@ -44,6 +44,9 @@ demos:
   path: ''
   episodes: 1
   cache_dir: datasets
+  use_actions: false
+  cloning_updates: 3000
+  cloning_weight: 3.0
 render:
   camera: auto
   image_size: 32
@@ -52,6 +55,7 @@ encoder:
   name: timm/resnet18.a1_in1k
   features: map
   projection_dim: 4
+  subgoal_dim: 32
   precision: float32
 embedding:
   loss: time
@@ -59,7 +63,8 @@ embedding:
   refit_frequency: 500
   refit_updates: 20
   failure_weight: 0.2
-  input_noise: 1.0
+  input_noise: 0.4
+  coarse_noise: 2.0
 reward:
   progress: 1.0
   success: 1.0
@@ -75,7 +80,7 @@ sac:
   discount: 0.95
   n_step: 3
   init_temperature: 0.01
-  target_entropy: -0.25
+  target_entropy: -0.5
   actor_lr: 0.001
   critic_lr: 0.001
   alpha_lr: 0.001
