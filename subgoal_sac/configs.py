@@ -64,6 +64,9 @@ def _read(path: Path) -> Mapping[str, Any]:
             values.pop("run", None)  # a run's config.yaml also records how it was run
             return values
         return dict(ConfigDict(runpy.run_path(str(path))["get_config"]()).to_dict())
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"Cannot read the config {path}{line}: {error.problem}.") from None
     except Exception as error:  # a user's code may raise anything
         raise UserError(
             f"Cannot read the config {path} ({type(error).__name__}: {first_line(error)}). "

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from conftest import ROOT
@@ -60,6 +61,11 @@ def test_yaml_saved_on_windows_reads_the_same(tmp_path, encoding):
     path = tmp_path / "mine.YAML"
     path.write_bytes("save_dir: é\r\nsac:\r\n  actor_lr: 1e-4\r\n".encode(encoding))
     assert load_config(str(path), {}) == Config(save_dir="é", sac={"actor_lr": 1e-4})
+
+
+def test_a_yaml_mistake_gets_its_line(cli):
+    Path("tabs.yaml").write_text("sac:\n\tbatch_size: 3\n")
+    assert "line 2: found character '\\t'" in cli(*TRAIN, "--config=tabs.yaml").err
 
 
 def test_the_manual_gives_every_key_with_its_default():

@@ -129,7 +129,7 @@ def plot(path: Path, trials: dict[str, list[Trial]], stride: int) -> None:
         returns = [trial.rewards.sum() for trial in tried]
         totals.scatter(returns, [name] * len(tried), color=line.get_color(), alpha=0.6)
     curves.set(xlabel="Simulator step", ylabel="Mean reward, without the success flag")
-    curves.legend()
+    figure.legend(loc="outside upper center", ncols=len(trials))
     totals.set(xlabel="Return of each episode")
     totals.invert_yaxis()
     with storage.replacing(path) as file:
