@@ -4,6 +4,7 @@ python benchmarks/kill_test.py [--kills=20]
 """
 
 import csv
+import math
 import random
 import subprocess
 import sys
@@ -20,10 +21,13 @@ from subgoal_sac.training.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 RUN = Path("runs/door-open/0")
+STEPS = 9600
+SWITCH = 1200
+MAX_DELAY_S = 0.5
 COMMAND = [
     *(sys.executable, str(ROOT / "train_sac.py"), f"--config={ROOT / 'configs/debug.py'}"),
     *("--env_name=door-open", "--device=cpu", "--resume", "--config.save_dir=runs"),
-    *("--config.num_train_steps=4800", "--config.checkpoint_frequency=100"),
+    *(f"--config.num_train_steps={STEPS}", "--config.checkpoint_frequency=100"),
     "--config.encoder.name=timm/resnet18.a1_in1k",
 ]
 SET_UP_SHARE = 0.2  # of the kills; these come first, before there is a checkpoint
@@ -38,10 +42,18 @@ def start(folder: Path) -> subprocess.Popen[bytes]:
         return subprocess.Popen(COMMAND, cwd=folder, stderr=log)
 
 
-def await_training(process: subprocess.Popen[bytes], folder: Path) -> None:
+def await_step(process: subprocess.Popen[bytes], folder: Path, step: int, limit: float) -> None:
+    """Until this process is training and `step` has been saved, or `limit` seconds have passed."""
     config, began = folder / RUN / "config.yaml", time.time()
-    while process.poll() is None and not (config.exists() and config.stat().st_mtime > began):
+    while process.poll() is None and time.time() < began + limit:
+        if config.exists() and config.stat().st_mtime > began and saved_step(folder) >= step:
+            return
         time.sleep(0.02)
+
+
+def saved_step(folder: Path) -> int:
+    paths = Checkpoints(folder / RUN).paths()
+    return int(paths[-1].stem.removeprefix("step_")) if paths else 0
 
 
 def outcome(folder: Path) -> tuple[Any, Any]:
@@ -57,23 +69,24 @@ def main(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         unbroken, broken = Path(scratch, "unbroken"), Path(scratch, "broken")
         began, process = time.time(), start(unbroken)
-        await_training(process, unbroken)
+        await_step(process, unbroken, 0, math.inf)
         set_up = time.time() - began
         process.wait()
-        training = time.time() - began - set_up
-        for kill in range(KILLS.value):
+        early = int(SET_UP_SHARE * KILLS.value)
+        # Moments follow the run's progress, so that a change in the machine's load loses none.
+        steps = [SWITCH, *(rng.randrange(STEPS * 3 // 4) for _ in range(KILLS.value - early - 1))]
+        for kill, step in enumerate([0] * early + sorted(steps)):
             process = start(broken)
-            if kill < SET_UP_SHARE * KILLS.value:
-                time.sleep(rng.uniform(0, set_up))
-            else:  # short enough that the kills spread over the whole run
-                await_training(process, broken)
-                time.sleep(rng.uniform(0, 2.5 * training / KILLS.value))
+            if kill < early:
+                await_step(process, broken, step, rng.uniform(0, set_up))
+            else:
+                await_step(process, broken, step, math.inf)
+                time.sleep(rng.uniform(0, MAX_DELAY_S))
             if process.poll() is not None:
                 sys.exit(f"The run ended before kill {kill + 1}:\n{(broken / 'log').read_text()}")
             process.kill()
             process.wait()
-            saved = [path.name for path in Checkpoints(broken / RUN).paths()[-1:]]
-            print(f"Kill {kill + 1}: the newest checkpoint is {saved}", flush=True)
+            print(f"Kill {kill + 1}: saved up to step {saved_step(broken)}", flush=True)
         if start(broken).wait():
             sys.exit((broken / "log").read_text())
         (rows, tensors), (expected_rows, expected_tensors) = outcome(broken), outcome(unbroken)
