@@ -10,8 +10,8 @@ from stable_baselines3 import SAC
 
 from subgoal_sac.config import Config
 from subgoal_sac.encoders.backbones import load_backbone
-from subgoal_sac.envs.metaworld import DEFAULT_CAMERA, stock_env
-from subgoal_sac.envs.rendering import Camera
+from subgoal_sac.envs.metaworld import HAND, stock_env
+from subgoal_sac.envs.rendering import Cameras
 from subgoal_sac.records import Array
 
 
@@ -19,16 +19,17 @@ class EncodedEnv(gymnasium.Env[Array, Array]):
     """Its observation is as wide as the product's, so that the networks are the same size."""
 
     def __init__(self, task: str, config: Config, width: int, our_renderer: bool) -> None:
-        size = config.render.image_size
+        settings = config.env_settings(task)
+        size, camera = settings.image_size, settings.camera
         self._config = config
         self._env = stock_env(
-            task, render_mode="rgb_array", camera_name=DEFAULT_CAMERA, width=size, height=size
+            task, render_mode="rgb_array", camera_name=camera, width=size, height=size
         )
         self._render: Callable[[], Array] = self._env.render
         if our_renderer:
-            camera = Camera(self._env.model, DEFAULT_CAMERA, size, "fast")
-            self._render = lambda: camera.render(self._env.data)
-        self._encoder = load_backbone(config.encoder.name, config.encoder.features, size)
+            cameras = Cameras(self._env.model, settings, HAND)
+            self._render = lambda: cameras.render(self._env.data, camera)
+        self._encoder = load_backbone(config.encoder.name, config.encoder.features, (size, size))
         dim = self._encoder(torch.zeros(1, size, size, 3)).shape[1]
         # A random projection costs what a fitted one does; only speed is measured here.
         self._projection = torch.randn(config.encoder.projection_dim, dim) / dim**0.5

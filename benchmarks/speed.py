@@ -8,11 +8,12 @@ import json
 import multiprocessing
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from subgoal_sac import timing
 from subgoal_sac.config import Config, Job
 from subgoal_sac.configs import load_config
 from subgoal_sac.cores import usable_cores
-from subgoal_sac.envs.backend import working_backend
+from subgoal_sac.envs.backend import environment, working_backend
 
 TASK = "door-open"
 PINNED = {
@@ -46,6 +47,7 @@ STAGES = ("physics", "render", "encode", "act", "reward", "update", "waiting")
 ROUNDS = flags.DEFINE_integer("rounds", 5, "Turns that each contender takes.", 1)
 SECONDS = flags.DEFINE_float("seconds", 10, "The length of a turn.", 0.1)
 DEVICE = flags.DEFINE_string("device", "cpu", "The device of the product and the reference.")
+STEPS_OF = flags.DEFINE_list("steps_of", [], "Time a rendered step of these tasks instead.")
 JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 
 
@@ -69,7 +71,7 @@ def our_trainer(config: Config, device: str, stack: ExitStack) -> Any:
 def contend(name: str, device: str, pipe: Connection) -> None:
     """Takes a turn for each number of seconds received, and gives its details on None."""
     os.dup2(2, 1)
-    config = load_config(None, PINNED)
+    config = load_config(None, PINNED).for_task(TASK)
     with ExitStack() as stack:
         step: Callable[[], int]
         trainer = None
@@ -79,7 +81,7 @@ def contend(name: str, device: str, pipe: Connection) -> None:
 
             from subgoal_sac.agents.networks import observation_dim
 
-            width = observation_dim(config, config.encoder.projection_dim, 4)
+            width = observation_dim(config, config.encoder.projection_dim, 4, 4)
             step = plain_stepper(TASK, config, width, our_renderer=name != "plain")
         else:
             if name == "reference":
@@ -130,7 +132,7 @@ def peak_bytes(pid: int) -> int:
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
-def main(_: list[str]) -> None:
+def compare_trainers() -> dict[str, Any]:
     context, pipes = multiprocessing.get_context("spawn"), {}
     for name in CONTENDERS:
         pipes[name], theirs = context.Pipe()
@@ -151,6 +153,18 @@ def main(_: list[str]) -> None:
     for name, pipe in pipes.items():
         pipe.send(None)
         result[name] = {"sim_steps_per_s": means[name], "rounds": rates[name], **pipe.recv()}
+    return result
+
+
+def main(_: list[str]) -> None:
+    if STEPS_OF.value:
+        os.environ |= environment(working_backend())
+        from rendered_step import compare_steps
+
+        with redirect_stdout(sys.stderr):
+            result = {task: compare_steps(task, ROUNDS.value) for task in STEPS_OF.value}
+    else:
+        result = compare_trainers()
     print(json.dumps(result) if JSON.value else yaml.safe_dump(result, sort_keys=False))
 
 

@@ -1,16 +1,30 @@
 """Every option, with its default and its limits. docs/config.md explains them."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from subgoal_sac import tasks
 from subgoal_sac.records import EnvSettings
 
 
 def _expand_home(path: str) -> str:
     return str(Path(path).expanduser()) if path.startswith("~/") else path
+
+
+def _tidy_list(names: str) -> str:
+    return ",".join(name.strip() for name in names.split(","))
 
 
 Steps = Annotated[int, Field(ge=1, le=10**10)]
@@ -20,6 +34,7 @@ Width = Annotated[int, Field(ge=1, le=8192)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Location = Annotated[str, AfterValidator(_expand_home)]
+Names = Annotated[str, AfterValidator(_tidy_list)]
 
 
 class Section(BaseModel):
@@ -30,15 +45,32 @@ class DemosConfig(Section):
     path: Location = ""
     episodes: Annotated[int, Field(ge=1, le=1000)] = 20
     cache_dir: Location = "datasets"
+    camera: Names = "auto"
+    flip: Literal["none", "vertical", "horizontal", "both"] = "none"
+    swap_colours: bool = False
+    check: bool = True
     use_actions: bool = False
-    cloning_updates: Annotated[int, Field(ge=0, le=10**7)] = 3000
-    cloning_weight: Weight = 3.0
+
+
+class GuideConfig(Section):
+    infer_actions: bool = False
+    fit_updates: Count = 3000
+    input_noise: Weight = 0.5
+    entropy_drop: Annotated[float, Field(ge=0, le=10)] = 0.9
+    extra_updates: Annotated[int, Field(ge=0, le=64)] = 1
+
+
+class EnvConfig(Section):
+    robot: str = "Panda"
+    initial_states: Location = ""
+    task_config: str = "demo_clean"
 
 
 class RenderConfig(Section):
-    camera: str = "auto"
+    camera: Names = "auto"
     image_size: Annotated[int, Field(ge=32, le=1024)] = 112
     quality: Literal["fast", "stock"] = "fast"
+    goal_markers: bool = True
 
 
 class EncoderConfig(Section):
@@ -74,6 +106,15 @@ class RewardConfig(Section):
     shortcut: Weight = 0.0
 
 
+class RewardModelConfig(Section):
+    source: Location = ""
+    max_frames: Annotated[int, Field(ge=0, le=1024)] = 0
+    relative: bool = False
+    stop_votes: Annotated[int, Field(ge=0, le=1000)] = 0
+    success_threshold: Rate = 0.65
+    timeout_s: Annotated[float, Field(gt=0, le=86_400)] = 120.0
+
+
 class SacConfig(Section):
     hidden_dim: Width = 128
     hidden_depth: Annotated[int, Field(ge=1, le=16)] = 2
@@ -89,19 +130,47 @@ class SacConfig(Section):
     critic_tau: Rate = 0.02
     updates_per_step: Small = 1
     actor_update_frequency: Small = 2
+    guide_weight: Weight = 3.0
     compile: bool = True
 
 
 class PlannerConfig(Section):
-    image_size: Annotated[int, Field(ge=16, le=512, multiple_of=16)] = 112
-    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 64
+    source: Location = ""
+    pipeline_options: str = "{}"
+    text_encoder: Location = "sentence-transformers/all-MiniLM-L6-v2"
+    image_size: Annotated[int, Field(ge=16, le=512)] = 112
+    patch: Annotated[int, Field(ge=1, le=16)] = 7
+    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 48
+    stages: Annotated[str, Field(pattern=r"^[1-8](,[1-8]){0,6}$")] = "1,1,2"
+    layers: Annotated[int, Field(ge=1, le=8)] = 1
     batch_size: Width = 4
-    lr: Rate = 1e-3
-    demo_updates: Count = 500
-    own_updates: Annotated[int, Field(ge=0, le=100_000)] = 250
-    own_episodes: Annotated[int, Field(ge=1, le=1000)] = 60
-    sampling_steps: Small = 3
+    lr: Rate = 2e-3
+    ema_decay: Annotated[float, Field(ge=0, lt=1)] = 0.98
+    shift: Annotated[int, Field(ge=0, le=64)] = 1
+    updates: Annotated[int, Field(ge=1, le=10**7)] = 600
+    sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
     cache_dir: Location = "checkpoints/planners"
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(self.width * int(factor) for factor in self.stages.split(","))
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.image_size % (unit := self.patch * 2 ** (len(self.widths) - 1)):
+            raise ValueError(f"with this patch and these stages, {unit} must divide image_size")
+        if not isinstance(json.loads(self.pipeline_options), dict):
+            raise ValueError("pipeline_options must be a JSON object")
+        return self
+
+
+class SwitchConfig(Section):
+    guard: bool = True
+    redraws: Annotated[int, Field(ge=0, le=64)] = 1
+    ramp_steps: Annotated[int, Field(ge=0, le=10**10)] = 0
+    collapse: Rate = 0.4
+    replan_after: Annotated[int, Field(ge=0, le=10_000)] = 0
+    reward_targets: bool = False
 
 
 class Config(Section):
@@ -118,7 +187,7 @@ class Config(Section):
     threshold_for_vgen: float = 0.8
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.2
     sample_per_seq: Annotated[int, Field(ge=2, le=64)] = 8
-    episode_length: Annotated[int, Field(ge=1, le=10_000)] = 200
+    episode_length: Annotated[int, Field(ge=0, le=10_000)] = 0
     settle_steps: Annotated[int, Field(ge=0, le=1000)] = 0
     action_repeat: Small = 4
     frame_stack: Small = 1
@@ -129,12 +198,16 @@ class Config(Section):
     cudnn_deterministic: bool = False
     cudnn_benchmark: bool = True
     demos: DemosConfig = DemosConfig()
+    guide: GuideConfig = GuideConfig()
+    env: EnvConfig = EnvConfig()
     render: RenderConfig = RenderConfig()
     encoder: EncoderConfig = EncoderConfig()
     embedding: EmbeddingConfig = EmbeddingConfig()
     reward: RewardConfig = RewardConfig()
+    reward_model: RewardModelConfig = RewardModelConfig()
     sac: SacConfig = SacConfig()
     planner: PlannerConfig = PlannerConfig()
+    switch: SwitchConfig = SwitchConfig()
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -143,6 +216,24 @@ class Config(Section):
         if self.replay_buffer_capacity < self.episode_length:
             raise ValueError("replay_buffer_capacity must hold an episode of episode_length steps")
         return self
+
+    @property
+    def guided(self) -> bool:
+        return self.demos.use_actions or self.infers_actions
+
+    @property
+    def learning(self) -> SacConfig:
+        """`sac`, with the changes that a guide calls for."""
+        changes = {
+            "target_entropy": self.sac.target_entropy - self.guide.entropy_drop,
+            "updates_per_step": self.sac.updates_per_step + self.guide.extra_updates,
+        }
+        return self.sac.model_copy(update=changes) if self.guided else self.sac
+
+    @property
+    def infers_actions(self) -> bool:
+        """That takes the hand's readings."""
+        return self.guide.infer_actions and self.use_hand and not self.demos.use_actions
 
     @property
     def stride(self) -> int:
@@ -155,7 +246,25 @@ class Config(Section):
         return -(-self.episode_length // self.stride)
 
     def env_settings(self, name: str) -> EnvSettings:
-        return EnvSettings(name, self.episode_length, self.settle_steps, **self.render.model_dump())
+        config = self.for_task(name)
+        sections = config.render.model_dump() | config.env.model_dump()
+        return EnvSettings(name, config.episode_length, config.settle_steps, **sections)
+
+    def for_task(self, name: str) -> "Config":
+        """With the values that are left to the task filled in."""
+        values, names = self.model_dump(), name.split(",")
+        values["episode_length"] = self.episode_length or max(map(tasks.step_limit, names))
+        values["guide"]["infer_actions"] &= all(map(tasks.has_one_hand, names))
+        if self.render.camera == "auto":
+            # Cloning works best from close by, but a user's own demos seldom have that view.
+            close = self.demos.use_actions and not self.demos.path
+            values["render"]["camera"] = "hand" if close else tasks.family(names[0]).camera
+        return Config(**values)
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        size = self.render.image_size
+        return size, size * len(self.render.camera.split(","))
 
 
 class Job(Section):
@@ -166,7 +275,12 @@ class Job(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     num_envs: Annotated[int, Field(ge=1, le=256)] = 4
     randomize_initial_state: bool = True
-    config: Config = Config()
+    config: Config = Field(Config(), validate_default=True)
+
+    @field_validator("config")
+    @classmethod
+    def _fit_to_task(cls, config: Config, info: ValidationInfo) -> Config:
+        return config.for_task(info.data["env_name"]) if "env_name" in info.data else config
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:
@@ -174,6 +288,10 @@ class Job(Section):
         if name.is_absolute() or ".." in name.parts or not name.parts:
             raise ValueError("experiment_name must name a folder inside save_dir")
         return self
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.env_name.split(",")
 
     @property
     def folder(self) -> Path:

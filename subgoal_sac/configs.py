@@ -20,9 +20,11 @@ def get_config() -> ConfigDict:
     return ConfigDict(Config().model_dump())
 
 
-def load_config(path: str | None, overrides: Mapping[str, Any]) -> Config:
-    known = flatten(Config().model_dump())
-    values = {**(flatten(_read(Path(path).expanduser())) if path else {}), **overrides}
+def load_config(
+    path: str | None, overrides: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> Config:
+    known, written = flatten(Config().model_dump()), _read(Path(path).expanduser()) if path else {}
+    values = flatten(defaults or {}) | flatten(written) | flatten(overrides)
     tree: dict[str, Any] = {}
     for key, value in values.items():
         if key not in known:
@@ -40,8 +42,8 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
     except ValidationError as error:
         problems = [
             f"{'.'.join(map(str, fault['loc']))}={fault['input']!r}: {fault['msg']}"
-            if fault["loc"]
-            else fault["msg"].removeprefix("Value error, ")
+            if fault["type"] != "value_error"
+            else ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
             for fault in error.errors()
         ]
         raise UserError(f"Bad value. {'; '.join(problems)}.") from None

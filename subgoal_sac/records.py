@@ -1,15 +1,19 @@
-"""The small records and protocols that the sub-packages share.
+"""The small records that the sub-packages share.
 
-Frames are upright RGB uint8 `[height, width, 3]` at every boundary.
+Frames are upright RGB uint8 `[height, width, 3]` at every boundary. Each camera's view is square,
+and several stand side by side.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+SUCCESS_KEYS = ("success", "is_success")  # in the `info` of a Gymnasium env
 
 
 @dataclass(frozen=True)
@@ -17,9 +21,43 @@ class EnvSettings:
     name: str
     episode_length: int
     settle_steps: int
-    camera: str
+    camera: str  # several have commas between them
     image_size: int
     quality: str
+    goal_markers: bool
+    robot: str
+    initial_states: str
+    task_config: str
+
+    @property
+    def cameras(self) -> list[str]:
+        return self.camera.split(",")
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What a simulator says of itself."""
+
+    low: Array  # [action]
+    high: Array
+    text: str = ""
+    cameras: Sequence[str] = ()
+    has_expert: bool = False
+
+    def from_unit(self, actions: Array) -> Array:
+        return (self.high + self.low) / 2 + (self.high - self.low) / 2 * actions
+
+    def to_unit(self, actions: Array) -> Array:
+        return (2 * actions - self.high - self.low) / np.maximum(self.high - self.low, 1e-12)
+
+
+@dataclass(frozen=True)
+class States:
+    """A recording that can be drawn again."""
+
+    name: str
+    rows: Array  # [time, 1 + qpos + qvel]
+    scene: str  # the recorder's MuJoCo XML, if it was kept
 
 
 @dataclass(frozen=True)
@@ -36,10 +74,36 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Watch:
+    """What an evaluation wants of an episode."""
+
+    state: str  # a kind that `Simulator.state` knows
+    absolute_actions: bool
+    stop_at_success: bool
+
+
+@dataclass(frozen=True)
+class Played:
+    """An evaluation's view of a run of actions. Unlike a `Step`, it is not for learners."""
+
+    frames: list[Array]  # of the last few steps
+    states: list[Array]  # of every step
+    rewards: list[float]
+    successes: list[bool]
+    ended: bool
+
+
+@dataclass(frozen=True)
 class Demo:
     frames: Array  # [time, height, width, 3]
-    actions: Array  # [time - 1, action]
-    hand: Array  # [time, hand]; no columns if it was not recorded
+    actions: Array | None  # [time - 1, action], in the simulator's own units
+    low_dim: Array | None = None  # [time, dim] with objects in it; only a cloned baseline may ask
+
+
+@dataclass(frozen=True)
+class Clips:
+    frames: Array  # [clips, keyframes, height, width, 3]
+    texts: list[str]
 
 
 @dataclass(frozen=True)
@@ -56,27 +120,7 @@ class Outcomes:
     length: Array  # [episodes] agent steps
     duration: Array  # [episodes, time] simulator steps taken, as a share of a full agent step
     success: Array  # [episodes, time] successful simulator steps, on the same scale
-
-
-class Simulator(Protocol):
-    """What each adapter offers. Actions lie in [-1, 1]."""
-
-    action_dim: int
-
-    def reset(self, start: int) -> None:
-        """Goes to a settled initial state that depends on `start` alone."""
-
-    def step(self, action: Array) -> tuple[bool, bool]:
-        """Returns whether the task is solved, and whether the episode cannot go on."""
-
-    def render(self) -> Array: ...
-
-    def hand(self) -> Array:
-        """The robot's own readings, with nothing about objects."""
-
-    def expert_action(self) -> Array: ...
-
-    def close(self) -> None: ...
+    predicted: Array | None = None  # [episodes, time] progress, if an outside model gives it
 
 
 def pad(rows: Array, length: int) -> Array:

@@ -20,13 +20,24 @@ class Stream(IntEnum):
     UPDATE = 8
     EMBEDDING = 9
     PLANNER = 10
-    CLONING = 11
+    GUIDE = 11
     AUDIT_START = 12
+    INVERSE = 13
+    ADAPTER = 14
+    RAMP = 15
+    SAMPLER = 16
+    CLONING = 17
+    ESTIMATOR = 18
 
 
 def start(stream: Stream, index: int, seed: int = 0) -> int:
     """The number that decides an episode's initial state."""
     return (int(stream) << 64) | (seed << 32) | index
+
+
+def origin(start: int) -> tuple[int, int]:
+    """A start's stream and index."""
+    return start >> 64, start % 2**32
 
 
 def generator(stream: Stream, *counters: int) -> np.random.Generator:

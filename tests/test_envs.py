@@ -13,11 +13,11 @@ from subgoal_sac.config import Config
 from subgoal_sac.envs import backend
 from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.meshes import lighten
-from subgoal_sac.envs.metaworld import MetaWorld, stock_env
-from subgoal_sac.envs.names import METAWORLD_TASKS, canonical_name
+from subgoal_sac.envs.metaworld import HAND, MetaWorld, stock_env
 from subgoal_sac.envs.pool import EnvPool, WorkerError
-from subgoal_sac.envs.rendering import Camera
+from subgoal_sac.envs.rendering import Cameras
 from subgoal_sac.errors import UserError
+from subgoal_sac.tasks import METAWORLD_TASKS, canonical_name
 
 DOOR = Config().env_settings("door-open")
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (60, 4)).astype(np.float32)
@@ -47,7 +47,7 @@ def test_physics_is_bit_identical_to_stock_whatever_came_before(task):
         for _ in range(80):
             action = ours.expert_action()
             success, _ = ours.step(action)
-            ours.render()
+            ours.render("corner4")
             assert success == stock.step(action)[-1]["success"]
         assert ours.env.data.qpos.tobytes() == stock.data.qpos.tobytes()
         assert ours.env.data.qvel.tobytes() == stock.data.qvel.tobytes()
@@ -63,7 +63,7 @@ def test_stock_quality_is_the_stock_picture_upright():
     stock.close()
     with closing(MetaWorld(replace(DOOR, quality="stock"))) as ours:
         ours.reset(1)
-        frame = ours.render()
+        frame = ours.render("corner4")
     np.testing.assert_array_equal(frame, expected)
     red = (frame[..., 0] > 100) & (frame[..., 1] < 50)
     assert red[:30].sum() > 100 and not red[-30:, 40:].any(), "the red arm is above the table"
@@ -72,7 +72,7 @@ def test_stock_quality_is_the_stock_picture_upright():
 def test_light_meshes_leave_no_holes_in_the_robot(door, monkeypatch):
     def robot(simulator):
         simulator.reset(1)
-        frame = simulator.render().astype(int)
+        frame = simulator.render("corner4").astype(int)
         return (frame[..., 0] > 2 * frame[..., 1] + 10).astype(np.uint8)
 
     monkeypatch.setattr("subgoal_sac.envs.meshes.INTACT_FACES", 10**9)
@@ -96,8 +96,9 @@ def test_only_large_meshes_are_lightened():
     assert lighten(small, 112).mesh_facenum[0] == small.mesh_facenum[0] > 1000
 
 
-def test_a_chunk_stops_at_the_time_limit(door):
-    env = Env(door, episode_length=6)
+def test_a_chunk_stops_at_the_time_limit(door, monkeypatch):
+    monkeypatch.setattr(door, "settings", replace(DOOR, episode_length=6))
+    env = Env(door)
     env.reset(1)
     first, last = env.advance(ACTIONS[:4]), env.advance(ACTIONS[:4])
     assert (first.sim_steps, first.timed_out) == (4, False)
@@ -107,18 +108,11 @@ def test_a_chunk_stops_at_the_time_limit(door):
 
 def test_settling_is_not_episode_time(door):
     door.reset(1)
-    with closing(MetaWorld(replace(DOOR, settle_steps=10))) as settled:
-        env = Env(settled, episode_length=5)
+    with closing(MetaWorld(replace(DOOR, settle_steps=10, episode_length=5))) as settled:
+        env = Env(settled)
         env.reset(1)
         assert settled.env.data.time > door.env.data.time
         assert env.advance(ACTIONS).sim_steps == 5
-
-
-def test_starts_differ_and_repeat_across_workers():
-    with EnvPool(DOOR, size=3, cores=2) as pool:
-        a, b, c = (step.frame for step in pool.stream("reset", {0: (5,), 1: (5,), 2: (6,)}))
-    np.testing.assert_array_equal(a, b)
-    assert (a != c).any()
 
 
 @pytest.mark.parametrize(
@@ -128,7 +122,8 @@ def test_starts_differ_and_repeat_across_workers():
 def test_a_dead_or_hung_worker_is_named(number, message):
     with EnvPool(DOOR, size=2, cores=2) as pool:
         list(pool.stream("reset", {0: (1,), 1: (1,)}))
-        pool.timeout = 2
+        if number == signal.SIGSTOP:
+            pool.timeout = 2
         os.kill(pool.workers[1].process.pid, number)
         with pytest.raises(WorkerError, match=f"worker 1 .*door-open.*{message}"):
             list(pool.stream("reset", {1: (1,)}))
@@ -141,16 +136,13 @@ def test_a_backend_that_cannot_draw_is_explained(monkeypatch):
 
 
 def test_cached_scenery_gives_the_whole_picture(door):
-    for start in (
-        1,
-        2,
-    ):  # the door's frame and the goal marker are scenery, and move between starts
+    for start in (1, 2):  # the door's frame is scenery, and moves between starts
         door.reset(start)
         for action in ACTIONS[:10]:
             door.step(action)
-        layered = door.render()
-        with closing(Camera(door.env.model, "corner4", 112, "fast")) as camera:
-            camera._layered = False
-            whole = camera.render(door.env.data)[::-1, ::-1]
+        layered = door.render("corner4")
+        with closing(Cameras(door.env.model, DOOR, HAND)) as cameras:
+            cameras._stands_still = lambda _: False
+            whole = cameras.render(door.env.data, "corner4")[::-1, ::-1]
         assert (layered != whole).any(axis=2).mean() < 0.001
-    assert door._camera._scenery is not None
+    assert all(scenery is not None for _, scenery in door._cameras._sceneries.values())

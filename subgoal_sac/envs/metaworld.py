@@ -5,15 +5,18 @@ from functools import partial
 from typing import Any
 
 import cv2
+import mujoco
 import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 
-from subgoal_sac.envs.rendering import Camera
-from subgoal_sac.records import Array, EnvSettings
+from subgoal_sac import tasks
+from subgoal_sac.envs.rendering import Cameras, Follower
+from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.records import Array, EnvSettings, EnvSpec
 
-DEFAULT_CAMERA = "corner4"  # corner2, moved close to the table as most papers move it
 UPSIDE_DOWN_CAMERAS = {"corner", "corner2", "corner3", "corner4"}
+HAND = Follower("hand", position=(0.22, -0.18, 0.16), target=(0, 0.02, -0.06))
 
 
 def stock_env(name: str, **options: Any) -> Any:
@@ -41,36 +44,44 @@ def _positions(env: Any) -> Array:
     return state
 
 
-class MetaWorld:
-    action_dim = 4
-
+class MetaWorld(Simulator):
     def __init__(self, settings: EnvSettings) -> None:
+        super().__init__(settings)
         self.env = stock_env(settings.name)
         self.env.max_path_length = np.inf  # the time limit is ours to keep
         self.env._get_curr_obs_combined_no_goal = partial(_positions, self.env)
         expert: Any = ENV_POLICY_MAP[f"{settings.name}-v3"]
         self._expert = expert()
-        self._settle_steps = settings.settle_steps
-        camera = DEFAULT_CAMERA if settings.camera == "auto" else settings.camera
-        self._upside_down = camera in UPSIDE_DOWN_CAMERAS
-        self._camera = Camera(self.env.model, camera, settings.image_size, settings.quality)
+        self._cameras = Cameras(self.env.model, settings, HAND)
+        space, text = self.env.action_space, tasks.in_words(settings.name)
+        self.spec = EnvSpec(space.low, space.high, text, self._cameras.names, has_expert=True)
 
     def reset(self, start: int) -> None:
         self.env.seed(start)  # reset ignores its own seed argument
         self._state, _ = self.env.reset()
-        for _ in range(self._settle_steps):
-            self.step(np.zeros(self.action_dim, np.float32))
+        # Pegs and goal markers are moved last, and would be drawn where an earlier draw put them.
+        mujoco.mj_kinematics(self.env.model, self.env.data)
+        for _ in range(self.settings.settle_steps):
+            self.step(np.zeros_like(self.spec.low))
 
     def step(self, action: Array) -> tuple[bool, bool]:
-        self._state, _, _, _, info = self.env.step(action)
+        self._state, reward, _, _, info = self.env.step(action)
+        self.reward = float(reward)
         return bool(info["success"]), False
 
-    def render(self) -> Array:
-        frame = self._camera.render(self.env.data)
-        return cv2.flip(frame, -1) if self._upside_down else frame
+    def render(self, camera: str) -> Array:
+        frame = self._cameras.render(self.env.data, camera)
+        return cv2.flip(frame, -1) if camera in UPSIDE_DOWN_CAMERAS else frame
 
     def hand(self) -> Array:
         return np.array(self._state[:4], np.float32)
+
+    def low_dim(self) -> Array:
+        """The hand, the gripper, two objects' positions and the goal."""
+        return self._state[np.r_[:7, 11:14, -3:0]]
+
+    def report_rewards(self) -> None:
+        vars(self.env).pop("_get_curr_obs_combined_no_goal", None)
 
     def expert_action(self) -> Array:
         with warnings.catch_warnings(action="ignore"):  # the experts warn that they get clipped
@@ -78,4 +89,4 @@ class MetaWorld:
         return np.clip(action, -1, 1).astype(np.float32)
 
     def close(self) -> None:
-        self._camera.close()
+        self._cameras.close()

@@ -1,23 +1,29 @@
 """Simulators in worker processes. Results come in a fixed order, so runs are reproducible."""
 
+import copy
 import multiprocessing
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from subgoal_sac import timing
 from subgoal_sac.envs.backend import environment, working_backend
 from subgoal_sac.errors import UserError
-from subgoal_sac.records import Demo, EnvSettings
+from subgoal_sac.records import Array, Demo, EnvSettings, EnvSpec, States
 
 ANSWER_TIMEOUT_S = 300.0
 
 
 class WorkerError(UserError):
     pass
+
+
+def _by_task(settings: EnvSettings) -> list[EnvSettings]:
+    return [replace(settings, name=name) for name in settings.name.split(",")]
 
 
 class _Worker:
@@ -38,7 +44,7 @@ class _Worker:
                 process_group=0,  # out of Ctrl-C's reach
             )
         self._name = f"Simulator worker {number} ({settings.name}, pid {self.process.pid})"
-        self.send((settings, indices))
+        self.send((_by_task(settings), indices))
 
     def send(self, message: object) -> None:
         with suppress(ConnectionError):  # `receive` says why
@@ -65,27 +71,64 @@ class _Worker:
 
 
 class EnvPool:
-    """Calls the methods of `episodes.Env` on `size` envs. Workers start without being awaited."""
+    """Calls the methods of `episodes.Env` on `size` envs. Workers start without being awaited.
+
+    If the settings name several tasks, each env has a simulator of each.
+    """
 
     def __init__(self, settings: EnvSettings, size: int, cores: int) -> None:
         self.settings = settings
         self.size = size
         self.timeout = ANSWER_TIMEOUT_S
+        self._task = 0
+        self._specs: dict[int, EnvSpec] = {}
         count = min(size, cores)
         self.workers = [_Worker(n, settings, range(n, size, count)) for n in range(count)]
 
-    def stream(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> Iterator[Any]:
+    def by_task(self) -> list["EnvPool"]:
+        """Views of the same workers, each set to one task."""
+        views = [copy.copy(self) for _ in _by_task(self.settings)]
+        for task, (view, settings) in enumerate(zip(views, _by_task(self.settings), strict=True)):
+            view.settings, view._task = settings, task
+        return views
+
+    def stream(
+        self,
+        method: str,
+        arguments: Mapping[int, tuple[Any, ...]],
+        tasks: Mapping[int, int] | None = None,
+    ) -> Iterator[Any]:
         """Yields each env's result as it is ready, in the order of `arguments`. Read them all."""
         for worker in self.workers:
-            calls = [(index, args) for index, args in arguments.items() if index in worker.indices]
+            calls = [
+                (index, tasks[index] if tasks else self._task, given)
+                for index, given in arguments.items()
+                if index in worker.indices
+            ]
             if calls:
                 worker.send((method, calls))
         for index in arguments:
             yield self.workers[index % len(self.workers)].receive(self.timeout)
 
-    def action_dim(self) -> int:
-        (dim,) = self.stream("action_dim", {0: ()})
-        return int(dim)
+    def call(self, method: str, *arguments: Any) -> Any:
+        """On the first env."""
+        (result,) = self.stream(method, {0: arguments})
+        return result
+
+    @property
+    def spec(self) -> EnvSpec:
+        if self._task not in self._specs:
+            self._specs[self._task] = self.call("spec")
+        return self._specs[self._task]
+
+    def film(self, states: States) -> Array:
+        return self.call("film", states)
+
+    def measure(self, states: States) -> Array:
+        return self.call("measure", states)
+
+    def first_views(self, start: int, cameras: Sequence[str]) -> list[Array]:
+        return self.call("first_views", start, cameras)
 
     def demonstrate(self, starts: list[int]) -> list[Demo | None]:
         return list(self.stream("demonstrate", {i: (start,) for i, start in enumerate(starts)}))
@@ -94,5 +137,8 @@ class EnvPool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for worker in self.workers:
             worker.close()

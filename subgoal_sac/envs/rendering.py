@@ -1,43 +1,47 @@
 """Off-screen pictures of any MuJoCo model."""
 
 import copy
+from dataclasses import dataclass
 
 import cv2
 import mujoco
 import numpy as np
 
 from subgoal_sac.envs.meshes import lighten
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
+from subgoal_sac.records import Array, EnvSettings
 
 STATIC = int(mujoco.mjtCatBit.mjCAT_STATIC)
 EVERYTHING = int(mujoco.mjtCatBit.mjCAT_ALL)
+HAND_CAMERA = "hand"
+HAND_FOVY = 65
+
+Offset = tuple[float, float, float]
 
 
-class Camera:
-    """Draws the live model and data, with meshes and effects chosen by `quality`."""
+@dataclass(frozen=True)
+class Follower:
+    """An upright camera that travels with a body, and never turns."""
 
-    def __init__(self, model: mujoco.MjModel, name: str, size: int, quality: str) -> None:
-        names = [model.camera(index).name for index in range(model.ncam)]
-        if name not in names:
-            raise UserError(f"No camera '{name}'. Set render.camera to one of: {', '.join(names)}.")
-        self._model = model
-        self._view = mujoco.MjvCamera()
-        self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
-        self._view.fixedcamid = names.index(name)
-        self._options = mujoco.MjvOption()
+    body: str
+    position: Offset
+    target: Offset
+
+
+class Cameras:
+    """Draws the live model and data, with meshes and effects chosen by the settings."""
+
+    def __init__(self, model: mujoco.MjModel, settings: EnvSettings, hand: Follower) -> None:
+        size = settings.image_size
+        self.names = [HAND_CAMERA, *(model.camera(index).name for index in range(model.ncam))]
+        self.options = mujoco.MjvOption()
+        self.options.sitegroup *= settings.goal_markers
+        self._model, self._hand, self._fast = model, hand, settings.quality == "fast"
+        model.vis.global_.fovy = HAND_FOVY  # the model's own cameras do not read it
         self._viewport = mujoco.MjrRect(0, 0, size, size)
         self._scene = mujoco.MjvScene(model, maxgeom=2 * (model.ngeom + model.nsite) + 1000)
-        fixed = (model.body_weldid == 0) & (model.body_mocapid[model.body_rootid] < 0)
-        self._fixed_geoms, self._fixed_sites = fixed[model.geom_bodyid], fixed[model.site_bodyid]
-        camera = model.camera(name)
-        stands_still = (
-            fixed[camera.bodyid[0]] and camera.mode[0] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED
-        )
-        self._layered = quality == "fast" and stands_still
-        self._scenery_key = b""
-        self._scenery: tuple[Array, Array] | None = None
-        if quality == "fast":
+        self._fixed = (model.body_weldid == 0) & (model.body_mocapid[model.body_rootid] < 0)
+        self._sceneries: dict[int, tuple[bytes, tuple[Array, Array] | None]] = {}
+        if self._fast:
             drawn = lighten(model, size)
             self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
             self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
@@ -49,39 +53,61 @@ class Camera:
         self._context = mujoco.MjrContext(drawn, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
-    def render(self, data: mujoco.MjData) -> Array:
+    def render(self, data: mujoco.MjData, name: str) -> Array:
         self._gl.make_current()
-        scenery = self._current_scenery(data) if self._layered else None
-        self._arrange(data, EVERYTHING if scenery is None else EVERYTHING & ~STATIC)
+        view = self._view(data, name)
+        scenery = self._scenery(data, view) if self._fast and self._stands_still(view) else None
+        self._arrange(data, view, EVERYTHING if scenery is None else EVERYTHING & ~STATIC)
         pixels, depth = self._draw(with_depth=scenery is not None)
         if scenery is not None:
             cv2.copyTo(scenery[0], (depth >= scenery[1]).view(np.uint8), pixels)
         return cv2.flip(pixels, 0)  # OpenGL's first row is the bottom one
 
-    def _current_scenery(self, data: mujoco.MjData) -> tuple[Array, Array] | None:
+    def _view(self, data: mujoco.MjData, name: str) -> mujoco.MjvCamera:
+        view = mujoco.MjvCamera()
+        if name == HAND_CAMERA:
+            x, y, z = ahead = np.subtract(self._hand.target, self._hand.position)
+            view.lookat = data.body(self._hand.body).xpos + self._hand.target
+            view.distance = np.linalg.norm(ahead)
+            view.azimuth, view.elevation = np.degrees(np.arctan2([y, z], [x, np.hypot(x, y)]))
+        else:
+            view.type, view.fixedcamid = (
+                mujoco.mjtCamera.mjCAMERA_FIXED,
+                self._model.camera(name).id,
+            )
+        return view
+
+    def _stands_still(self, view: mujoco.MjvCamera) -> bool:
+        index, model = view.fixedcamid, self._model
+        return (
+            index >= 0
+            and self._fixed[model.cam_bodyid[index]]
+            and model.cam_mode[index] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED
+        )
+
+    def _scenery(self, data: mujoco.MjData, view: mujoco.MjvCamera) -> tuple[Array, Array] | None:
         """Colour and depth of all that is fixed to the world: half of a frame's cost."""
-        model, geoms, sites = self._model, self._fixed_geoms, self._fixed_sites
+        model, index = self._model, view.fixedcamid
+        geoms, sites = self._fixed[model.geom_bodyid], self._fixed[model.site_bodyid]
         looks = (
             *(data.geom_xpos[geoms], data.geom_xmat[geoms], model.geom_size, model.geom_rgba),
             *(data.site_xpos[sites], data.site_xmat[sites], model.site_size, model.site_rgba),
-            *(data.cam_xpos[self._view.fixedcamid], data.cam_xmat[self._view.fixedcamid]),
+            *(data.cam_xpos[index], data.cam_xmat[index]),
             *(data.light_xpos, data.light_xdir, model.mat_rgba),
         )
         key = b"".join(array.tobytes() for array in looks)
-        if key != self._scenery_key:
-            self._scenery_key, self._scenery = key, None
-            self._arrange(data, EVERYTHING)
+        if index not in self._sceneries or key != self._sceneries[index][0]:
+            self._sceneries[index] = key, None
+            self._arrange(data, view, EVERYTHING)
             # Glass blends with what is behind it, so it cannot be drawn in a layer of its own.
             if not any(0 < geom.rgba[3] < 1 for geom in self._scene.geoms[: self._scene.ngeom]):
-                self._arrange(data, STATIC)
-                self._scenery = self._draw(with_depth=True)
-        return self._scenery
+                self._arrange(data, view, STATIC)
+                self._sceneries[index] = key, self._draw(with_depth=True)
+        return self._sceneries[index][1]
 
-    def _arrange(self, data: mujoco.MjData, categories: int) -> None:
+    def _arrange(self, data: mujoco.MjData, view: mujoco.MjvCamera, categories: int) -> None:
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = bool(categories & STATIC)
-        mujoco.mjv_updateScene(
-            self._model, data, self._options, None, self._view, categories, self._scene
-        )
+        mujoco.mjv_updateScene(self._model, data, self.options, None, view, categories, self._scene)
 
     def _draw(self, with_depth: bool) -> tuple[Array, Array]:
         shape = self._viewport.height, self._viewport.width
@@ -91,6 +117,6 @@ class Camera:
         return pixels, depth
 
     def close(self) -> None:
-        self._gl.make_current()  # otherwise another camera's buffers would be freed
+        self._gl.make_current()  # otherwise another model's buffers would be freed
         self._context.free()
         self._gl.free()

@@ -4,26 +4,26 @@ import signal
 import sys
 import traceback
 from contextlib import suppress
+from itertools import product
 from multiprocessing.connection import Connection
 
 from subgoal_sac import stopping
 from subgoal_sac.envs.episodes import Env
-from subgoal_sac.envs.metaworld import MetaWorld
+from subgoal_sac.envs.simulator import Simulator, build
 from subgoal_sac.errors import UserError
 
 
 def serve(pipe: Connection) -> None:
     settings, indices = pipe.recv()
-    simulators: list[MetaWorld] = []
+    simulators: list[Simulator] = []
     try:
-        simulators.extend(MetaWorld(settings) for _ in indices)
-        envs = {
-            i: Env(s, settings.episode_length) for i, s in zip(indices, simulators, strict=True)
-        }
+        places = list(product(indices, range(len(settings))))
+        simulators.extend(build(settings[task]) for _, task in places)
+        envs = dict(zip(places, map(Env, simulators), strict=True))
         while True:
             method, calls = pipe.recv()
-            for index, arguments in calls:
-                pipe.send(getattr(envs[index], method)(*arguments))
+            for index, task, arguments in calls:
+                pipe.send(getattr(envs[index, task], method)(*arguments))
     except (EOFError, ConnectionError):
         raise
     except Exception as error:

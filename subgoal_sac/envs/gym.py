@@ -1,0 +1,53 @@
+"""Any Gymnasium env that takes bounded continuous actions, renders RGB and reports success."""
+
+import gymnasium
+import numpy as np
+
+from subgoal_sac import tasks
+from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.errors import UserError, first_line
+from subgoal_sac.images import square
+from subgoal_sac.records import SUCCESS_KEYS, Array, EnvSettings, EnvSpec
+
+
+class Gym(Simulator):
+    def __init__(self, settings: EnvSettings) -> None:
+        super().__init__(settings)
+        name = settings.name
+        try:  # -1 leaves the time limit to us
+            self.env = gymnasium.make(name.removeprefix("gym/"), -1, render_mode="rgb_array")
+        except (gymnasium.error.Error, ImportError, TypeError) as error:
+            raise UserError(f"Cannot make {name}: {first_line(error)}") from None
+        space = self.env.action_space
+        if not isinstance(space, gymnasium.spaces.Box) or not space.is_bounded():
+            raise UserError(f"{name} takes {space}, but only a bounded Box can be learned.")
+        self._space = space
+        text, cameras = tasks.in_words(name), [tasks.GYM.camera]
+        self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), text, cameras)
+
+    def reset(self, start: int) -> None:
+        # Many envs pass the seed on to generators that take 32 bits.
+        seed = int(np.random.SeedSequence(start).generate_state(1)[0])
+        self._seen, _ = self.env.reset(seed=seed)
+        for _ in range(self.settings.settle_steps):
+            self.step(np.clip(0, self.spec.low, self.spec.high))
+
+    def step(self, action: Array) -> tuple[bool, bool]:
+        shaped = action.reshape(self._space.shape).astype(self._space.dtype)
+        self._seen, reward, terminated, truncated, info = self.env.step(shaped)
+        self.reward = float(reward)
+        if not any(key in info for key in SUCCESS_KEYS):
+            raise UserError(f"{self.settings.name} reports neither success nor is_success in info.")
+        return any(bool(info.get(key)) for key in SUCCESS_KEYS), bool(terminated or truncated)
+
+    def render(self, camera: str) -> Array:
+        frame = np.asarray(self.env.render())
+        if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
+            raise UserError(f"{self.settings.name} does not render uint8 RGB frames.")
+        return square(frame, self.settings.image_size)
+
+    def low_dim(self) -> Array:
+        return np.asarray(gymnasium.spaces.flatten(self.env.observation_space, self._seen))
+
+    def close(self) -> None:
+        self.env.close()

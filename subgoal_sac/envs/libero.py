@@ -1,0 +1,57 @@
+"""LIBERO's five suites, which are robosuite 1.4 tasks."""
+
+import os
+import runpy
+from pathlib import Path
+from typing import Any
+
+from subgoal_sac.envs.initial_states import read_initial_states
+from subgoal_sac.envs.robosuite import HEADLESS, Robosuite
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array
+
+ASSETS_VARIABLE = "LIBERO_ASSETS"
+
+
+def task_file(name: str, folder: str, suffix: str) -> Path:
+    from libero import libero  # it prompts only on a terminal, which a worker never has
+
+    root = Path(libero.__file__).parent
+    # Importing the `benchmark` package would load torch.
+    suites = runpy.run_path(str(root / "benchmark/libero_suite_task_map.py"))["libero_task_map"]
+    suite, _, index = name.partition("/")
+    return root / folder / suite / f"{suites[suite][int(index)]}{suffix}"
+
+
+def stock_env(name: str, **options: Any) -> Any:
+    from libero import libero
+
+    if chosen := os.environ.get(ASSETS_VARIABLE):
+        folder = libero._assets_path_cache = str(Path(chosen).expanduser().resolve())
+    else:
+        folder = libero.get_assets_path()
+    if not Path(folder, "scenes").is_dir():
+        raise UserError(
+            f"LIBERO's meshes are not in {folder}. Download the Hugging Face dataset "
+            f"lerobot/libero-assets, and set {ASSETS_VARIABLE} to its folder."
+        )
+    from libero.libero.envs.env_wrapper import ControlEnv
+
+    # The wrapper's own reset retries for ever, whatever the error.
+    return ControlEnv(str(task_file(name, "bddl_files", ".bddl")), **options).env
+
+
+class Libero(Robosuite):
+    settle_steps = 10  # objects start in the air
+
+    def _make(self) -> tuple[Any, str]:
+        name = self.settings.name
+        # The benchmark's instruction is its file's name, after any scene's.
+        words = task_file(name, "", "").name.split("_")
+        text = " ".join(word for word in words if not word.isupper())
+        return stock_env(name, **HEADLESS), text
+
+    def _read_initial_states(self) -> Array | None:
+        official = task_file(self.settings.name, "init_files", ".pruned_init")
+        path = self.settings.initial_states or str(official)
+        return self._checked(read_initial_states(path), path)

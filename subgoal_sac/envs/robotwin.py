@@ -1,0 +1,103 @@
+"""A user's own RoboTwin 2.0. It has not been run: see docs/simulators.md."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from subgoal_sac import tasks
+from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.errors import UserError, suggest
+from subgoal_sac.images import square
+from subgoal_sac.records import Array, EnvSettings, EnvSpec
+
+ROOT_VARIABLE = "ROBOTWIN_ROOT"
+SETUP_ATTEMPTS = 20
+
+
+class RoboTwin(Simulator):
+    def __init__(self, settings: EnvSettings) -> None:
+        super().__init__(settings)
+        task = settings.name.partition("/")[2]
+        _enter_installation(task)
+        self.env = getattr(importlib.import_module(f"envs.{task}"), task)()
+        self._options = _options(task, settings.task_config)
+        self._open = False
+        self._seen: dict[str, Any] | None = None
+        self.reset(0)
+        joints = self._observation()["joint_action"]
+        # Absolute targets: each arm's joints in radians, then its gripper from 0 to 1.
+        arms = [len(joints[arm]) for arm in ("left_arm", "right_arm")]
+        low, high = np.concatenate([[(-np.pi, np.pi)] * count + [(0, 1)] for count in arms]).T
+        cameras = list(self._observation()["observation"])
+        self.spec = EnvSpec(low, high, tasks.in_words(settings.name), cameras)
+
+    def reset(self, start: int) -> None:
+        unstable = importlib.import_module("envs.utils.create_actor").UnStableError
+        for seed in np.random.SeedSequence(start).generate_state(SETUP_ATTEMPTS).tolist():
+            self.close()
+            self._open, self._seen = True, None
+            try:
+                self.env.setup_demo(now_ep_num=0, seed=seed, is_test=True, **self._options)
+            except unstable:
+                continue
+            self.env.step_lim = sys.maxsize  # the time limit is ours to keep
+            return
+        raise UserError(f"{self.settings.name} was unstable in {SETUP_ATTEMPTS} set-ups in a row.")
+
+    def step(self, action: Array) -> tuple[bool, bool]:
+        self.env.take_action(action, action_type="qpos")  # after a success, it stands still
+        self._seen, self.reward = None, float(self.env.eval_success)
+        return bool(self.env.eval_success), False
+
+    def render(self, camera: str) -> Array:
+        return square(self._observation()["observation"][camera]["rgb"], self.settings.image_size)
+
+    def hand(self) -> Array:
+        return np.array(self._observation()["joint_action"]["vector"], np.float32)
+
+    def _observation(self) -> dict[str, Any]:
+        """It ray-traces every camera, so is asked for once a state."""
+        self._seen = self._seen or self.env.get_obs()
+        return self._seen
+
+    def close(self) -> None:
+        if self._open:
+            self.env.close_env()
+            self._open = False
+
+
+def _enter_installation(task: str) -> None:
+    """RoboTwin finds its modules and assets from the working directory."""
+    root = Path(os.environ.get(ROOT_VARIABLE, "")).expanduser().resolve()
+    if not (root / "envs/_base_task.py").is_file():
+        raise UserError(f"Set {ROOT_VARIABLE} to the folder of your RoboTwin 2.0 installation.")
+    known = [path.stem for path in root.glob("envs/[!_]*.py")]
+    if task not in known:
+        raise UserError(f"RoboTwin has no task '{task}'.{suggest(task, known)}")
+    os.environ[ROOT_VARIABLE] = str(root)  # the next env is built from the new directory
+    os.chdir(root)
+    sys.path.insert(0, str(root))
+
+
+def _options(task: str, task_config: str) -> dict[str, Any]:
+    def read(*parts: str) -> Any:
+        try:
+            return yaml.safe_load(Path(*parts).read_bytes())
+        except OSError as error:
+            raise UserError(f"Cannot read RoboTwin's {Path(*parts)}: {error.strerror}") from None
+
+    options = read("task_config", f"{task_config}.yml")
+    robots, chosen = read("task_config/_embodiment_config.yml"), options["embodiment"]
+    # One name is a robot with two arms; otherwise there are two names and their distance.
+    options["dual_arm_embodied"] = len(chosen) == 1
+    if len(chosen) > 1:
+        options["embodiment_dis"] = chosen[2]
+    for side, robot in zip(("left", "right"), chosen * 2, strict=False):
+        options[f"{side}_robot_file"] = robots[robot]["file_path"]
+        options[f"{side}_embodiment_config"] = read(robots[robot]["file_path"], "config.yml")
+    return options | {"task_name": task, "eval_mode": True, "render_freq": 0, "save_data": False}

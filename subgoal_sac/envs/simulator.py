@@ -1,0 +1,84 @@
+"""What each simulator's adapter offers."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from subgoal_sac import tasks
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array, EnvSettings, EnvSpec, States
+
+
+class Simulator(ABC):
+    spec: EnvSpec
+    reward = 0.0  # of the last step, for evaluations alone
+
+    def __init__(self, settings: EnvSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def reset(self, start: int) -> None:
+        """Goes to a settled initial state that depends on `start` alone."""
+
+    @abstractmethod
+    def step(self, action: Array) -> tuple[bool, bool]:
+        """Takes the simulator's own units. Returns success, and whether it cannot go on."""
+
+    @abstractmethod
+    def render(self, camera: str) -> Array:
+        """Upright RGB, `image_size` square."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def hand(self) -> Array:
+        """The robot's own readings, with nothing about objects."""
+        return np.zeros(0, np.float32)
+
+    def hand_pose(self) -> Array:
+        """For each arm: position, axis-angle and finger joints, as VLA models take them."""
+        raise UserError(f"{self.settings.name} has no state 'pose'. Use --state=hand.")
+
+    def low_dim(self) -> Array:
+        """With objects in it."""
+        raise UserError(f"{self.settings.name} has no state 'low_dim'. Use --state=hand.")
+
+    def state(self, kind: str) -> Array:
+        readings = {"hand": self.hand, "pose": self.hand_pose, "low_dim": self.low_dim}
+        return np.array(readings[kind](), np.float32)
+
+    def report_rewards(self) -> None:  # noqa: B027
+        """For an adapter that saves time by leaving `reward` wrong."""
+
+    def use_absolute_actions(self) -> None:
+        """Until the next reset, each arm takes a position and an axis-angle in the world."""
+        raise UserError(f"{self.settings.name} takes no absolute hand poses as actions.")
+
+    def expert_action(self) -> Array:
+        """Only where `spec.has_expert`."""
+        raise NotImplementedError
+
+    def pose(self, states: States) -> Iterator[None]:
+        """Takes each recorded state in turn, to be drawn."""
+        raise UserError(
+            f"The demos hold no frames, and {self.settings.name} cannot draw them from states: "
+            "only robosuite and LIBERO tasks can."
+        )
+
+
+def build(settings: EnvSettings) -> Simulator:
+    family = tasks.family(settings.name)
+    if settings.initial_states and not family.draws_states:
+        raise UserError(f"env.initial_states is for robosuite and LIBERO, not {settings.name}.")
+    module, _, name = family.adapter.partition(":")
+    simulator = getattr(importlib.import_module(f"subgoal_sac.envs.{module}"), name)(settings)
+    for camera in settings.cameras:
+        if camera not in simulator.spec.cameras:
+            simulator.close()
+            offered = ", ".join(simulator.spec.cameras)
+            raise UserError(
+                f"No camera '{camera}'. Set render.camera to one or more of: {offered}."
+            )
+    return simulator

@@ -1,0 +1,169 @@
+"""One contract, against each simulator that is installed."""
+
+import importlib.util
+import json
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+from conftest import SLIDER
+
+from subgoal_sac import seeds, tasks
+from subgoal_sac.config import Config
+from subgoal_sac.envs.initial_states import read_initial_states
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Watch
+
+HAS_LIBERO = bool(importlib.util.find_spec("libero"))
+TASKS = ["Lift", "libero_goal/3"] if HAS_LIBERO else ["door-open", "Lift", SLIDER]
+LIMIT = 12
+
+
+def settings(name, **changes):
+    return replace(Config(episode_length=LIMIT).env_settings(name), **changes)
+
+
+@pytest.fixture(scope="module", params=TASKS)
+def pool(request):
+    """Envs 0 and 2 share a process, and env 1 has another."""
+    with EnvPool(settings(request.param), size=3, cores=2) as pool:
+        yield pool
+
+
+def call(pool, env, method, *arguments):
+    return next(pool.stream(method, {env: arguments}))
+
+
+def test_a_seed_decides_the_first_frame_whatever_came_before(pool):
+    call(pool, 0, "reset", 9)
+    call(pool, 0, "advance", np.ones((5, len(pool.spec.low))))
+    first, other_process, other_seed = pool.stream("reset", {0: (5,), 1: (5,), 2: (6,)})
+    np.testing.assert_array_equal(first.frame, other_process.frame)
+    assert (first.frame != other_seed.frame).any()
+    actions = np.full((5, len(pool.spec.low)), 0.5)
+    first, other_process = pool.stream("advance", {0: (actions,), 1: (actions,)})
+    np.testing.assert_array_equal(first.frame, other_process.frame)
+
+
+def test_a_second_env_leaves_the_first_ones_picture_alone(pool):
+    before = call(pool, 0, "reset", 5).frame
+    call(pool, 2, "reset", 6)
+    call(pool, 2, "advance", np.ones((5, len(pool.spec.low))))
+    np.testing.assert_array_equal(call(pool, 0, "reset", 5).frame, before)
+
+
+def test_frames_are_upright_rgb(pool):
+    frame, name = call(pool, 0, "reset", 5).frame, pool.settings.name
+    assert (frame.shape, frame.dtype) == ((112, 112, 3), np.uint8)
+    red, _, blue = frame.transpose(2, 0, 1).astype(int)
+    assert (red > blue + 25).sum() > 20, "each scene has a red thing, or a wooden one"
+    if name == SLIDER:
+        assert blue[0, 0] == 255
+        return
+    before = call(pool, 0, "reset", 5).frame.astype(int)
+    sideways = np.zeros((6, len(pool.spec.low)))
+    sideways[:, :2] = 1
+    moved = np.abs(call(pool, 0, "advance", sideways).frame - before).sum(axis=(1, 2))
+    assert moved[:56].sum() > 2 * moved[56:].sum(), "the arm is above the table"
+
+
+def test_idling_ends_by_time_out(pool):
+    call(pool, 0, "reset", 5)
+    step = call(pool, 0, "advance", np.zeros((LIMIT + 5, len(pool.spec.low))))
+    assert (step.sim_steps, step.timed_out, step.terminated, step.successes) == (LIMIT, 1, 0, 0)
+
+
+def test_actions_are_scaled_to_each_dimensions_range(pool):
+    signs = np.resize([1, -1], len(pool.spec.low))
+    own_units = np.where(signs > 0, pool.spec.high, pool.spec.low)
+    list(pool.stream("reset", {0: (5,), 1: (5,)}))
+    scaled = call(pool, 0, "advance", np.tile(signs, (4, 1)))
+    np.testing.assert_array_equal(scaled.frame, call(pool, 1, "execute", [own_units] * 4).frame)
+
+
+def test_skipping_renders_changes_nothing_else(pool):
+    actions = np.tile(pool.spec.high, (8, 1))
+    list(pool.stream("begin", dict.fromkeys((0, 1), (5, Watch("low_dim", False, False), 1))))
+    last, every = pool.stream("play", {0: (actions, 1), 1: (actions, 8)})
+    assert (len(last.frames), len(every.frames)) == (1, 8)
+    np.testing.assert_array_equal(last.frames[-1], every.frames[-1])
+    np.testing.assert_array_equal(last.states, every.states)
+
+
+def test_absolute_actions_take_the_hand_to_a_pose(pool):
+    watch = Watch("pose", absolute_actions=True, stop_at_success=False)
+    if not tasks.family(pool.settings.name).draws_states:
+        pytest.skip("only robosuite's controller takes poses")
+    (state,) = call(pool, 0, "begin", 5, watch, 0).states
+    assert state.shape == (8,)
+    target = state[:3] + np.array([0.03, -0.04, 0.02])
+    down = [2.22, 2.22, 0]
+    played = call(pool, 0, "play", np.tile([*target, *down, -1], (LIMIT, 1)), 0)
+    np.testing.assert_allclose(played.states[-1][:3], target, atol=0.01)
+    call(pool, 0, "reset", 5)  # a reset brings relative actions back
+    idle = call(pool, 0, "advance", np.zeros((LIMIT, 7)))
+    np.testing.assert_allclose(idle.hand[:3], state[:3], atol=0.01)
+
+
+def test_cameras_stand_side_by_side_and_stock_is_robosuites_own_picture():
+    from subgoal_sac.envs.robosuite import Robosuite, stock_env
+
+    wanted = settings("Lift", camera="agentview,robot0_eye_in_hand", quality="stock")
+    with EnvPool(wanted, 1, 1) as pool:
+        frame = pool.call("reset", 5).frame
+    ours = Robosuite(wanted)
+    ours.reset(5)
+    state = ours.env.sim.get_state().flatten()
+    ours.close()
+    np.random.seed(0)
+    stock = stock_env(wanted, use_camera_obs=False, hard_reset=False)
+    stock.reset()
+    stock.sim.set_state_from_flattened(state)
+    stock.sim.forward()
+    views = [stock.sim.render(112, 112, camera_name=name)[::-1] for name in wanted.cameras]
+    stock.close()
+    assert np.abs(frame - np.hstack(views).astype(int)).mean() < 0.05
+
+
+@pytest.mark.parametrize("task", ["Lift", "Stack"])
+def test_the_scripted_experts_succeed(task):
+    with EnvPool(Config(render={"image_size": 32}).env_settings(task), 2, 2) as pool:
+        assert all(demo and len(demo.actions) < 150 for demo in pool.demonstrate([1, 2]))
+
+
+def test_initial_states_come_in_their_order_and_only_for_evaluation(tmp_path):
+    rows = np.zeros((2, 32))
+    rows[:, 1:8], rows[:, 10:14] = [0, 0.2, 0, -2.6, 0, 2.9, 0.8], [0, 0, 0.83, 1]
+    rows[:, 11] = 0.1, -0.1
+    with h5py.File(path := tmp_path / "demos.hdf5", "w") as file:
+        file["data/demo_10/states"], file["data/demo_9/states"] = rows[[1, 0]], rows
+    watch, stream = Watch("low_dim", False, False), seeds.Stream
+    starts = [seeds.start(stream.EVALUATION_START, index) for index in range(3)]
+    with EnvPool(settings("Lift", initial_states=str(path)), 1, 1) as pool:
+        found = [pool.call("begin", s, watch, 0).states[0][-6] for s in [*starts, 7]]
+    assert found[:3] == pytest.approx([0.1, -0.1, 0.1])
+    assert abs(found[3]) < 0.05
+
+
+def test_a_file_of_initial_states_runs_no_code(tmp_path):
+    import torch
+
+    torch.save([json.loads], tmp_path / "states.pruned_init")
+    with pytest.raises(UserError, match="not only arrays"):
+        read_initial_states(str(tmp_path / "states.pruned_init"))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("gym/Absent-v0", "Cannot make gym/Absent-v0"),
+        ("gym/CartPole-v1", "only a bounded Box"),
+        ("robotwin/click_bell", "Set ROBOTWIN_ROOT"),
+        ("Stack_D0", "need robosuite 1.4"),
+    ],
+)
+def test_a_task_that_cannot_be_built_says_why(name, message):
+    with EnvPool(settings(name), 1, 1) as pool, pytest.raises(UserError, match=message):
+        pool.call("spec")
