@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import read_demos
 
-from subgoal_sac.datasets.keyframes import keyframes, without_idling
-from subgoal_sac.datasets.store import DemoSet
+from subgoal_sac.datasets.keyframes import keyframes, moving
 from subgoal_sac.errors import UserError
 
 RECORD = ["record", "--env_name=door-open", "--config.render.image_size=32"]
@@ -14,7 +14,7 @@ def test_recording_goes_on_from_what_the_folder_holds(cli):
     assert cli(*RECORD, "--episodes=1", "--out=in two, é").code == 0
     assert cli(*RECORD, "--episodes=2", "--out=in two, é").code == 0
     assert cli(*RECORD, "--episodes=2", "--out=at_once").code == 0
-    resumed, whole = list(DemoSet(Path("in two, é"))), list(DemoSet(Path("at_once")))
+    resumed, whole = read_demos(Path("in two, é")), read_demos(Path("at_once"))
     assert len(whole) == 2
     for first, second in zip(resumed, whole, strict=True):
         np.testing.assert_array_equal(first.frames, second.frames)
@@ -24,7 +24,7 @@ def test_recording_goes_on_from_what_the_folder_holds(cli):
     episode = Path("at_once/episode_00001.npz")
     episode.write_bytes(episode.read_bytes()[:-40])
     with pytest.raises(UserError, match="episode_00001"):
-        list(DemoSet(Path("at_once")))
+        read_demos(Path("at_once"))
 
 
 def test_recording_leaves_other_files_alone(cli, tmp_path):
@@ -41,4 +41,4 @@ def test_an_expert_that_cannot_succeed_gives_up(cli):
 def test_pauses_yield_no_repeated_keyframes():
     levels = [0] * 20 + [40, 80, 120] + [160] * 30
     frames = np.array(levels, np.uint8)[:, None, None, None] * np.ones((4, 4, 3), np.uint8)
-    assert keyframes(without_idling(frames), 3)[:, 0, 0, 0].tolist() == [0, 80, 160]
+    assert keyframes(frames[moving(frames)], 3)[:, 0, 0, 0].tolist() == [0, 80, 160]

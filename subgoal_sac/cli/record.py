@@ -8,8 +8,8 @@ from subgoal_sac.cli import parsing
 from subgoal_sac.configs import load_config
 from subgoal_sac.cores import usable_cores
 from subgoal_sac.datasets.recording import record
-from subgoal_sac.envs.names import canonical_name
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.tasks import canonical_name
 
 MAX_WORKERS = 8
 

@@ -8,13 +8,13 @@ from subgoal_sac.records import Array
 NOISE_LEVEL = 16  # of 255; smaller changes of a pixel are not motion
 
 
-def without_idling(frames: Array) -> Array:
-    """Drops frames in which nothing has moved, so that a pause yields no repeated keyframes."""
-    kept = [frames[0]]
-    for frame in frames[1:]:
-        if cv2.absdiff(frame, kept[-1]).max() > NOISE_LEVEL:
-            kept.append(frame)
-    return np.stack(kept)
+def moving(frames: Array) -> Array:
+    """Indices of the frames in which something has moved. A pause would repeat keyframes."""
+    kept = [0]
+    for index in range(1, len(frames)):
+        if cv2.absdiff(frames[index], frames[kept[-1]]).max() > NOISE_LEVEL:
+            kept.append(index)
+    return np.array(kept)
 
 
 def keyframes(sequence: Array, count: int) -> Array:

@@ -7,9 +7,9 @@ from typing import Protocol
 from tqdm import tqdm
 
 from subgoal_sac import seeds, stopping, storage
-from subgoal_sac.datasets.store import MANIFEST, DemoSet
+from subgoal_sac.datasets.store import MANIFEST, Store
 from subgoal_sac.errors import UserError
-from subgoal_sac.records import Demo, EnvSettings
+from subgoal_sac.records import Demo, EnvSettings, EnvSpec
 
 SPARE_ATTEMPTS = 20
 ATTEMPTS_PER_SUCCESS = 10
@@ -19,16 +19,20 @@ class Experts(Protocol):
     settings: EnvSettings
     size: int
 
+    @property
+    def spec(self) -> EnvSpec: ...
+
     def demonstrate(self, starts: list[int]) -> list[Demo | None]: ...
 
 
-def record(experts: Experts, episodes: int, folder: Path) -> DemoSet:
+def record(experts: Experts, episodes: int, folder: Path) -> Store:
     """Fills `folder` up to `episodes` successes, going on from whatever it holds."""
+    check_expert(experts)
     if folder.is_dir() and not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
         raise UserError(f"{folder} holds other files. Record into a new or empty folder.")
     with storage.exclusive(folder, wait=True):
         exists = (folder / MANIFEST).exists()
-        demos = DemoSet(folder) if exists else DemoSet.create(folder, experts.settings)
+        demos = Store(folder) if exists else Store.create(folder, experts.settings)
         if demos.env != asdict(experts.settings):
             raise UserError(f"{folder} holds demos of another task or camera. Choose a new folder.")
         if demos.episodes < episodes:
@@ -36,12 +40,15 @@ def record(experts: Experts, episodes: int, folder: Path) -> DemoSet:
     return demos
 
 
-def cached_recording(experts: Experts, episodes: int, cache: Path) -> DemoSet:
+def cached_recording(experts: Experts, episodes: int, cache: Path) -> Store:
     key = storage.fingerprint([asdict(experts.settings), episodes])
     return record(experts, episodes, cache / f"{experts.settings.name}-{key}")
 
 
-def check_expert(task: str, solved: int, attempts: int) -> None:
+def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:
+    task = experts.settings.name
+    if not experts.spec.has_expert:
+        raise UserError(f"{task} has no scripted expert. To train on it, set demos.path.")
     if attempts >= SPARE_ATTEMPTS + ATTEMPTS_PER_SUCCESS * solved:
         raise UserError(
             f"The scripted expert solved {task} in {solved} of {attempts} attempts. "
@@ -49,10 +56,10 @@ def check_expert(task: str, solved: int, attempts: int) -> None:
         )
 
 
-def _fill(demos: DemoSet, experts: Experts, episodes: int) -> None:
+def _fill(demos: Store, experts: Experts, episodes: int) -> None:
     with tqdm(desc="Recording demos", total=episodes, initial=demos.episodes, unit="demo") as bar:
         while demos.episodes < episodes:
-            check_expert(experts.settings.name, demos.episodes, demos.attempts)
+            check_expert(experts, demos.episodes, demos.attempts)
             stopping.check()
             count = min(experts.size, episodes - demos.episodes)
             starts = [

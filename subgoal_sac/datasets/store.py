@@ -2,62 +2,55 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from subgoal_sac import storage
-from subgoal_sac.errors import UserError, first_line
-from subgoal_sac.records import Demo, EnvSettings
+from subgoal_sac.datasets.sources import Source, reading
+from subgoal_sac.records import Array, Demo, EnvSettings
 
 FORMAT_VERSION = 1
 MANIFEST = "demos.json"
 MAX_EPISODE_BYTES = 8 * 2**30
 
 
-class DemoSet:
-    """Reads episodes one at a time."""
-
+class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        path = folder / MANIFEST
-        if not path.is_file():
-            raise UserError(
-                f"{folder} is not a demo set: it has no {MANIFEST}. "
-                "Make one with `subgoal-sac record`."
-            )
-        try:
+        with reading(path := folder / MANIFEST):
             manifest = json.loads(path.read_bytes())
             storage.check_format(path, manifest["format_version"], FORMAT_VERSION)
             self.env: dict[str, Any] = dict(manifest["env"])
             self.episodes = int(manifest["episodes"])
             self.attempts = int(manifest["attempts"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged: {first_line(error)}") from None
 
     @classmethod
-    def create(cls, folder: Path, env: EnvSettings) -> "DemoSet":
+    def create(cls, folder: Path, env: EnvSettings) -> "Store":
         _write_manifest(folder, asdict(env), episodes=0, attempts=0)
         return cls(folder)
 
     def append(self, demo: Demo | None) -> None:
         """Counts an attempt, and keeps its episode if it succeeded."""
         if demo is not None:
-            with storage.replacing(self._path(self.episodes)) as file:
-                np.savez_compressed(file, **vars(demo))
+            arrays = {name: array for name, array in vars(demo).items() if array is not None}
+            with storage.replacing(self.path(self.episodes)) as file:
+                np.savez_compressed(file, **arrays)
             self.episodes += 1
         self.attempts += 1
         _write_manifest(self.folder, self.env, self.episodes, self.attempts)
 
-    def __iter__(self) -> Iterator[Demo]:
-        return (_read_episode(self._path(index)) for index in range(self.episodes))
-
-    def _path(self, index: int) -> Path:
+    def path(self, index: int) -> Path:
         return self.folder / f"episode_{index:05d}.npz"
+
+
+def read(manifest: Path) -> list[Source]:
+    store = Store(manifest.parent)
+    return [_source(store.path(index), store.env) for index in range(store.episodes)]
 
 
 def _write_manifest(folder: Path, env: dict[str, Any], episodes: int, attempts: int) -> None:
@@ -66,17 +59,29 @@ def _write_manifest(folder: Path, env: dict[str, Any], episodes: int, attempts: 
     storage.write_text(folder / MANIFEST, json.dumps(manifest | counts, indent=2) + "\n")
 
 
-def _read_episode(path: Path) -> Demo:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_EPISODE_BYTES:
-                raise ValueError(f"it unpacks to over {MAX_EPISODE_BYTES >> 30} GiB")
-        with np.load(path) as arrays:
-            frames = arrays["frames"]
-            hand = arrays.get("hand", np.zeros((*frames.shape[:1], 0), np.float32))
-            demo = Demo(frames, arrays["actions"], hand)
-        if demo.frames.dtype != np.uint8 or demo.frames.shape[3:] != (3,) or len(demo.frames) < 2:
-            raise ValueError("it needs two or more RGB uint8 frames")
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"Cannot read the demo {path}: {first_line(error)}") from None
-    return demo
+def _source(path: Path, env: dict[str, Any]) -> Source:
+    cameras = env["camera"].split(",")
+    with reading(path), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_EPISODE_BYTES:
+            raise ValueError(f"it unpacks to over {MAX_EPISODE_BYTES >> 30} GiB")
+        stored = archive.namelist()
+    return Source(
+        str(path),
+        lambda: len(_array(path, "frames")),
+        {name: partial(_view, path, index, len(cameras)) for index, name in enumerate(cameras)},
+        partial(_array, path, "actions") if "actions.npy" in stored else None,
+        task=env["name"],
+        low_dim=partial(_array, path, "low_dim") if "low_dim.npy" in stored else None,
+    )
+
+
+def _array(path: Path, name: str) -> Array:
+    with np.load(path) as arrays:
+        return arrays[name]
+
+
+def _view(path: Path, index: int, cameras: int) -> Iterator[Array]:
+    frames = _array(path, "frames")
+    if frames.dtype != np.uint8 or frames.shape[3:] != (3,):
+        raise ValueError("it needs RGB uint8 frames")
+    yield from np.split(frames, cameras, axis=2)[index]
