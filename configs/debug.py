@@ -22,7 +22,9 @@ def get_config() -> ConfigDict:
         render={"image_size": 64},
         encoder={"projection_dim": 16},
         embedding={"fit_updates": 50, "refit_frequency": 500, "refit_updates": 20},
+        guide={"fit_updates": 50},
+        switch={"guard": False},
         sac={"hidden_dim": 32, "batch_size": 32, "compile": False},
-        planner={"image_size": 32, "width": 16, "demo_updates": 30, "own_updates": 10},
+        planner={"image_size": 32, "patch": 4, "width": 16, "updates": 30},
     )
     return config

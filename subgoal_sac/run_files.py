@@ -37,6 +37,8 @@ PACKAGES = (
     "numpy",
     "mujoco",
     "metaworld",
+    "robosuite",
+    "hf-libero",
 )
 # Any other key shapes what a checkpoint holds.
 CHANGEABLE = (
@@ -60,11 +62,18 @@ CHANGEABLE = (
     "sac.critic_tau",
     "sac.updates_per_step",
     "planner.*",
+    "switch.*",
+    "demos.check",
+    "guide.entropy_drop",
+    "guide.extra_updates",
+    "sac.guide_weight",
+    "reward_model.timeout_s",
 )
 
 
 def package_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {p: metadata.version(p) for p in PACKAGES}
+    found = (next(iter(metadata.distributions(name=name)), None) for name in PACKAGES)
+    return {"python": platform.python_version()} | {d.name: d.version for d in found if d}
 
 
 def write_config(job: Job, encoder: str, precision: str, device: str) -> None:
@@ -88,7 +97,8 @@ def read_config(folder: Path) -> tuple[Job, str]:
 
 def write_scores(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+    by_task = [key for row in rows[:1] for key in row if key not in COLUMNS]
+    writer = csv.DictWriter(text, [*COLUMNS, *by_task], lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     storage.write_text(folder / SCORES, text.getvalue())

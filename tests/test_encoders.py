@@ -52,34 +52,34 @@ def test_r3m_files_give_the_official_features(tmp_path, frames, depth, official,
     images = torch.from_numpy(frames[:2])
     normalise = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     expected = network(normalise(images.permute(0, 3, 1, 2) / 255))
-    features = load_backbone(str(tmp_path / "model.pt"), "pooled", 112)(images)
+    features = load_backbone(str(tmp_path / "model.pt"), "pooled", (112, 112))(images)
     torch.testing.assert_close(features, expected, atol=1e-3, rtol=1e-3)
 
 
 def test_auto_takes_r3m_from_its_usual_folder(no_r3m, tmp_path, caplog):
     write_r3m(tmp_path / ".r3m/r3m_18/model.pt", 18, official=True)
-    assert load_backbone("auto", "map", 112).name == "r3m-18"
+    assert load_backbone("auto", "map", (112, 112)).name == "r3m-18"
     assert not caplog.records
 
 
 def test_only_auto_falls_back_and_it_warns_once(no_r3m, caplog):
-    assert load_backbone("auto", "map", 112).name == ENCODER
+    assert load_backbone("auto", "map", (112, 112)).name == ENCODER
     assert caplog.text.count("in place of R3M") == 1
     with pytest.raises(UserError, match="Cannot download r3m-18"):
-        load_backbone("r3m-18", "map", 112)
+        load_backbone("r3m-18", "map", (112, 112))
 
 
 def test_incomplete_weights_and_unknown_names_are_refused(tmp_path):
     torch.save({"module.convnet.conv1.weight": torch.ones(64, 3, 7, 7)}, tmp_path / "part.pt")
     with pytest.raises(UserError, match="not an R3M checkpoint"):
-        load_backbone(str(tmp_path / "part.pt"), "map", 112)
+        load_backbone(str(tmp_path / "part.pt"), "map", (112, 112))
     with pytest.raises(UserError, match="Did you mean r3m-18"):
-        load_backbone("r3m18", "map", 112)
+        load_backbone("r3m18", "map", (112, 112))
 
 
 @pytest.mark.parametrize("precision", ["int8", "bfloat16"])
 def test_low_precision_keeps_the_features(frames, precision):
-    backbone = load_backbone(ENCODER, "map", 112)
+    backbone = load_backbone(ENCODER, "map", (112, 112))
     cheap = FrozenEncoder(backbone, precision, frames[:8], CPU, 2)(frames[::8])
     exact = backbone(torch.from_numpy(frames[::8]))
     assert exact.shape[1] == 14 * 14 * 128
@@ -89,7 +89,7 @@ def test_low_precision_keeps_the_features(frames, precision):
 
 def test_a_precision_that_spoils_the_features_is_not_used(frames, monkeypatch):
     monkeypatch.setattr("subgoal_sac.encoders.frozen.MIN_COSINE", 0.99999)
-    backbone = load_backbone(ENCODER, "map", 112)
+    backbone = load_backbone(ENCODER, "map", (112, 112))
     assert FrozenEncoder(backbone, "auto", frames[:4], CPU, 1).precision == "float32"
     with pytest.raises(UserError, match="cosine"):
         FrozenEncoder(backbone, "int8", frames[:4], CPU, 1)

@@ -29,7 +29,11 @@ def fill(replay, endings):
             "terminated": np.array(terminated),
         }
         active, rewards = rng.integers(1, KEYFRAMES, HORIZON + 1), rng.normal(size=HORIZON)
-        replay.label(replay.add(episode), active[None], rewards[None])
+        labels = {
+            "active": active[None].astype(np.uint8),
+            "rewards": rewards[None].astype(np.float32),
+        }
+        replay.label(replay.add(episode), **labels)
         episodes.append({**episode, "active": active, "rewards": rewards})
     return episodes
 
@@ -54,7 +58,7 @@ def naive_transition(episode, time, n_step, stack):
 
 @given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 3)
 def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
-    replay = Replay(Layout(capacity, HORIZON, KEYFRAMES, 3, 2, 2, 3), CPU)
+    replay = Replay(Layout(capacity, HORIZON, KEYFRAMES, 3, 2, 2, 3, 0), CPU)
     kept = {index % capacity: episode for index, episode in enumerate(fill(replay, endings))}
     restored = Replay(replay.layout, CPU)
     restored.load_state(replay.state())
@@ -68,7 +72,7 @@ def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
 
 
 def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
-    replay = Replay(Layout(2, HORIZON, KEYFRAMES, 3, 2, 2, 3), CPU)
+    replay = Replay(Layout(2, HORIZON, KEYFRAMES, 3, 2, 2, 3, 0), CPU)
     fill(replay, [(1, False, 1.0), (4, False, 1.0)])
     slots, _ = replay.sample(5000, np.random.default_rng(0))
     assert slots.float().mean() == pytest.approx(0.8, abs=0.02)
@@ -76,7 +80,7 @@ def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.py")), ids=lambda p: p.name)
 def test_a_million_agent_steps_take_under_5_gb(path):
-    config = load_config(str(path), {})
+    config = load_config(str(path), {}).for_task("door-open")
     config = config.model_copy(update={"replay_buffer_capacity": 10**6 * config.stride})
     layout = replay_layout(config, config.encoder.projection_dim or 2048, 4, 4)
     assert layout.episodes * layout.horizon == 10**6

@@ -9,14 +9,17 @@ import sys
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 import torch
 import yaml
-from conftest import ENCODER, ROOT
+from conftest import ENCODER, ROOT, command
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from subgoal_sac import storage
+from subgoal_sac.api import evaluate
 from subgoal_sac.training import evaluation
 from subgoal_sac.training.checkpoints import Checkpoints
 from subgoal_sac.training.trainer import Trainer
@@ -150,7 +153,7 @@ def test_a_damaged_checkpoint_falls_back_loudly(unbroken, copied, train):
 
 def test_a_run_is_never_overwritten(unbroken, copied, train):
     assert "already holds a run" in train().err
-    assert "render.camera was 'auto'" in train("--resume", "--config.render.camera=corner").err
+    assert "render.camera was 'corner4'" in train("--resume", "--config.render.camera=corner").err
     assert "encoder.name was" in train("--resume", "--config.encoder.name=r3m-50").err
     other_task = "--env_name=reach", "--experiment_name=door-open"
     assert "env_name was 'door-open'" in train("--resume", *other_task).err
@@ -179,7 +182,88 @@ def test_a_non_finite_loss_keeps_the_good_checkpoint(unbroken, copied, train, mo
 def test_evaluate_repeats_the_runs_own_score(unbroken, cli):
     score = json.loads(cli("evaluate", f"--run={unbroken}", "--json", "--num_envs=1").out)
     last = scores(unbroken)[-1]
-    assert {key: "" if x is None else str(x) for key, x in score.items()}.items() <= last.items()
+    shared = {key: "" if x is None else str(x) for key, x in score.items() if key in last}
+    assert len(shared) == 6 and shared.items() <= last.items()
+
+
+def test_a_run_scores_the_same_through_the_server_which_openpis_client_can_drive(unbroken):
+    with subprocess.Popen(
+        command("serve", f"--run={unbroken}", "--port=0"), stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = next(line for line in server.stderr if "ws://" in line).split()[-1]
+            served, own = (evaluate(source, episodes=3)["rollouts"] for source in (url, unbroken))
+            assert [row.items() <= full.items() for row, full in zip(served, own, strict=True)] == [
+                True
+            ] * 3
+            client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]))
+            frames = np.random.default_rng(0).integers(256, size=(2, 224, 224, 3), dtype=np.uint8)
+
+            def infer(frame, episode, state=(0.0, 0.6, 0.2, 1.0)):
+                seen = {"observation/image": frames[frame], "observation/state": np.array(state)}
+                return client.infer(seen | {"episode_id": episode})["actions"]
+
+            assert infer(0, "a/1").shape == (4, 4)
+            assert (infer(1, "a/1") != infer(1, "b/1")).any(), "a new episode gets a new plan"
+            with pytest.raises(RuntimeError, match="takes the 4 values"):
+                infer(0, "a/1", state=np.zeros(8))
+            client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]))
+            server.terminate()
+            assert server.wait(timeout=30) == 143, "an idle client must not hold the server up"
+        finally:
+            server.kill()
+
+
+def test_the_reward_may_come_from_a_function_or_another_run(unbroken, train):
+    short = "--config.num_train_steps=300", "--config.save_video=false"
+    options = (
+        "--config.reward_model.source=users_code:half_way",
+        "--config.reward_model.stop_votes=1",
+    )
+    assert train(*short, *options).code == 0
+    replay = Checkpoints(RUN).newest()["learner"]["replay"]["data"]
+    assert set(replay["length"].tolist()) == {4}
+    assert replay["rewards"][0, :5].tolist() == [0.5] * 4 + [0]
+    assert scores(RUN)[-1]["success_rate"] == "0.0", "predicted success is not reported"
+    assert train(*short, f"--config.reward_model.source={unbroken}", "--seed=1").code == 0
+    replay = Checkpoints(RUN.with_name("1")).newest()["learner"]["replay"]["data"]
+    assert replay["rewards"][0].numpy() == pytest.approx(replay["predicted"][0].numpy())
+    assert replay["predicted"].std() > 0
+
+
+def test_one_policy_learns_two_tasks_with_every_switch_option(train, cli):
+    options = "ramp_steps=200 replan_after=40 reward_targets=true guard=false"
+    flags = [f"--config.switch.{option}" for option in options.split()]
+    flags += ["--env_name=faucet-open,faucet-close", "--experiment_name=both"]
+    assert train(*flags, "--config.num_eval_episodes=1").code == 0
+    folder = Path("runs/both/0")
+    last = scores(folder)[-1]
+    assert (last["episodes"], last["plan_source"]) == ("2", "video")
+    assert {"success_rate/faucet-open", "success_rate/faucet-close"} < last.keys()
+    assert (
+        Checkpoints(folder).newest()["learner"]["replay"]["data"]["task"][:4].tolist() == [0, 1] * 2
+    )
+    assert EventAccumulator(str(folder / "tb")).Reload().Scalars("planner/replanned")[-1].value > 0
+    told = cli("evaluate", f"--run={folder}", "--env_name=faucet-open", "--instruction=wave")
+    assert "one of 'faucet open', 'faucet close'" in told.err
+
+
+def test_implausible_plans_are_replaced_and_counted(train):
+    options = "planner.source=users_code:fade switch.guard=true num_train_steps=1000"
+    assert train(*(f"--config.{option}" for option in options.split())).code == 0
+    assert (scores(RUN)[-1]["plan_source"], scores(RUN)[-1]["generated_share"]) == ("video", "0.0")
+    events = EventAccumulator(str(RUN / "tb")).Reload()
+    assert (
+        events.Scalars("planner/far")[-1].value
+        == 2 * events.Scalars("planner/replaced")[-1].value
+        > 0
+    )
+
+
+def test_a_collapse_brings_the_demos_plans_back(copied, train, monkeypatch):
+    monkeypatch.setattr(evaluation, "validate", lambda *_: -0.5)
+    assert "back to demos" in train("--resume", "--config.num_train_steps=1300").err
+    assert Checkpoints(copied).newest()["policy"]["generator"] is None
 
 
 def test_the_audit_ranks_a_demo_above_useless_behaviours(unbroken, cli):
@@ -193,7 +277,7 @@ def test_the_audit_ranks_a_demo_above_useless_behaviours(unbroken, cli):
 
 
 def test_demo_actions_are_cloned_and_survive_a_resume(train, monkeypatch):
-    options = "demos.use_actions=true demos.cloning_updates=500 num_train_steps=400"
+    options = "demos.use_actions=true guide.fit_updates=500 num_train_steps=400"
     flags = ["--env_name=drawer-close", *(f"--config.{o}" for o in options.split())]
     assert train(*flags).code == 0
     with monkeypatch.context() as patch:
@@ -218,7 +302,7 @@ def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
     assert (first_frames - first_frames[0]).abs().max() < 0.02  # warm-up rounds before projecting
     assert state["learner"]["sac"]["updates"] == 2 * 2 * 17
     assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16
-    assert len(state["policy"]["demo_clips"]) == 1
+    assert len(state["policy"]["tasks"][0]["clips"]) == 1
     assert not (RUN / "video").exists()
 
 

@@ -55,6 +55,15 @@ def test_it_learns_a_sparse_reaching_task(precision):
     assert success_rate(agent) > 0.9
 
 
+def test_a_guided_actor_begins_as_its_guide_and_spares_what_demos_hold_still():
+    actor, states = Actor(4, 2, CONFIG, guided=True), torch.tensor([[1.0, 1.0, 0.2, 0.2]])
+    actor.keep_to(torch.tensor([[-1.0, 0.2], [1.0, 0.2]]))
+    calm, noisy = (actor(states, torch.full((1, 2), noise))[0][0] for noise in (0.0, 1.0))
+    assert calm.tolist() == pytest.approx([0.2, 0.2], abs=0.02)
+    free, held = noisy.atanh() - calm.atanh()
+    assert held / free == pytest.approx(0.05, rel=0.01)
+
+
 def test_log_density_is_that_of_a_squashed_gaussian():
     actor, states, noise = new_agent().actor, torch.randn(50, 4), torch.randn(50, 2)
     mean, spread = actor.run(states, None)[0].chunk(2, dim=1)

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from conftest import read_demos
 
 from subgoal_sac import run_files, tensor_files
-from subgoal_sac.datasets.store import DemoSet
+from subgoal_sac.datasets.store import Store
 from subgoal_sac.errors import UserError
+from subgoal_sac.policies.cloned import ClonedPolicy
+from subgoal_sac.policies.interface import Query
 from subgoal_sac.training import checkpoints
 from subgoal_sac.video_planner.planner import VideoPlanner
 
@@ -47,22 +50,28 @@ def test_later_formats_are_refused_as_such(tmp_path):
     for name in ("demos.json", "planner.json"):
         (tmp_path / name).write_text(json.dumps({"format_version": 99}))
     tensor_files.save({"format_version": 99}, tmp_path / "step.pt")
-    for load in (DemoSet, VideoPlanner.load, lambda folder: checkpoints.read(folder / "step.pt")):
+    for load in (Store, VideoPlanner.load, lambda folder: checkpoints.read(folder / "step.pt")):
         with pytest.raises(UserError, match="format version 99"):
             load(tmp_path)
 
 
 def test_version_1_demos_open():
-    (demo,) = DemoSet(V1 / "demos")
+    (demo,) = read_demos(V1 / "demos")
     assert demo.frames.shape[1:] == (32, 32, 3)
     assert demo.actions.shape == (len(demo.frames) - 1, 4)
 
 
 def test_a_version_1_planner_draws_what_it_drew():
     expected = np.load(V1 / "plan.npy")
-    plan = VideoPlanner.load(V1 / "planner").plan(expected[0], 3, np.random.default_rng(0))
+    plan = VideoPlanner.load(V1 / "planner").plan(expected[0], "", np.random.default_rng(0), 3)
     assert (expected[-1] != expected[0]).any()
     np.testing.assert_allclose(plan.astype(int), expected, atol=1)
+
+
+def test_a_version_1_diffusion_policy_does_what_it_did():
+    query = Query("", "", {}, np.zeros((1, 13), np.float32), seed=0)
+    drawn = ClonedPolicy(V1 / "policy.pt", "cpu").draw([query], 1, 0)
+    np.testing.assert_allclose(drawn, np.load(V1 / "chunk.npy"), atol=1e-3)
 
 
 def test_a_version_1_run_resumes_with_its_own_config_and_is_extended(cli):

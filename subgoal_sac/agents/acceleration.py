@@ -16,12 +16,6 @@ log = logging.getLogger(__name__)
 Step = Callable[..., None]
 
 
-def fastest_precision(device: torch.device) -> torch.dtype:
-    """For matrix products. A CPU without bfloat16 instructions emulates them, slowly."""
-    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if native else torch.float32
-
-
 def accelerate(step: Step, inputs: Sequence[Tensor]) -> Step:
     """Calls `step` a few times on the way, so the caller must undo its effects."""
     return _capture(step, inputs) if inputs[0].is_cuda else _compile(step, inputs)

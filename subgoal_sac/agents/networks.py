@@ -11,16 +11,23 @@ from subgoal_sac.config import Config, SacConfig
 
 HAND_REPEATS = 6  # so that a few readings are not drowned out by the features
 LOG_STD_RANGE = (-5.0, 2.0)
+FREE_SPREAD = 0.3
+LEAST_FREEDOM = 0.05
+GUIDE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
 
 
-def observation(history: Tensor, goal: Tensor, hand: Tensor) -> Tensor:
-    """Joins features `[batch, stack, dim]`, the subgoal's `[batch, dim]` and `[batch, hand]`."""
-    return torch.cat([history.flatten(1), goal, *[hand] * HAND_REPEATS], dim=1).float()
+def observation(history: Tensor, goal: Tensor, hand: Tensor, suggested: Tensor) -> Tensor:
+    """Joins features `[batch, stack, dim]`, the subgoal's, hand readings and the guide's action.
+
+    Without a guide, `suggested` has no columns.
+    """
+    return torch.cat([history.flatten(1), goal, *[hand] * HAND_REPEATS, suggested], dim=1).float()
 
 
-def observation_dim(config: Config, feature_dim: int, hand_dim: int) -> int:
+def observation_dim(config: Config, feature_dim: int, hand_dim: int, action_dim: int) -> int:
     subgoal_dim = config.encoder.subgoal_width(feature_dim)
-    return config.frame_stack * feature_dim + subgoal_dim + HAND_REPEATS * hand_dim
+    suggested_dim = action_dim if config.guided else 0
+    return config.frame_stack * feature_dim + subgoal_dim + HAND_REPEATS * hand_dim + suggested_dim
 
 
 class StackedMLP(nn.Module):
@@ -58,8 +65,21 @@ class StackedMLP(nn.Module):
 
 
 class Actor(StackedMLP):
-    def __init__(self, observation_dim: int, action_dim: int, config: SacConfig) -> None:
+    def __init__(
+        self, observation_dim: int, action_dim: int, config: SacConfig, guided: bool = False
+    ) -> None:
+        """A guided actor begins as its guide, with little noise."""
         super().__init__(1, observation_dim, 2 * action_dim, config)
+        self.guided = guided
+        if guided:
+            self.weights()[-2].zero_()
+            self.freedom = nn.Parameter(torch.ones(action_dim), requires_grad=False)
+
+    def keep_to(self, demonstrated: Tensor) -> None:
+        """Leaves it little freedom in the action values that demos hardly vary."""
+        self.freedom.copy_(
+            (demonstrated.std(0, correction=0) / FREE_SPREAD).clamp(LEAST_FREEDOM, 1)
+        )
 
     def forward(
         self, observations: Tensor, noise: Tensor, weights: list[Tensor] | None = None
@@ -69,6 +89,8 @@ class Actor(StackedMLP):
         low, high = LOG_STD_RANGE
         log_std = low + (high - low) * spread.sigmoid()
         raw = mean + log_std.exp() * noise
+        if self.guided:  # the density leaves out the freedom's constant, so entropy targets hold
+            raw = self.freedom * raw + (GUIDE_REACH * observations[:, -raw.shape[1] :]).atanh()
         log_gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
         log_squash = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         return raw.tanh(), (log_gaussian - log_squash).sum(1)

@@ -30,6 +30,7 @@ class Layout:
     hand_dim: int
     action_dim: int
     subgoal_dim: int
+    suggested_dim: int
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each field of one episode."""
@@ -37,14 +38,18 @@ class Layout:
         return {
             "features": ((frames, self.feature_dim), torch.float16),
             "hand": ((frames, self.hand_dim), torch.float16),
-            "plan": ((self.keyframes, self.subgoal_dim), torch.float16),
+            "plan": ((self.keyframes, self.feature_dim), torch.float16),
+            "generated": ((), torch.bool),
+            "task": ((), torch.int64),
             "actions": ((steps, self.action_dim), torch.float32),
             "duration": ((steps,), torch.float32),
             "success": ((steps,), torch.float32),
+            "predicted": ((steps,), torch.float32),
             "length": ((), torch.int64),
             "terminated": ((), torch.bool),
             "active": ((frames,), torch.uint8),
             "rewards": ((steps,), torch.float32),
+            "suggested": ((frames, self.suggested_dim), torch.float16),
         }
 
     def bytes(self) -> int:
@@ -68,7 +73,7 @@ class Replay:
     def __len__(self) -> int:
         return min(self.added, self.layout.episodes)
 
-    def add(self, episode: Mapping[str, Array]) -> slice:
+    def add(self, episode: Mapping[str, Array]) -> Array:
         """Stores an unpadded episode over the oldest. Label the slots returned before sampling."""
         slot = self.added % self.layout.episodes
         for name, values in episode.items():
@@ -76,20 +81,23 @@ class Replay:
             field[slot] = torch.from_numpy(pad(values, field.shape[1]) if values.ndim else values)
         self.added += 1
         self._count_steps()
-        return slice(slot, slot + 1)
+        return np.array([slot])
 
-    def read(self, name: str, slots: slice = slice(None)) -> Array:
+    def read(self, name: str, slots: slice | Array = slice(None)) -> Array:
         return self._data[name][: len(self)][slots].cpu().numpy()
 
-    def outcomes(self, slots: slice = slice(None)) -> Outcomes:
-        return Outcomes(*(self.read(name, slots) for name in ("length", "duration", "success")))
+    def outcomes(self, slots: slice | Array = slice(None)) -> Outcomes:
+        return Outcomes(
+            *(self.read(name, slots) for name in ("length", "duration", "success", "predicted"))
+        )
 
-    def frames(self, slots: Array, times: Array) -> Array:
-        return self._data["features"][slots, times].cpu().numpy()
+    def pick(self, name: str, slots: Array, times: Array) -> Array:
+        return self._data[name][slots, times].cpu().numpy()
 
-    def label(self, slots: slice, active: Array, rewards: Array) -> None:
-        self._data["active"][: len(self)][slots] = torch.from_numpy(active)
-        self._data["rewards"][: len(self)][slots] = torch.from_numpy(rewards)
+    def label(self, slots: Array, **fields: Array) -> None:
+        """Sets the fields that refits change: `active`, `rewards` and `suggested`."""
+        for name, values in fields.items():
+            self._data[name][: len(self)][slots] = torch.from_numpy(values)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Slots and times, uniform over the stored steps."""
@@ -128,7 +136,9 @@ class Replay:
 
         history = (times[:, None] + torch.arange(1 - stack, 1, device=self._device)).clamp(min=0)
         goal = rows("plan", self._data["active"][slots, times][:, None])[:, 0]
-        return observation(rows("features", history), goal, rows("hand", times[:, None])[:, 0])
+        goal = goal[:, : self.layout.subgoal_dim]
+        hand, suggested = (rows(name, times[:, None])[:, 0] for name in ("hand", "suggested"))
+        return observation(rows("features", history), goal, hand, suggested)
 
     def _count_steps(self) -> None:
         self._ends = self.read("length").cumsum()

@@ -2,27 +2,20 @@
 
 import copy
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.agents.acceleration import Step, accelerate, fastest_precision
+from subgoal_sac.agents.acceleration import Step, accelerate
 from subgoal_sac.agents.adam import Adam
 from subgoal_sac.agents.networks import Actor, Critics
 from subgoal_sac.agents.replay import Batch
 from subgoal_sac.config import SacConfig
+from subgoal_sac.precision import fastest_precision
 
 METRICS = ("critic_loss", "q_value", "actor_loss", "entropy", "temperature")
-
-
-class Cloning(NamedTuple):
-    """The first `rows` of each batch come from demos, and the actor is pulled to their actions."""
-
-    rows: int
-    weight: float
 
 
 class Sac:
@@ -32,9 +25,7 @@ class Sac:
         critics: Critics,
         config: SacConfig,
         device: torch.device,
-        cloning: Cloning | None = None,
     ) -> None:
-        self.cloning = cloning
         self.config = config
         self.actor = actor.to(device)
         self.critics = critics.to(device)
@@ -56,7 +47,7 @@ class Sac:
 
         self._critic_step(noise(), *batch)
         if self.updates % self.config.actor_update_frequency == 0:
-            self._actor_step(noise(), batch.observations, batch.actions)
+            self._actor_step(noise(), batch.observations)
         self.updates += 1
 
     def _update_critics(self, noise: Tensor, *fields: Tensor) -> None:
@@ -71,26 +62,18 @@ class Sac:
         torch._foreach_lerp_(self.target.weights(), self.critics.weights(), self.config.critic_tau)
         self._latest[:2] = torch.stack([loss.detach(), q_values.detach().mean()])
 
-    def _update_actor(self, noise: Tensor, observations: Tensor, taken: Tensor) -> None:
+    def _update_actor(self, noise: Tensor, observations: Tensor) -> None:
         weights = _tracked(self.actor.weights())
         actions, log_density = self.actor(observations, noise, weights)
         alpha, entropy = self.log_alpha.exp(), -log_density.mean()
         loss = -self.critics(observations, actions).amin(0).mean() - alpha * entropy
-        if self.cloning:
-            rows, weight = self.cloning
-            loss = loss + weight * _cloning_loss(actions[:rows], taken[:rows])
+        if self.actor.guided:
+            corrections = actions - observations[:, -actions.shape[1] :]
+            loss = loss + self.config.guide_weight * corrections.square().sum(1).mean()
         target_entropy = self.config.target_entropy * actions.shape[1]
         alpha_gradient = alpha * (entropy.detach() - target_entropy)
         self._actor_optimiser.step([*torch.autograd.grad(loss, weights), alpha_gradient])
         self._latest[2:] = torch.stack([loss.detach(), entropy.detach(), alpha])
-
-    def clone(self, batches: Iterable[Batch]) -> None:
-        """Fits the actor's mean action to the batches' actions, with no critic."""
-        optimiser = Adam(self.actor.weights(), [self.config.actor_lr] * len(self.actor.weights()))
-        for observations, taken, *_ in batches:
-            weights = _tracked(self.actor.weights())
-            actions = self.actor(observations, torch.zeros_like(taken), weights)[0]
-            optimiser.step(torch.autograd.grad(_cloning_loss(actions, taken), weights))
 
     def accelerate(self, example: Batch) -> None:
         """Compiles the updates on a CPU, or captures them as CUDA graphs. It changes no state."""
@@ -99,7 +82,7 @@ class Sac:
             network.precision = fastest_precision(example.actions.device)
         try:
             self._critic_step = accelerate(self._update_critics, [noise, *example])
-            self._actor_step = accelerate(self._update_actor, [noise, *example[:2]])
+            self._actor_step = accelerate(self._update_actor, [noise, example.observations])
         finally:
             self.load_state(before)
 
@@ -129,10 +112,6 @@ class Sac:
             "actor_optimiser": self._actor_optimiser.tensors(),
             "metrics": [self._latest],
         }
-
-
-def _cloning_loss(actions: Tensor, taken: Tensor) -> Tensor:
-    return (actions - taken).square().sum(1).mean()
 
 
 def _tracked(weights: list[Tensor]) -> list[Tensor]:

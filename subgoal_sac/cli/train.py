@@ -5,18 +5,20 @@ from absl import flags
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
 from subgoal_sac.configs import checked, load_config
-from subgoal_sac.envs.names import canonical_name
+from subgoal_sac.tasks import canonical_names
 
 
 def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
     parsing.define_training(given)
-    flags.DEFINE_string("env_name", None, "The task, such as door-open.", given, required=True)
+    flags.DEFINE_string(
+        "env_name", None, "Such as door-open, or several with commas.", given, required=True
+    )
     flags.DEFINE_string("experiment_name", None, "The run's name; by default the task's.", given)
     flags.DEFINE_integer("seed", 0, "Decides every random draw.", flag_values=given)
     flags.DEFINE_bool("resume", False, "Continue the run, or start it if it is new.", given)
     parsed = parsing.parse("train --env_name=TASK [flags]", given, arguments)
-    env_name = canonical_name(given.env_name)
+    env_name = canonical_names(given.env_name)
     settings = {
         "env_name": env_name,
         "experiment_name": given.experiment_name or env_name,

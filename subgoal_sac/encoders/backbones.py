@@ -49,22 +49,22 @@ class Backbone(nn.Module):
         return feature_map.permute(0, 2, 3, 1).flatten(1)
 
 
-def load_backbone(name: str, features: str, image_size: int) -> Backbone:
+def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
     """Only `auto` ever falls back, and no name gives random weights."""
     if name == "auto":
         try:
-            return load_backbone("r3m-18", features, image_size)
+            return load_backbone("r3m-18", features, shape)
         except r3m.WeightsUnavailable as error:
             log.warning("Using ImageNet ResNet-18 (%s) in place of R3M. %s", FALLBACK, error)
-            return load_backbone(FALLBACK, features, image_size)
+            return load_backbone(FALLBACK, features, shape)
     if name in r3m.NAMES:
         return Backbone(name, r3m.load(r3m.locate(name)), features)
     if Path(name).is_file():
         return Backbone(str(Path(name).resolve()), r3m.load(Path(name)), features)
-    return Backbone(name, _load_timm(name, image_size), features)
+    return Backbone(name, _load_timm(name, shape), features)
 
 
-def _load_timm(name: str, image_size: int) -> nn.Module:
+def _load_timm(name: str, shape: tuple[int, int]) -> nn.Module:
     model_name = name.removeprefix("timm/")
     if not timm.is_model(model_name):
         hint = suggest(model_name, [*r3m.NAMES, *timm.list_models(pretrained=True)])
@@ -73,7 +73,7 @@ def _load_timm(name: str, image_size: int) -> nn.Module:
         settings = timm.get_pretrained_cfg(model_name, allow_unregistered=False)
         size: dict[str, Any] = {}
         if settings and settings.fixed_input_size:
-            size["img_size"] = image_size
+            size["img_size"] = shape
         return timm.create_model(model_name, pretrained=True, num_classes=0, **size)
     except Exception as error:  # timm passes on the hub's and the network's errors
         raise UserError(f"Cannot load the weights of {name}: {first_line(error)}") from None

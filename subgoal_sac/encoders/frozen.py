@@ -38,8 +38,10 @@ class FrozenEncoder:
         self._device = device
         self._threads = ThreadPoolExecutor(cores, "encoder")
         self._run: Transform = self._run_torch
-        picks = np.random.default_rng(0).permutation(len(samples))[: 2 * CALIBRATION_FRAMES]
-        calibration, held_out = samples[picks[::2]], samples[picks[1::2]]
+        if len(samples) > 2 * CALIBRATION_FRAMES:
+            samples = np.random.default_rng(0).permutation(samples)[: 2 * CALIBRATION_FRAMES].copy()
+        self.samples = samples  # these rebuild it exactly
+        calibration, held_out = samples[::2], samples[1::2]
         exact = self(held_out)
         self.dim = exact.shape[1]
         if precision == "float32":

@@ -26,38 +26,41 @@ class Trial:
     solved: bool
 
 
-def run_trials(policy: Policy, pool: EnvPool, count: int) -> dict[str, list[Trial]]:
+def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str, list[Trial]]:
     """Each behaviour once from each of `count` starts that the expert solves."""
     trials: dict[str, list[Trial]] = defaultdict(list)
     attempts = 0
     with tqdm(desc="Auditing", total=count, unit="start") as bar:
         while (done := len(trials["demo"])) < count:
-            check_expert(pool.settings.name, done, attempts)
+            check_expert(pool, done, attempts)
             start = seeds.start(seeds.Stream.AUDIT_START, attempts)
             attempts += 1
             (demo,) = pool.demonstrate([start])
             if demo is not None:
-                for name, trial in (_recut(policy, demo) | _act(policy, pool, demo, start)).items():
+                for name, trial in (
+                    _recut(policy, task, demo) | _act(policy, task, pool, demo, start)
+                ).items():
                     trials[name].append(trial)
                 bar.update()
     return dict(trials)
 
 
-def _recut(policy: Policy, demo: Demo) -> dict[str, Trial]:
+def _recut(policy: Policy, task: int, demo: Demo) -> dict[str, Trial]:
     """Behaviours cut from the demo's own frames. Each holds its last frame to the time limit."""
     features, last = policy.senses.features(demo.frames), len(demo.frames) - 1
     clock = policy.config.stride * np.arange(policy.config.horizon + 1)
     never = np.zeros(policy.config.horizon)
-    hovers = [_score(policy, features[clock.clip(max=stop)], never) for stop in range(last)]
+    hovers = [_score(policy, task, features[clock.clip(max=stop)], never) for stop in range(last)]
     return {
-        "demo": _score(policy, features[clock.clip(max=last)], 1.0 * (clock[1:] >= last)),
+        "demo": _score(policy, task, features[clock.clip(max=last)], 1.0 * (clock[1:] >= last)),
         "hovering": max(hovers, key=lambda trial: trial.rewards.sum()),
-        "backwards": _score(policy, features[last - clock.clip(max=last)], never),
+        "backwards": _score(policy, task, features[last - clock.clip(max=last)], never),
     }
 
 
-def _act(policy: Policy, pool: EnvPool, demo: Demo, start: int) -> dict[str, Trial]:
+def _act(policy: Policy, task: int, pool: EnvPool, demo: Demo, start: int) -> dict[str, Trial]:
     """Behaviours that are run in the simulator, from the demo's start."""
+    assert demo.actions is not None
     config, width = policy.config, demo.actions.shape[1]
     rng = seeds.generator(seeds.Stream.AUDIT_START, start)
     heading = np.arctan2(*demo.actions[:, 1::-1].sum(axis=0))
@@ -71,10 +74,10 @@ def _act(policy: Policy, pool: EnvPool, demo: Demo, start: int) -> dict[str, Tri
         "beside": np.concatenate([sidestep, demo.actions]),
         "open_gripper": open_gripper,
     }
-    return {name: _play(policy, pool, start, script) for name, script in scripts.items()}
+    return {name: _play(policy, task, pool, start, script) for name, script in scripts.items()}
 
 
-def _play(policy: Policy, pool: EnvPool, start: int, script: Array) -> Trial:
+def _play(policy: Policy, task: int, pool: EnvPool, start: int, script: Array) -> Trial:
     config = policy.config
     actions = np.zeros((config.horizon * config.stride, script.shape[1]), np.float32)
     actions[:, -1] = script[-1, -1]  # after its script, the hand rests and keeps its grip
@@ -83,12 +86,14 @@ def _play(policy: Policy, pool: EnvPool, start: int, script: Array) -> Trial:
     for chunk in np.split(actions, config.horizon):
         steps.extend(pool.stream("advance", {0: (chunk,)}))
     features = policy.senses.features(step.frame for step in steps)
-    return _score(policy, features, np.array([s.successes for s in steps[1:]]) / config.stride)
+    return _score(
+        policy, task, features, np.array([s.successes for s in steps[1:]]) / config.stride
+    )
 
 
-def _score(policy: Policy, features: Array, success: Array) -> Trial:
+def _score(policy: Policy, task: int, features: Array, success: Array) -> Trial:
     outcomes = Outcomes(np.array([len(success)]), np.ones((1, len(success))), success[None])
-    labels = policy.reward.label(features[None], outcomes)
+    labels = policy.rewards[task].label(features[None], outcomes)
     learned = labels.rewards - labels.terms.get("success", 0)
     return Trial(labels.rewards[0], learned[0], bool(success.any()))
 

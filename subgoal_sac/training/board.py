@@ -34,6 +34,11 @@ class Board:
         # Tells a TensorBoard that is already watching to forget those steps too.
         self._write(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
+    @classmethod
+    def continuing(cls, folder: Path, step: int) -> "Board":
+        """Keeps the files that are there. TensorBoard forgets their steps after `step`."""
+        return cls(folder, {path.name: path.stat().st_size for path in folder.glob("*")}, step)
+
     def scalars(self, values: Mapping[str, float], step: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(step=step, summary=Summary(value=entries))

@@ -7,6 +7,7 @@ from tqdm import tqdm
 
 from subgoal_sac import seeds
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.records import Array
 from subgoal_sac.training.policy import Policy
 from subgoal_sac.training.rollouts import Episode, Rollouts
 
@@ -23,10 +24,13 @@ class Score:
     subgoals_reached: float | None  # None without a successful episode
 
 
-def evaluation_episodes(count: int) -> list[Episode]:
-    """The same for every run and seed."""
+def evaluation_episodes(count: int, tasks: int = 1) -> list[Episode]:
+    """`count` of each task, in turns. They are the same for every run and seed."""
     starts = [seeds.start(seeds.Stream.EVALUATION_START, index) for index in range(count)]
-    return [Episode(s, s, keep_frames=index < FILMED_EPISODES) for index, s in enumerate(starts)]
+    episodes = [Episode(start, start, task) for start in starts for task in range(tasks)]
+    for episode in episodes[:FILMED_EPISODES]:
+        episode.keep_frames = True
+    return episodes
 
 
 def evaluate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Score:
@@ -36,10 +40,19 @@ def evaluate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Score:
         episodes=len(episodes),
         success_rate=len(reached) / len(episodes),
         final_success_rate=sum(e.ends_solved for e in episodes) / len(episodes),
-        plan_source=policy.plan_source,
-        generated_share=sum(policy.plan(e).generated for e in episodes) / len(episodes),
+        plan_source=policy.plans.source,
+        generated_share=sum(policy.plans.of(e).generated for e in episodes) / len(episodes),
         subgoals_reached=round(float(np.mean(reached)), 4) if reached else None,
     )
+
+
+def success_by_task(episodes: list[Episode], tasks: list[str]) -> dict[str, float]:
+    """Columns that only a run of several tasks has."""
+    return {
+        f"success_rate/{name}": float(np.mean([e.solved for e in episodes if e.task == task]))
+        for task, name in enumerate(tasks)
+        if len(tasks) > 1
+    }
 
 
 def validate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> float:
@@ -51,6 +64,10 @@ def validate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> float:
 def _play(
     policy: Policy, pool: EnvPool, episodes: list[Episode], title: str, until_solved: bool
 ) -> None:
-    ending = Rollouts(pool, policy.senses, policy.config).run(episodes, policy.act, until_solved)
+    def act(running: list[Episode]) -> Array:
+        """One by one, since the rounding of a product depends on its batch."""
+        return np.concatenate([policy.act([episode]) for episode in running])
+
+    ending = Rollouts(pool, policy.senses, policy.config).run(episodes, act, until_solved)
     for _ in tqdm(ending, title, len(episodes), leave=False, unit="episode", mininterval=1):
         pass

@@ -68,13 +68,17 @@ def find_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def find_hardware(device_name: str, config: Config) -> Hardware:
+    return Hardware(find_device(device_name), usable_cores(config.cores))
+
+
 def prepare(device_name: str, config: Config) -> Hardware:
-    device, cores = find_device(device_name), usable_cores(config.cores)
-    hardware = Hardware(device, cores)
+    """Also sets up the whole process, so it is not for code that runs in a user's."""
+    hardware = find_hardware(device_name, config)
     hardware.enter_thread()
     torch.backends.cudnn.deterministic = config.cudnn_deterministic
     torch.backends.cudnn.benchmark = config.cudnn_benchmark and not config.cudnn_deterministic
     small = config.sac.batch_size * config.sac.hidden_dim**2 <= SMALL_UPDATE
-    torch.set_num_threads(1 if small else cores)
+    torch.set_num_threads(1 if small else hardware.cores)
     cv2.setNumThreads(1)
     return hardware

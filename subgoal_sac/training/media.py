@@ -17,14 +17,14 @@ FRAMES_PER_SECOND = 12
 
 def beside_subgoal(policy: Policy, episode: Episode) -> Array:
     """Each frame, with the active subgoal on its right."""
-    active = policy.reward.tracker.active(policy.follow(episode)[0])
-    return np.concatenate([episode.frames, policy.plan(episode).frames[active]], axis=2)
+    _, active, _ = policy.follow(episode)
+    return np.concatenate([episode.frames, policy.plans.of(episode).frames[active]], axis=2)
 
 
-def write_video(path: Path, frames: Array) -> None:
+def write_video(path: Path, frames: Array, rate: int = FRAMES_PER_SECOND) -> None:
     frames = frames.repeat(2, axis=1).repeat(2, axis=2)  # H.264 needs even sides, and blurs colour
     with storage.replacing(path) as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=FRAMES_PER_SECOND)
+        stream = container.add_stream("libx264", rate=rate)
         stream.height, stream.width = frames.shape[1:3]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
@@ -35,8 +35,8 @@ def plot_distances(path: Path, policy: Policy, episodes: Sequence[Episode]) -> N
     figure = Figure(figsize=(7, 0.8 + 1.6 * len(episodes)), layout="constrained")
     panels = figure.subplots(len(episodes), sharex=True, squeeze=False)[:, 0]
     for index, (panel, episode) in enumerate(zip(panels, episodes, strict=True)):
-        passed, distance = policy.follow(episode)
-        active, steps = policy.reward.tracker.active(passed), np.cumsum([0, *episode.sim_steps])
+        _, active, distance = policy.follow(episode)
+        steps = np.cumsum([0, *episode.sim_steps])
         panel.plot(steps, distance)
         panel.axhline(policy.config.epsilon, color="grey", linestyle=":")
         for time in np.flatnonzero(np.diff(active)) + 1:

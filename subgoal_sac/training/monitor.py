@@ -13,21 +13,26 @@ from subgoal_sac.training.board import Board
 from subgoal_sac.training.hardware import used_memory
 from subgoal_sac.training.policy import Policy
 from subgoal_sac.training.rollouts import Episode
+from subgoal_sac.video_planner.guard import FAULTS
+
+PLAN_EVENTS = (*FAULTS, "replaced", "replanned")
 
 
 class Monitor:
-    def __init__(self, policy: Policy, folder: Path) -> None:
+    def __init__(self, policy: Policy, folder: Path, tasks: list[str]) -> None:
+        self._tasks = tasks
         self._policy = policy
         self._folder = folder
         self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
-        self._steps, self._seconds = 0, 0.0
+        self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
 
     def note(self, values: Mapping[str, float]) -> None:
         """Each tag's mean goes into the next `log`."""
         for tag, value in values.items():
             self._unlogged[tag].append(value)
 
-    def note_speed(self, sim_steps: int, seconds: float) -> None:
+    def note_speed(self, sim_steps: int, seconds: float, planning_s: float) -> None:
+        self._planning_s += planning_s
         self._steps += sim_steps
         self._seconds += seconds
 
@@ -38,26 +43,32 @@ class Monitor:
                 "training/return": sum(terms.values()),
                 "training/length": sum(episode.sim_steps),
                 "training/success_rate": episode.solved,
-                "training/subgoals_reached": episode.passed / self._policy.reward.tracker.subgoals,
-                "training/generated_share": self._policy.plan(episode).generated,
+                "training/subgoals_reached": episode.passed
+                / (self._policy.config.sample_per_seq - 1),
+                "training/generated_share": self._policy.plans.of(episode).generated,
             }
         )
+        if len(self._tasks) > 1:
+            self.note({f"training/success_rate/{self._tasks[episode.task]}": episode.solved})
+        if self._policy.plans.generator:
+            self.note({f"planner/{event}": episode.events.count(event) for event in PLAN_EVENTS})
 
     def log(self, board: Board, step: int, losses: Mapping[str, float]) -> None:
         values = {tag: fmean(noted) for tag, noted in self._unlogged.items()}
         values |= {f"training/{name}": value for name, value in losses.items()}
         values["speed/sim_steps_per_s"] = self._steps / self._seconds
+        values["speed/planning_share"] = self._planning_s / self._seconds
         values["speed/memory_gb"] = used_memory() / 1e9
         board.scalars(values, step)
         self._unlogged.clear()
-        self._steps, self._seconds = 0, 0.0
+        self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
 
     def log_evaluation(
         self, board: Board, step: int, row: Mapping[str, Any], filmed: list[Episode]
     ) -> None:
         policy, folder = self._policy, self._folder
         board.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
-        strips = np.vstack([np.hstack(list(policy.plan(episode).frames)) for episode in filmed])
+        strips = np.vstack([np.hstack(list(policy.plans.of(episode).frames)) for episode in filmed])
         board.pictures("evaluation/plans", strips[None], step)
         media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", policy, filmed)
         if policy.config.save_video:

@@ -8,10 +8,9 @@ import numpy as np
 
 from subgoal_sac import stopping
 from subgoal_sac.config import Config
-from subgoal_sac.encoders.frozen import FrozenEncoder
-from subgoal_sac.encoders.projection import Projection
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.records import Array, Plan, Step
+from subgoal_sac.training.senses import Senses
 
 _SEQUENCES = ("frames", "features", "hand", "actions")
 
@@ -20,17 +19,23 @@ _SEQUENCES = ("frames", "features", "hand", "actions")
 class Episode:
     key: int  # unique; seeds the episode's own random draws
     start: int
+    task: int = 0
     keep_frames: bool = False
+    may_generate: bool = True
     plan: Plan | None = None
     passed: int = 0
+    moved_at: int = 0  # the agent step at which its subgoal last changed
     terminated: bool = False
     ends_solved: bool = False
-    frames: list[Array] = field(default_factory=list)  # only the first, unless keep_frames
+    frames: list[Array] = field(default_factory=list)  # all, or else the first and the latest
     features: list[Array] = field(default_factory=list)
     hand: list[Array] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
     sim_steps: list[int] = field(default_factory=list)
     successes: list[int] = field(default_factory=list)
+    events: list[str] = field(default_factory=list)  # what befell its plan
+    progress: list[float] = field(default_factory=list)  # as an outside reward model sees it
+    estimates: list[float] = field(default_factory=list)  # its probabilities of success
 
     @property
     def solved(self) -> bool:
@@ -51,6 +56,7 @@ class Episode:
 
 
 Act = Callable[[list[Episode]], Array]
+Judge = Callable[[list[Episode]], list[bool]]  # adds its predictions to each, and says which to end
 
 
 class Stretch(NamedTuple):
@@ -59,18 +65,11 @@ class Stretch(NamedTuple):
     ended: list[Episode]
 
 
-@dataclass(frozen=True)
-class Senses:
-    encoder: FrozenEncoder
-    project: Projection
-    scale_hand: Projection
-
-    def features(self, frames: Array | Iterator[Array]) -> Array:
-        return self.encoder(frames, then=self.project)
-
-
 class Rollouts:
-    def __init__(self, pool: EnvPool, senses: Senses, config: Config) -> None:
+    def __init__(
+        self, pool: EnvPool, senses: Senses, config: Config, judge: Judge | None = None
+    ) -> None:
+        self._judge = judge
         self.running: dict[int, Episode] = {}  # by env
         self._pool = pool
         self._senses = senses
@@ -92,13 +91,15 @@ class Rollouts:
                 break
             actions = act(list(running.values()))
             steps = self._observe("advance", running, [(self._unroll(c),) for c in actions])
-            for (env, episode), chunk, step in zip(running.items(), actions, steps, strict=True):
+            stops = self._judge([*running.values()]) if self._judge else [False] * len(steps)
+            rows = zip(running.items(), actions, steps, stops, strict=True)
+            for (env, episode), chunk, step, stop in rows:
                 episode.actions.append(chunk.copy())
                 episode.sim_steps.append(step.sim_steps)
                 episode.successes.append(step.successes)
                 episode.ends_solved, episode.terminated = step.success, step.terminated
                 taken.append(step.sim_steps)
-                if step.terminated or step.timed_out:
+                if step.terminated or step.timed_out or stop:
                     ended.append(self.running.pop(env))
         return Stretch(len(taken), sum(taken), ended)
 
@@ -108,7 +109,7 @@ class Rollouts:
             env: (episode.start, np.array([a for c in episode.actions for a in self._unroll(c)]))
             for env, episode in self.running.items()
         }
-        list(self._pool.stream("restore", calls))
+        list(self._pool.stream("restore", calls, _tasks(self.running)))
 
     def run(
         self,
@@ -139,7 +140,8 @@ class Rollouts:
         steps: list[Step] = []
 
         def frames() -> Iterator[Array]:
-            for step in self._pool.stream(method, dict(zip(episodes, arguments, strict=True))):
+            calls = dict(zip(episodes, arguments, strict=True))
+            for step in self._pool.stream(method, calls, _tasks(episodes)):
                 steps.append(step)
                 yield step.frame
 
@@ -149,6 +151,11 @@ class Rollouts:
         for row, (episode, step) in enumerate(zip(episodes.values(), steps, strict=True)):
             episode.features.append(features[row])
             episode.hand.append(scaled[row])
-            if episode.keep_frames or not episode.frames:
-                episode.frames.append(step.frame)
+            if not (episode.keep_frames or self._judge):
+                del episode.frames[1:]
+            episode.frames.append(step.frame)
         return steps
+
+
+def _tasks(episodes: Mapping[int, Episode]) -> dict[int, int]:
+    return {env: episode.task for env, episode in episodes.items()}

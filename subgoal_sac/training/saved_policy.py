@@ -1,6 +1,7 @@
 """The policy of a run on disk."""
 
 from pathlib import Path
+from typing import Any
 
 from subgoal_sac.config import Job
 from subgoal_sac.errors import UserError
@@ -9,7 +10,7 @@ from subgoal_sac.training.hardware import Hardware, prepare
 from subgoal_sac.training.policy import Policy
 
 
-def load_policy(folder: Path, best: bool, device: str) -> tuple[Job, Policy, Hardware]:
+def read_state(folder: Path, best: bool) -> dict[str, Any]:
     stored = checkpoints.Checkpoints(folder)
     if best:
         state = checkpoints.read(stored.best) if stored.best.exists() else None
@@ -20,6 +21,11 @@ def load_policy(folder: Path, best: bool, device: str) -> tuple[Job, Policy, Har
             f"{folder} has no {'best policy' if best else 'checkpoint'}. Give a run's folder, "
             "such as checkpoints/runs/door-open/0."
         )
+    return state
+
+
+def load_policy(folder: Path, best: bool, device: str) -> tuple[Job, Policy, Hardware]:
+    state = read_state(folder, best)
     job: Job = state["job"]
     hardware = prepare(device, job.config)
     return job, Policy.from_state(state["policy"], job.config, hardware), hardware

@@ -7,26 +7,24 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
 import psutil
 from tqdm import tqdm
 
-from subgoal_sac import run_files, stopping
+from subgoal_sac import run_files, stopping, timing
 from subgoal_sac.config import Job
-from subgoal_sac.datasets.keyframes import keyframes
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
 from subgoal_sac.seeds import Stream
 from subgoal_sac.training import checkpoints, evaluation
 from subgoal_sac.training.board import Board
 from subgoal_sac.training.hardware import SMALL_UPDATE, Hardware
+from subgoal_sac.training.judging import outside_judge
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.monitor import Monitor
 from subgoal_sac.training.policy import Policy
 from subgoal_sac.training.rollouts import Episode, Rollouts
+from subgoal_sac.training.switch import Switch
 from subgoal_sac.training.warm_up import new_episode, warm_up
-from subgoal_sac.video_planner import training as planner_training
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +36,6 @@ MAX_WORK = 40 * SMALL_UPDATE
 class Progress:
     sim_steps: int = 0
     episodes: int = 0  # begun
-    switch_due: bool = False
     best_validation: float = -1.0
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
     wall_s: float = 0.0  # of earlier processes
@@ -52,21 +49,20 @@ class Trainer:
         """Continues from a checkpoint's `state`, or else records, encodes and warms up."""
         self.job, self.config, self.pool, self.hardware = job, job.config, pool, hardware
         self.checkpoints = checkpoints.Checkpoints(job.folder)
-        self.own_clips: list[Array] = []  # keyframes of recent successes, for the planner
-        running = {}
+        self.switch, running, judge = Switch(), {}, outside_judge(job.config, pool, hardware)
         if state is None:
-            self.policy, self.learner, episodes = warm_up(job, pool, hardware)
+            self.policy, self.learner, episodes = warm_up(job, pool, hardware, judge)
             self.progress = Progress(sum(sum(e.sim_steps) for e in episodes), len(episodes))
         else:
             self.policy = Policy.from_state(state["policy"], job.config, hardware)
             self.learner = Learner.from_state(state["learner"], self.policy, job.seed, hardware)
             self.progress = Progress(**state["progress"])
-            self.own_clips = [np.asarray(clip) for clip in state["own_clips"]]
+            self.switch = Switch(**state["switch"])
             running = {env: Episode.from_state(e) for env, e in state["running"].items()}
-        self.rollouts = Rollouts(pool, self.policy.senses, job.config)
+        self.rollouts = Rollouts(pool, self.policy.senses, job.config, judge)
         self.rollouts.running = running
         self.rollouts.restore()
-        self._monitor = Monitor(self.policy, job.folder)
+        self._monitor = Monitor(self.policy, job.folder, job.tasks)
 
     def train(self) -> None:
         progress, encoder = self.progress, self.policy.senses.encoder
@@ -98,8 +94,9 @@ class Trainer:
                     self.save()
                 if progress.sim_steps >= total:
                     return
-                if progress.switch_due:
-                    self._switch()
+                if self.switch.due:
+                    self.switch.make(self.policy, self.hardware, progress.sim_steps)
+                    self.board.scalars({"planner/switched": 1}, progress.sim_steps)
                     self.save()
                 before = progress.sim_steps
                 self.step()
@@ -113,23 +110,25 @@ class Trainer:
     def step(self) -> int:
         """A few agent steps in each env, while the last ones are learned. Returns sim steps."""
         began, progress, before = time.perf_counter(), self.progress, self.progress.sim_steps
+        planned_s = timing.seconds["plan"]
         self.rollouts.begin({env: self._next_episode() for env in self.rollouts.idle_envs()})
         explore = partial(self.policy.act, explore=True)
         agent_steps, sim_steps, ended = self.rollouts.advance(explore, self._rounds())
         progress.sim_steps += sim_steps
         self.learner.publish()
         for episode in ended:
-            self._finish(episode)
+            self._monitor.note_episode(episode, self.learner.add(episode))
         if self._crossed(self.config.embedding.refit_frequency, before):
             loss = self.learner.refit(self.config.embedding.refit_updates)
             self._monitor.note({"training/embedding_loss": loss})
         self.learner.queue_updates(agent_steps)
-        self._monitor.note_speed(sim_steps, time.perf_counter() - began)
+        planning_s = timing.seconds["plan"] - planned_s
+        self._monitor.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
 
     def _rounds(self) -> int:
         """Dear updates get short steps, since a stop must wait for them."""
-        sac, envs = self.config.sac, self.pool.size
+        sac, envs = self.config.learning, self.pool.size
         work = envs * sac.updates_per_step * sac.batch_size * sac.hidden_dim**2
         left = self.config.num_train_steps - self.progress.sim_steps
         return max(1, min(MAX_ROUNDS, MAX_WORK // work, left // (envs * self.config.stride)))
@@ -139,16 +138,9 @@ class Trainer:
 
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
-        episode.keep_frames = self.policy.planner is None
+        self.switch.prepare(episode, self.policy, self.progress.sim_steps)
         self.progress.episodes += 1
         return episode
-
-    def _finish(self, episode: Episode) -> None:
-        self._monitor.note_episode(episode, self.learner.add(episode))
-        if episode.solved and self.policy.planner is None:
-            frames = np.stack(episode.frames[: np.flatnonzero(episode.successes)[0] + 2])
-            self.own_clips.append(keyframes(frames, self.config.sample_per_seq))
-            del self.own_clips[: -self.config.planner.own_episodes]
 
     def _evaluation_due(self) -> bool:
         steps, scores = self.progress.sim_steps, self.progress.scores
@@ -159,36 +151,25 @@ class Trainer:
     def _evaluate(self) -> None:
         self._check_finite()
         config, progress, policy = self.config, self.progress, self.policy
-        indices = range(config.num_validation_episodes)
+        indices = range(config.num_validation_episodes * len(self.job.tasks))
         held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
         validation = evaluation.validate(policy, self.pool, held_out)
-        episodes = evaluation.evaluation_episodes(config.num_eval_episodes)
+        episodes = evaluation.evaluation_episodes(config.num_eval_episodes, len(self.job.tasks))
         score = evaluation.evaluate(policy, self.pool, episodes)
         self.rollouts.restore()
         row = asdict(score) | {"validation_success_rate": validation}
+        row |= evaluation.success_by_task(episodes, self.job.tasks)
         filmed = episodes[: evaluation.FILMED_EPISODES]
         self._monitor.log_evaluation(self.board, progress.sim_steps, row, filmed)
         if validation >= progress.best_validation:
             progress.best_validation = validation
             best = {"policy": policy.state(), "sim_steps": progress.sim_steps}
             checkpoints.write(self.checkpoints.best, self.job, best)
-        progress.switch_due = policy.planner is None and validation >= config.threshold_for_vgen
+        if self.switch.review(validation, policy):
+            self.board.scalars({"planner/switched": 0}, progress.sim_steps)
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": self._wall_s(), **row})
         summary = f"success {score.success_rate:.0%} on {score.plan_source} plans"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
-
-    def _switch(self) -> None:
-        config, demos = self.config.planner, self.policy.demo_clips
-        unfinished = self.checkpoints.folder / "planner_progress.pt"
-        with self.hardware.all_cores():
-            planner = planner_training.planner_from_demos(demos, config, self.hardware.device)
-            if self.own_clips:
-                clips, title = np.concatenate([demos, self.own_clips]), "Planner, on own successes"
-                planner_training.fit(planner, clips, config, config.own_updates, unfinished, title)
-        unfinished.unlink(missing_ok=True)
-        self.policy.planner, self.own_clips, self.progress.switch_due = planner, [], False
-        self.board.scalars({"planner/switched": 1}, self.progress.sim_steps)
-        log.info("Step %d: switched to generated subgoals", self.progress.sim_steps)
 
     def _check_finite(self) -> None:
         self.learner.wait()
@@ -208,7 +189,7 @@ class Trainer:
             "policy": self.policy.state(),
             "learner": self.learner.state(),
             "progress": asdict(self.progress) | so_far,
-            "own_clips": self.own_clips,
+            "switch": dict(vars(self.switch)),
             "running": {env: episode.state() for env, episode in self.rollouts.running.items()},
         }
         self.checkpoints.save(self.job, state, self.progress.sim_steps)

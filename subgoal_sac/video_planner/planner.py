@@ -1,112 +1,150 @@
-"""The planner: a U-Net that denoises how each keyframe differs from the first frame."""
+"""The planner: a U-Net that denoises how each keyframe differs from the usual one."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+import safetensors.torch
 import torch
 from diffusers import DDIMScheduler, UNet2DModel
 from torch import Tensor
 from torch.nn import functional
 
 from subgoal_sac import storage
+from subgoal_sac.config import PlannerConfig
 from subgoal_sac.errors import UserError, first_line
 from subgoal_sac.images import resize
-from subgoal_sac.records import Array
+from subgoal_sac.records import Array, Clips
+from subgoal_sac.video_planner.scene import Scene, as_channels
+from subgoal_sac.video_planner.text import TextCode
 
 FORMAT_VERSION = 1
 MANIFEST = "planner.json"
-FOLD = 4  # each 4x4 patch becomes channels, which makes the U-Net cheap enough for a CPU
-FRAME_CHANNELS = 3 * FOLD**2
+SCENE_FILE = "scene.safetensors"
+TEXT_FILE = "text.safetensors"
 NOISE_LEVELS = 100
-PIXEL_SCALE = 127.5
+CONDITION_FRAMES = 2
+
+
+def shrink(clips: Array, height: int) -> Array:
+    width = height * clips.shape[3] // clips.shape[2]
+    return np.stack([resize(clip, height, width) for clip in clips])
 
 
 class VideoPlanner:
-    def __init__(self, unet: Any) -> None:
+    def __init__(self, unet: Any, scene: Scene, text: TextCode | None) -> None:
+        """A planner of one task has nothing to tell apart, so reads no text."""
         self.unet = unet.to(memory_format=torch.channels_last).eval()
-        self.image_size: int = unet.config.sample_size * FOLD
+        self.scene, self.text = scene, text
+        self.keyframes = 1 + scene.change.shape[1] // 3
+        self._patch: int = scene.first.shape[2] // unet.config.sample_size
         self.scheduler: Any = DDIMScheduler(
             NOISE_LEVELS,
             beta_schedule="squaredcos_cap_v2",
             prediction_type="sample",
             timestep_spacing="trailing",
-            clip_sample_range=2.0,
+            clip_sample=False,
         )
 
     @classmethod
-    def untrained(cls, keyframes: int, image_size: int, width: int) -> "VideoPlanner":
+    def untrained(cls, clips: Clips, config: PlannerConfig) -> "VideoPlanner":
+        scene = Scene.of(shrink(clips.frames, config.image_size))
+        given, drawn = (
+            3 * CONDITION_FRAMES * config.patch**2,
+            scene.change.shape[1] * config.patch**2,
+        )
+        widths, text = config.widths, None
+        if len(distinct := sorted(set(clips.texts))) > 1:
+            text = TextCode.spread_over(distinct, config.text_encoder, 4 * widths[0])
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             unet: Any = UNet2DModel(
-                sample_size=image_size // FOLD,
-                in_channels=keyframes * FRAME_CHANNELS,
-                out_channels=(keyframes - 1) * FRAME_CHANNELS,
-                block_out_channels=(width, width, 2 * width),
-                down_block_types=("DownBlock2D",) * 3,
-                up_block_types=("UpBlock2D",) * 3,
-                layers_per_block=1,
+                sample_size=config.image_size // config.patch,
+                in_channels=given + drawn,
+                out_channels=drawn,
+                block_out_channels=widths,
+                down_block_types=("DownBlock2D",) * len(widths),
+                up_block_types=("UpBlock2D",) * len(widths),
+                layers_per_block=config.layers,
                 norm_num_groups=8,
-                attention_head_dim=16,
+                attention_head_dim=8,
+                class_embed_type="identity" if text else None,
             )
-        with torch.no_grad():  # begin from "nothing moves", and from the frame more than the noise
+        with torch.no_grad():  # begin from the usual motion, and from the frame more than the noise
             unet.conv_out.weight.zero_()
             unet.conv_out.bias.zero_()
-            unet.conv_in.weight[:, FRAME_CHANNELS:] = 0
-        return cls(unet)
+            unet.conv_in.weight[:, given:] = 0
+        return cls(unet, scene, text)
 
-    def fold(self, frames: Array) -> Tensor:
-        """uint8 `[batch, time, height, width, 3]` to `[batch, time * 48, size/4, size/4]`."""
-        clips = torch.from_numpy(np.stack([resize(clip, self.image_size) for clip in frames]))
-        pixels = clips.to(self.unet.device).permute(0, 1, 4, 2, 3) / PIXEL_SCALE - 1
-        return functional.pixel_unshuffle(pixels.flatten(1, 2), FOLD)
+    def to(self, device: torch.device) -> "VideoPlanner":
+        self.unet.to(device)
+        self.scene = self.scene.to(device)
+        return self
 
-    def denoise(self, first: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
-        inputs = torch.cat([first, noisy], dim=1).contiguous(memory_format=torch.channels_last)
-        return self.unet(inputs, level).sample
+    def denoise(self, given: Tensor, noisy: Tensor, levels: Tensor, texts: Sequence[str]) -> Tensor:
+        """Deviations in units of the scene's spread. Patches are folded into channels."""
+        signal = self.scheduler.alphas_cumprod[levels.cpu()].sqrt().view(-1, 1, 1, 1).to(noisy)
+        inputs = functional.pixel_unshuffle(torch.cat([given, signal * noisy], dim=1), self._patch)
+        code = self.text and self.text(texts).to(noisy.device)
+        folded = self.unet(inputs.contiguous(memory_format=torch.channels_last), levels, code)
+        return functional.pixel_shuffle(folded.sample.contiguous().float(), self._patch)
 
     @torch.inference_mode()
-    def plan(self, frame: Array, steps: int, rng: np.random.Generator) -> Array:
+    def plan(self, frame: Array, text: str, rng: np.random.Generator, steps: int) -> Array:
         """`[keyframes, height, width, 3]`, beginning with `frame` itself."""
-        first = self.fold(frame[None, None])
-        shape = (1, self.unet.config.out_channels, *first.shape[2:])
-        changes = torch.from_numpy(rng.standard_normal(shape, np.float32)).to(first.device)
+        scene, device = self.scene, self.scene.first.device
+        small = resize(frame[None], *scene.first.shape[2:])
+        given = scene.condition(as_channels(small[None], device))
+        noisy = torch.from_numpy(rng.standard_normal(scene.change.shape, np.float32)).to(device)
         self.scheduler.set_timesteps(steps)
         for level in self.scheduler.timesteps:
-            clean = self.denoise(first, changes, level.to(first.device))
-            changes = self.scheduler.step(clean, level, changes).prev_sample
-        pixels = functional.pixel_shuffle(clean, FOLD)[0].unflatten(0, (-1, 3)).permute(0, 2, 3, 1)
-        future = frame + PIXEL_SCALE * resize(pixels.cpu().numpy(), len(frame))
-        return np.concatenate([frame[None], future.round().clip(0, 255).astype(np.uint8)])
+            clean = scene.spread * self.denoise(given, noisy, level.to(device), [text])
+            if level != self.scheduler.timesteps[-1]:
+                noisy = self.scheduler.step(clean, level, noisy).prev_sample
+        motion = resize(scene.motion(clean), *frame.shape[:2])
+        return np.stack([frame, *(cv2.add(frame, each, dtype=cv2.CV_8U) for each in motion)])
 
     def state(self) -> dict[str, Any]:
         settings = {key: value for key, value in self.unet.config.items() if key[0] != "_"}
-        return {"unet": json.dumps(settings, sort_keys=True), "weights": self.unet.state_dict()}
+        return {
+            "unet": json.dumps(settings, sort_keys=True),
+            "weights": self.unet.state_dict(),
+            "scene": self.scene._asdict(),
+            "text": self.text and dict(vars(self.text)),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "VideoPlanner":
         unet: Any = UNet2DModel.from_config(json.loads(state["unet"]))
         unet.load_state_dict(state["weights"])
-        return cls(unet)
+        return cls(unet, Scene(**state["scene"]), state["text"] and TextCode(**state["text"]))
 
     def save(self, folder: Path) -> None:
         """In diffusers' format. The manifest comes last, and marks the folder as whole."""
         self.unet.to(memory_format=torch.contiguous_format).save_pretrained(folder / "unet")
         self.unet.to(memory_format=torch.channels_last)
-        storage.write_text(folder / MANIFEST, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+        safetensors.torch.save_file(self.scene._asdict(), folder / SCENE_FILE)
+        manifest: dict[str, Any] = {"format_version": FORMAT_VERSION}
+        if self.text:
+            tensors = dict(vars(self.text))
+            manifest["text_encoder"] = tensors.pop("encoder")
+            safetensors.torch.save_file(tensors, folder / TEXT_FILE)
+        storage.write_text(folder / MANIFEST, json.dumps(manifest) + "\n")
 
     @classmethod
     def load(cls, folder: Path) -> "VideoPlanner":
         try:
-            version = json.loads((folder / MANIFEST).read_bytes())["format_version"]
-            storage.check_format(folder, version, FORMAT_VERSION)
-            return cls(
-                UNet2DModel.from_pretrained(
-                    folder / "unet", use_safetensors=True, low_cpu_mem_usage=False
-                )
-            )
-        except (OSError, ValueError, KeyError) as error:
+            manifest, text = json.loads((folder / MANIFEST).read_bytes()), None
+            storage.check_format(folder, manifest["format_version"], FORMAT_VERSION)
+            if encoder := manifest.get("text_encoder"):
+                text = TextCode(encoder, **safetensors.torch.load_file(folder / TEXT_FILE))
+            scene = Scene(**safetensors.torch.load_file(folder / SCENE_FILE))
+            options = {"use_safetensors": True, "low_cpu_mem_usage": False}
+            return cls(UNet2DModel.from_pretrained(folder / "unet", **options), scene, text)
+        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(
                 f"The planner in {folder} is damaged ({first_line(error)}). "
                 "Delete the folder to train it again."

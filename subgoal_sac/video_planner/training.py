@@ -1,92 +1,118 @@
 """Teaches a planner from clips of keyframes. Training survives a stop, and its result is cached."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
+from diffusers.training_utils import EMAModel
 from torch import Tensor
 from tqdm import trange
 
 from subgoal_sac import seeds, stopping, storage, tensor_files
 from subgoal_sac.config import PlannerConfig
 from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
+from subgoal_sac.precision import fastest_precision
+from subgoal_sac.records import Clips
 from subgoal_sac.video_planner import planner as model
 from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner.scene import as_channels
 
 SAVE_EVERY = 100
 WARM_UP_UPDATES = 20
+PURE_NOISE_SHARE = 0.5  # a plan of few steps is mostly decided by the first
+SHIFTED_SHARE = 0.5  # shifts help where demos are sparse, and blur where they are dense
+PROGRESS = "progress.pt"
+NOT_SHAPING = {"source", "pipeline_options", "sampling_steps"}
+
+Watch = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
 
 
-def planner_from_demos(clips: Array, config: PlannerConfig, device: torch.device) -> VideoPlanner:
+def fingerprint(clips: Clips, config: PlannerConfig) -> str:
+    shaping = config.model_dump(exclude={"cache_dir", *NOT_SHAPING})
+    settings = [model.FORMAT_VERSION, shaping, clips.frames.shape, clips.texts]
+    return storage.fingerprint(settings, clips.frames.tobytes())
+
+
+def planner_from_demos(
+    clips: Clips,
+    config: PlannerConfig,
+    device: torch.device,
+    folder: Path | None = None,
+    watch: Watch | None = None,
+) -> VideoPlanner:
     """It depends on no run's seed, so all runs with these demos share it."""
-    shaping = config.model_dump(include={"image_size", "width", "batch_size", "lr", "demo_updates"})
-    key = storage.fingerprint([model.FORMAT_VERSION, shaping, clips.shape], clips.tobytes())
-    folder = Path(config.cache_dir, key)
+    folder = folder or Path(config.cache_dir, fingerprint(clips, config))
     with storage.exclusive(folder, wait=True):
         if not (folder / model.MANIFEST).exists():
-            planner = VideoPlanner.untrained(clips.shape[1], config.image_size, config.width)
-            planner.unet.to(device)
-            progress = folder / "progress.pt"
-            fit(planner, clips, config, config.demo_updates, progress, "Planner, on demos")
+            planner = VideoPlanner.untrained(clips, config).to(device)
+            fit(planner, clips, config, folder / PROGRESS, watch)
             planner.save(folder)
-            progress.unlink(missing_ok=True)
-        planner = VideoPlanner.load(folder)
-    planner.unet.to(device)
-    return planner
+            (folder / PROGRESS).unlink(missing_ok=True)
+        return VideoPlanner.load(folder).to(device)
 
 
 def fit(
     planner: VideoPlanner,
-    clips: Array,
+    clips: Clips,
     config: PlannerConfig,
-    updates: int,
     progress: Path,
-    title: str,
+    watch: Watch | None = None,
 ) -> None:
-    """Trains on `[clips, keyframes, height, width, 3]`, keeping its place in `progress`."""
-    key = storage.fingerprint([config.model_dump(exclude={"cache_dir"}), updates], clips.tobytes())
+    """Keeps its place in `progress`, and leaves the planner with its averaged weights."""
+    key, weights = fingerprint(clips, config), list(planner.unet.parameters())
+    small, updates = model.shrink(clips.frames, config.image_size), config.updates
     # Not fused: that kernel needs gradients laid out as their weights are.
-    optimiser = torch.optim.AdamW(planner.unet.parameters(), betas=(0.9, 0.99), foreach=True)
-    done = 0
+    optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.99), foreach=True)
+    average = EMAModel(weights, config.ema_decay, foreach=True)
+    parts = {"weights": planner.unet, "optimiser": optimiser, "average": average}
     if progress.exists() and (saved := tensor_files.load(progress))["key"] == key:
-        planner.unet.load_state_dict(saved["weights"])
-        optimiser.load_state_dict(saved["optimiser"])
-        done = saved["done"]
-
-    def save() -> None:
-        state = {"weights": planner.unet.state_dict(), "optimiser": optimiser.state_dict()}
-        tensor_files.save({"key": key, "done": done, **state}, progress)
-
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
+        average.to(planner.unet.device)
+    first = average.optimization_step
     with stopping.deferred():
-        for update in trange(done, updates, initial=done, total=updates, desc=title, mininterval=1):
+        for update in trange(first, updates, initial=first, total=updates, desc="Planner"):
             rng = seeds.generator(seeds.Stream.PLANNER, update)
             rate = min((update + 1) / WARM_UP_UPDATES, math.cos(math.pi / 2 * update / updates))
             optimiser.param_groups[0]["lr"] = config.lr * rate
-            batch = clips[rng.integers(len(clips), size=config.batch_size)]
-            loss = denoising_loss(planner, batch, rng)
+            rows = rng.integers(len(small), size=config.batch_size)
+            batch = Clips(small[rows], [clips.texts[row] for row in rows])
+            loss = denoising_loss(planner, batch, config.shift, rng)
             if not loss.isfinite():
                 raise UserError("The planner's loss is not finite. Lower planner.lr and resume.")
             optimiser.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(planner.unet.parameters(), 1.0)
+            torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.step()
-            done = update + 1
-            try:
+            average.step(weights)
+            due = (update + 1) % SAVE_EVERY == 0 or update + 1 == updates
+            if due and watch:
+                average.store(weights)
+                average.copy_to(weights)
+                watch(planner, update + 1, loss.item())
+                average.restore(weights)
+            if due or stopping.received:
+                state = {name: part.state_dict() for name, part in parts.items()}
+                tensor_files.save({"key": key, **state}, progress)
                 stopping.check()
-            except stopping.Stopped:
-                save()
-                raise
-            if done % SAVE_EVERY == 0:
-                save()
+    average.copy_to(weights)
 
 
-def denoising_loss(planner: VideoPlanner, clips: Array, rng: np.random.Generator) -> Tensor:
-    folded = planner.fold(clips)
-    first, future = folded[:, : model.FRAME_CHANNELS], folded[:, model.FRAME_CHANNELS :]
-    changes = future - first.repeat(1, clips.shape[1] - 1, 1, 1)
-    noise = torch.from_numpy(rng.standard_normal(changes.shape, np.float32)).to(first.device)
-    levels = torch.from_numpy(rng.integers(model.NOISE_LEVELS, size=len(clips))).to(first.device)
-    noisy = planner.scheduler.add_noise(changes, noise, levels)
-    return (planner.denoise(first, noisy, levels) - changes).square().mean()
+def denoising_loss(
+    planner: VideoPlanner, clips: Clips, shift: int, rng: np.random.Generator
+) -> Tensor:
+    scene, device, count = planner.scene, planner.unet.device, len(clips.texts)
+    pixels, offsets = as_channels(clips.frames, device), rng.integers(-shift, shift + 1, 2)
+    offsets *= rng.random() < SHIFTED_SHARE
+    parts = scene.condition(pixels), scene.deviations(pixels), scene.spread
+    given, clean, spread = (part.roll(offsets.tolist(), (2, 3)) for part in parts)
+    drawn = rng.integers(model.NOISE_LEVELS, size=count)
+    drawn[rng.random(count) < PURE_NOISE_SHARE] = model.NOISE_LEVELS - 1
+    levels = torch.from_numpy(drawn).to(device)
+    noise = torch.from_numpy(rng.standard_normal(clean.shape, np.float32)).to(device)
+    noisy = planner.scheduler.add_noise(clean, noise, levels)
+    with torch.autocast(device.type, enabled=fastest_precision(device) == torch.bfloat16):
+        denoised = planner.denoise(given, noisy, levels, clips.texts)
+    return (spread * denoised - clean).square().mean()

@@ -17,6 +17,7 @@ run:
     numpy: 2.4.6
     mujoco: 3.3.0
     metaworld: 3.1.2
+    robosuite: 1.5.1
 save_dir: runs
 num_train_steps: 220
 num_seed_steps: 100
@@ -44,13 +45,26 @@ demos:
   path: ''
   episodes: 1
   cache_dir: datasets
-  use_actions: false
-  cloning_updates: 3000
-  cloning_weight: 3.0
-render:
   camera: auto
+  flip: none
+  swap_colours: false
+  check: true
+  use_actions: false
+guide:
+  infer_actions: false
+  fit_updates: 3000
+  input_noise: 0.5
+  entropy_drop: 0.9
+  extra_updates: 1
+env:
+  robot: Panda
+  initial_states: ''
+  task_config: demo_clean
+render:
+  camera: corner4
   image_size: 32
   quality: fast
+  goal_markers: true
 encoder:
   name: timm/resnet18.a1_in1k
   features: map
@@ -72,6 +86,13 @@ reward:
   hit: 0.0
   finish: 0.0
   shortcut: 0.0
+reward_model:
+  source: ''
+  max_frames: 0
+  relative: false
+  stop_votes: 0
+  success_threshold: 0.65
+  timeout_s: 120.0
 sac:
   hidden_dim: 8
   hidden_depth: 2
@@ -87,14 +108,28 @@ sac:
   critic_tau: 0.02
   updates_per_step: 1
   actor_update_frequency: 2
+  guide_weight: 3.0
   compile: false
 planner:
+  source: ''
+  pipeline_options: '{}'
+  text_encoder: sentence-transformers/all-MiniLM-L6-v2
   image_size: 32
+  patch: 4
   width: 8
+  stages: 1,1,2
+  layers: 1
   batch_size: 4
   lr: 0.001
-  demo_updates: 30
-  own_updates: 10
-  own_episodes: 60
+  ema_decay: 0.0
+  shift: 1
+  updates: 30
   sampling_steps: 3
   cache_dir: checkpoints/planners
+switch:
+  guard: false
+  redraws: 1
+  ramp_steps: 0
+  collapse: 0.4
+  replan_after: 0
+  reward_targets: false

@@ -1,0 +1,113 @@
+"""What a task's demos give a learner: keyframes at once, and features once there are senses."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from subgoal_sac.config import Config
+from subgoal_sac.cores import usable_cores
+from subgoal_sac.datasets.demos import Demos
+from subgoal_sac.datasets.keyframes import keyframes, moving
+from subgoal_sac.datasets.matching import mismatches
+from subgoal_sac.datasets.readers import find_episodes
+from subgoal_sac.datasets.recording import cached_recording
+from subgoal_sac.encoders import projection
+from subgoal_sac.encoders.backbones import Backbone, load_backbone
+from subgoal_sac.encoders.frozen import FrozenEncoder
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array, Demo
+from subgoal_sac.training.hardware import Hardware
+from subgoal_sac.training.senses import Senses
+
+log = logging.getLogger(__name__)
+
+MAX_WORKERS = 4
+SAMPLED_FRAMES = 1200  # for the projection; a set's raw features might not fit in memory
+
+
+def open_demos(config: Config, pool: EnvPool | None) -> Demos:
+    """The user's, checked against the pool's camera; or else the scripted expert's."""
+    options = config.demos
+    if options.path or pool is None:
+        path = Path(options.path)
+    else:
+        path = cached_recording(pool, options.episodes, Path(options.cache_dir)).folder
+    demos = Demos(find_episodes(path)[1], options, config.render.image_size, pool)
+    if len(demos.available) > len(demos):
+        log.info("Using %d of %d demos; see demos.episodes.", len(demos), len(demos.available))
+    if pool and options.path and options.check and (problems := mismatches(demos, pool)):
+        raise UserError(f"{path} does not match the simulator. {' '.join(problems)}")
+    return demos
+
+
+class Lesson:
+    """It passes over the demos, and never holds more than one of them."""
+
+    def __init__(self, demos: Demos, config: Config) -> None:
+        self.demos = demos
+        self.text = demos.live.spec.text if demos.live else demos.sources[0].text
+        self._times, clips, self.sample = [], [], []
+        share = -(-SAMPLED_FRAMES // len(demos))
+        for source, demo in zip(demos.sources, self._read("Reading demos"), strict=True):
+            self._times.append(times := moving(demo.frames))
+            if len(times) < 2:
+                raise UserError(f"Nothing moves in {source.name}.")
+            clips.append(demo.frames[keyframes(times, config.sample_per_seq)])
+            self.sample += list(demo.frames[np.unique(keyframes(times, share))])
+        self.clips = np.stack(clips)
+
+    def encoded(self, encoder: FrozenEncoder) -> Iterator[tuple[Demo, Array, Array]]:
+        """Each demo, its raw features, and its moments of motion."""
+        for demo, times in zip(self._read("Encoding demos"), self._times, strict=True):
+            yield demo, encoder(demo.frames, then=projection.IDENTITY), times
+
+    def _read(self, title: str) -> Iterator[Demo]:
+        yield from tqdm(self.demos, title, len(self.demos), unit="demo")
+
+
+@contextmanager
+def opened(config: Config, env_name: str | None) -> Iterator[list[Lesson]]:
+    """A lesson for each task, outside a run. Their simulators last as long as the context."""
+    if not env_name:
+        yield [Lesson(open_demos(config, None), config)]
+        return
+    workers = min(usable_cores(config.cores), MAX_WORKERS)
+    with EnvPool(config.env_settings(env_name), workers, workers) as pool:
+        yield [Lesson(open_demos(config, each), config) for each in pool.by_task()]
+
+
+def chosen_backbone(config: Config) -> Backbone:
+    return load_backbone(config.encoder.name, config.encoder.features, config.frame_shape)
+
+
+def calibrated(
+    backbone: Backbone, lessons: Sequence[Lesson], config: Config, hardware: Hardware
+) -> FrozenEncoder:
+    frames = np.concatenate([clip for lesson in lessons for clip in lesson.clips])
+    precision = config.encoder.precision
+    encoder = FrozenEncoder(backbone, precision, frames, hardware.device, hardware.cores)
+    log.info("Encoder: %s in %s, cosine %.3f", backbone.name, encoder.precision, encoder.cosine)
+    return encoder
+
+
+def fitted_projection(
+    encoder: FrozenEncoder, lessons: Sequence[Lesson], others: Sequence[Array], config: Config
+) -> projection.Projection:
+    """`others` are more raw features that it should keep apart."""
+    if not config.encoder.projection_dim:
+        return projection.IDENTITY
+    frames = [frame for lesson in lessons for frame in lesson.sample][:: len(lessons)]
+    raw = np.concatenate([encoder(frames, then=projection.IDENTITY), *others])
+    return projection.principal_components(raw, config.encoder.projection_dim)
+
+
+def senses_from(lessons: Sequence[Lesson], config: Config, hardware: Hardware) -> Senses:
+    """Where there are only demos to go by."""
+    encoder = calibrated(chosen_backbone(config), lessons, config, hardware)
+    with hardware.all_cores():
+        return Senses(encoder, fitted_projection(encoder, lessons, [], config), projection.IDENTITY)

@@ -1,0 +1,82 @@
+"""When plans turn from demos' to generated ones."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from subgoal_sac import seeds
+from subgoal_sac.config import Config
+from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.records import Clips
+from subgoal_sac.training.hardware import Hardware
+from subgoal_sac.training.plans import Generator
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode
+from subgoal_sac.training.senses import Senses
+from subgoal_sac.video_planner import training
+from subgoal_sac.video_planner.outside import load_planner
+from subgoal_sac.video_planner.text import load_encoder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Switch:
+    due: bool = False
+    at_step: int = 0
+    validation: float = 0.0  # success just before it
+
+    def prepare(self, episode: Episode, policy: Policy, sim_steps: int) -> None:
+        """Of a training episode that is about to begin."""
+        luck = seeds.generator(seeds.Stream.RAMP, episode.key).random()
+        episode.may_generate = luck * policy.config.switch.ramp_steps <= sim_steps - self.at_step
+
+    def review(self, validation: float, policy: Policy) -> bool:
+        """After each validation. Returns whether plans went back to the demos'."""
+        config, plans = policy.config, policy.plans
+        if plans.generator is None:
+            self.due, self.validation = validation >= config.threshold_for_vgen, validation
+        elif validation < self.validation - config.switch.collapse:
+            log.warning(
+                "Success fell from %.2f to %.2f: back to demos", self.validation, validation
+            )
+            plans.generator = None
+            return True
+        return False
+
+    def make(self, policy: Policy, hardware: Hardware, sim_steps: int) -> None:
+        clips = policy.plans.demo_clips()
+        policy.plans.generator = generator_for(clips, policy.senses, policy.config, hardware)
+        self.due, self.at_step = False, sim_steps
+        log.info("Step %d: switched to generated subgoals", sim_steps)
+
+
+def check_planner(config: Config, tasks: int) -> None:
+    """What the switch will need is tried now, and not after hours of training."""
+    if config.planner.source:
+        load_planner(config.planner, config.sample_per_seq, torch.device("cpu"))
+    elif tasks > 1 and config.threshold_for_vgen <= 1:
+        load_encoder(config.planner.text_encoder)
+
+
+def generator_for(demos: Clips, senses: Senses, config: Config, hardware: Hardware) -> Generator:
+    """`planner.source`, or else a planner that has learned from the demos."""
+    clips = _with_late_starts(demos) if config.switch.replan_after else demos
+    with hardware.all_cores():
+        if config.planner.source:
+            planner = load_planner(config.planner, config.sample_per_seq, hardware.device)
+        else:
+            planner = training.planner_from_demos(clips, config.planner, hardware.device)
+    return Generator.fit(planner, clips, senses, config.planner.sampling_steps)
+
+
+def _with_late_starts(clips: Clips) -> Clips:
+    """So that it can plan from the middle of an episode."""
+    count = clips.frames.shape[1]
+    firsts = [min(1 + row % count, count - 2) for row in range(len(clips.texts))]
+    late = [
+        keyframes(clip[first:], count) for clip, first in zip(clips.frames, firsts, strict=True)
+    ]
+    return Clips(np.concatenate([clips.frames, late]), 2 * clips.texts)

@@ -1,0 +1,36 @@
+"""From the features of blurred, generated frames to those that real keyframes would have."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from subgoal_sac.records import Array
+
+RIDGES = np.logspace(-3, 1, 9)  # as shares of the mean squared length of an input
+
+
+class Adapter(NamedTuple):
+    """Ridge regression over whole plans, solved over the clips, which are few."""
+
+    centre: Array
+    inputs: Array  # [clips, subgoals * dim]
+    weights: Array  # [clips, subgoals * dim]
+    mean: Array  # [subgoals, dim]
+
+    @classmethod
+    def fit(cls, generated: Array, real: Array) -> "Adapter":
+        """Both are `[clips, subgoals, dim]`. The ridge is chosen by leaving clips out."""
+        count = len(real)
+        inputs = generated.reshape(count, -1).astype(np.float32)
+        centre, mean = inputs.mean(0), real.mean(0, dtype=np.float32)
+        inputs, targets = inputs - centre, (real - mean).reshape(count, -1)
+        kernel = (inputs @ inputs.T).astype(float)
+        unit = kernel.diagonal().mean() + 1e-6
+        # The constant stands for the mean, which a left-out clip must not help to set.
+        inverses = [np.linalg.inv(kernel + unit * (100 + r * np.eye(count))) for r in RIDGES]
+        best = min(inverses, key=lambda i: np.square(i @ targets / i.diagonal()[:, None]).sum())
+        return cls(centre, inputs, (best @ targets).astype(np.float32), mean)
+
+    def __call__(self, generated: Array) -> Array:
+        shift = self.inputs @ (generated.ravel() - self.centre) @ self.weights
+        return (self.mean + shift.reshape(self.mean.shape)).astype(np.float16)

@@ -1,0 +1,117 @@
+"""Planners from elsewhere: a folder, a hub id, a diffusers pipeline or a user's function."""
+
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import torch
+from diffusers import DiffusionPipeline
+from PIL import Image
+
+from subgoal_sac import user_code
+from subgoal_sac.config import PlannerConfig
+from subgoal_sac.errors import UserError, first_line
+from subgoal_sac.images import resize
+from subgoal_sac.records import Array
+from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
+
+Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout
+
+
+class OutsidePlanner:
+    """It is never trained here, and a checkpoint keeps only its name."""
+
+    def __init__(self, name: str, draw: Draw, keyframes: int) -> None:
+        self._name, self._draw, self.keyframes = name, draw, keyframes
+
+    def plan(self, frame: Array, text: str, rng: np.random.Generator, steps: int) -> Array:
+        seed = int(rng.integers(2**32))
+        with user_code.blamed(self._name), torch.random.fork_rng(), torch.no_grad():
+            torch.manual_seed(seed)
+            video = self._draw(frame.copy(), text, seed)
+        try:
+            frames = as_frames(video)
+            if len(frames) < self.keyframes - 1:
+                raise ValueError(
+                    f"{len(frames)} frames, but sample_per_seq={self.keyframes} needs "
+                    f"{self.keyframes - 1} or more"
+                )
+        except (ValueError, TypeError) as error:
+            raise UserError(f"The planner {self._name} gave {first_line(error)}.") from None
+        if len(frames) >= self.keyframes:  # such a video begins with its given frame
+            frames = frames[np.linspace(0, len(frames) - 1, self.keyframes).round().astype(int)[1:]]
+        return np.concatenate([frame[None], resize(frames, *frame.shape[:2])])
+
+
+def load_planner(
+    config: PlannerConfig, keyframes: int, device: torch.device
+) -> VideoPlanner | OutsidePlanner:
+    name = config.source
+    if user_code.names_function(name):
+        function = user_code.load_function(name)
+        return OutsidePlanner(name, lambda frame, text, _: function(frame, text), keyframes)
+    try:
+        local = Path(name).is_dir()
+        files = [p.name for p in Path(name).iterdir()] if local else _hub_files(name)
+        if MANIFEST in files:
+            folder = name if local else huggingface_hub.snapshot_download(name)
+            planner = VideoPlanner.load(Path(folder))
+        elif DiffusionPipeline.config_name in files:
+            return OutsidePlanner(name, _pipeline(name, config.pipeline_options, device), keyframes)
+        else:
+            raise ValueError(f"it has neither {MANIFEST} nor {DiffusionPipeline.config_name}")
+    except (OSError, ValueError, ImportError) as error:
+        raise UserError(f"Cannot load planner.source {name}: {first_line(error)}") from None
+    if planner.keyframes != keyframes:
+        raise UserError(f"The planner {name} needs sample_per_seq={planner.keyframes}.")
+    return planner.to(device)
+
+
+def _hub_files(name: str) -> list[str]:
+    for file in (MANIFEST, DiffusionPipeline.config_name):
+        try:
+            huggingface_hub.hf_hub_download(name, file)
+            return [file]
+        except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
+            failure = first_line(error)
+    raise ValueError(f"it is no folder, and the hub has no planner or pipeline there ({failure})")
+
+
+def _pipeline(name: str, options: str, device: torch.device) -> Draw:
+    pipeline: Any = DiffusionPipeline.from_pretrained(name, use_safetensors=True).to(device)
+    pipeline.set_progress_bar_config(disable=True)
+    accepted, chosen = inspect.signature(pipeline.__call__).parameters, json.loads(options)
+    if "image" not in accepted:
+        raise ValueError(f"{type(pipeline).__name__} takes no first image")
+    if unknown := [key for key in chosen if key not in accepted]:
+        raise ValueError(f"it takes no {', '.join(unknown)}; see planner.pipeline_options")
+
+    def draw(frame: Array, text: str, seed: int) -> Any:
+        generator = torch.Generator().manual_seed(seed)
+        given = {"prompt": text, "generator": generator, "output_type": "pil"}
+        given = {key: value for key, value in given.items() if key in accepted}
+        return pipeline(image=Image.fromarray(frame), **given | chosen).frames[0]
+
+    return draw
+
+
+def as_frames(video: Any) -> Array:
+    """uint8 `[time, height, width, 3]`, from either layout and any of the usual ranges."""
+    frames = np.array([f.cpu().float() if torch.is_tensor(f) else f for f in video])
+    shape = frames.shape
+    if frames.ndim == 5 and len(frames) == 1:
+        frames = frames[0]
+    if frames.ndim != 4 or 3 not in (frames.shape[1], frames.shape[3]):
+        raise ValueError(f"shape {shape}, not [time, height, width, 3] or [time, 3, height, width]")
+    if frames.shape[3] != 3:
+        frames = frames.transpose(0, 2, 3, 1)
+    low, high = float(frames.min()), float(frames.max())
+    if not (low >= -1.5 and high < 256):
+        raise ValueError(f"values from {low:g} to {high:g}, not in [0, 1], [-1, 1] or [0, 255]")
+    if frames.dtype.kind == "f" and high <= 1.5:  # samples overshoot a little
+        frames = 127.5 * (frames + 1) if low < -0.2 else 255 * frames
+    return np.ascontiguousarray(np.rint(frames).clip(0, 255), np.uint8)
