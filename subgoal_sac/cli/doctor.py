@@ -17,7 +17,7 @@ REINSTALL = "Install subgoal-sac again, in a new virtual environment."
 def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
     parsing.define_config(given)
-    flags.DEFINE_string("device", "auto", "auto, cpu, cuda or cuda:N.", given)
+    parsing.define_device(given)
     parsed = parsing.parse("doctor [flags]", given, arguments)
     config = load_config(given.config, parsed.overrides)
     checks: dict[str, Callable[[], str]] = {
@@ -67,7 +67,7 @@ def check_rendering(config: Config) -> str:
 def check_weights(config: Config) -> str:
     from subgoal_sac.encoders.backbones import load_backbone
 
-    backbone = load_backbone(config.encoder.name, config.encoder.features, config.render.image_size)
+    backbone = load_backbone(config.encoder.name, config.encoder.features, config.frame_shape)
     return f"{backbone.name} loads"
 
 

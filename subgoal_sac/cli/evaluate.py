@@ -1,30 +1,36 @@
 """`subgoal-sac evaluate`."""
 
-import json
-from dataclasses import asdict
-from pathlib import Path
-
 from absl import flags
 
 from subgoal_sac.cli import parsing
+from subgoal_sac.config import Config
+from subgoal_sac.policies.options import Options
 
 
 def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
-    flags.DEFINE_string("run", None, "The run's folder.", given, required=True)
-    flags.DEFINE_integer("episodes", None, "By default the run's own number.", 1, 100_000, given)
-    flags.DEFINE_integer("num_envs", 4, "Simulators that run side by side.", 1, 256, given)
-    flags.DEFINE_bool("best", False, "Score the best policy, not the latest.", given)
-    flags.DEFINE_string("device", "auto", "auto, cpu, cuda or cuda:N.", given)
-    flags.DEFINE_bool("json", False, "Print one JSON object.", given)
-    parsing.parse("evaluate --run=DIR [flags]", given, arguments)
+    parsing.define_config(given)
+    parsing.define_policy(given, "A file from `clone`, module:function, or ws://HOST:PORT.")
+    flags.DEFINE_string("env_name", None, "Tasks or LIBERO suites, with commas between.", given)
+    parsing.define_json(given)
+    for name, field in Options.model_fields.items():
+        define = flags.DEFINE_bool if field.annotation is bool else flags.DEFINE_string
+        default = field.default if field.annotation is bool else str(field.default)
+        define(name, default, field.description, given)
+    parsed = parsing.parse("evaluate (--run=DIR | --policy=POLICY) [flags]", given, arguments)
+    options = {name: given[name].value for name in Options.model_fields if given[name].present}
+    policy = parsing.chosen_policy(given)
 
-    from subgoal_sac.envs.pool import EnvPool
-    from subgoal_sac.training.evaluation import evaluate, evaluation_episodes
-    from subgoal_sac.training.saved_policy import load_policy
+    from subgoal_sac.policies.evaluation import evaluate
+    from subgoal_sac.training.hardware import prepare
 
-    job, policy, hardware = load_policy(Path(given.run).expanduser(), given.best, given.device)
-    episodes = evaluation_episodes(given.episodes or job.config.num_eval_episodes)
-    with EnvPool(job.config.env_settings(job.env_name), given.num_envs, hardware.cores) as pool:
-        score = asdict(evaluate(policy, pool, episodes))
-    print(json.dumps(score) if given.json else "\n".join(f"{k}: {v}" for k, v in score.items()))
+    if given.run or given.policy.endswith(".pt"):  # a user's function keeps its threads
+        prepare(given.device, Config())
+    result = evaluate(
+        policy, given.env_name, config=parsed.overrides, config_file=given.config, **options
+    )
+    if not given.json:
+        del result["rollouts"]
+        if len(result["tasks"]) == 1:
+            del result["tasks"]
+    parsing.show(result, given.json)

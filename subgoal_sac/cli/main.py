@@ -11,7 +11,11 @@ from subgoal_sac.errors import UserError, suggest
 COMMANDS = {
     "train": "train a policy, or resume a run",
     "record": "record demos from a scripted expert",
-    "evaluate": "score a run",
+    "inspect": "show what a demo set holds, and whether it matches the simulator",
+    "planner": "train a video planner, sample from it or score it",
+    "clone": "train a diffusion policy on demos with actions",
+    "evaluate": "score a run or any other policy",
+    "serve": "offer a policy over openpi's websocket protocol",
     "audit": "check whether a run's reward ranks behaviours rightly",
     "sweep": "run tasks x seeds x overrides, here or on SLURM",
     "report": "draw learning curves and tables from runs",

@@ -1,8 +1,13 @@
 """absl flags, one set for each command, plus `--config.KEY=VALUE`."""
 
+import json
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import yaml
 from absl import flags
 
 from subgoal_sac.config import Config, flatten
@@ -22,10 +27,43 @@ def define_config(values: flags.FlagValues) -> None:
     flags.DEFINE_string("config", None, text, values)
 
 
+def define_device(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("device", "auto", "auto, cpu, cuda or cuda:N.", values)
+
+
+def define_json(values: flags.FlagValues) -> None:
+    flags.DEFINE_bool("json", False, "Print one JSON object.", values)
+
+
+def show(result: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+        return
+    for key, value in result.items():  # one by one, or a flat result would share one line
+        style = None if isinstance(value, list | dict) else False
+        print(
+            yaml.safe_dump(
+                {key: value}, sort_keys=False, allow_unicode=True, default_flow_style=style
+            ),
+            end="",
+        )
+
+
+def define_policy(values: flags.FlagValues, others: str) -> None:
+    flags.DEFINE_string("run", None, "A run's folder.", values)
+    flags.DEFINE_string("policy", None, others, values)
+
+
+def chosen_policy(values: flags.FlagValues) -> Path | str:
+    if bool(values.run) == bool(values.policy):
+        raise UserError("Pass either --run or --policy.")
+    return Path(values.run) if values.run else values.policy
+
+
 def define_training(values: flags.FlagValues) -> None:
     define_config(values)
     flags.DEFINE_integer("num_envs", 4, "Simulators that run side by side.", flag_values=values)
-    flags.DEFINE_string("device", "auto", "auto, cpu, cuda or cuda:N.", values)
+    define_device(values)
     flags.DEFINE_bool("randomize_initial_state", True, "Train on varied starts.", values)
 
 
@@ -36,7 +74,7 @@ def parse(
         print(f"Usage: subgoal-sac {usage}\n")
         for name in sorted(values):
             default = values[name].default
-            shown = "" if default in (None, []) else f" (default: {default})"
+            shown = "" if default in (None, [], "") else f" (default: {default})"
             print(f"  --{name:25}{values[name].help}{shown}")
         sys.exit(0)
     overrides, rest = _split_overrides(arguments) if "config" in values else ({}, arguments)

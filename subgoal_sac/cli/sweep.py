@@ -8,9 +8,9 @@ from absl import flags
 from subgoal_sac import storage
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
-from subgoal_sac.envs.names import canonical_name
 from subgoal_sac.errors import UserError
 from subgoal_sac.experiments import grid, local, slurm
+from subgoal_sac.tasks import canonical_name
 
 
 def run(arguments: list[str]) -> None:

@@ -1,0 +1,1 @@
+"""Any policy that predicts chunks of actions: its conventions, its rollouts and its server."""

@@ -1,0 +1,63 @@
+"""What a rollout or a server asks of a policy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.errors import UserError
+from subgoal_sac.policies.options import FOREIGN_CONFIG
+from subgoal_sac.records import Array
+
+
+@dataclass(frozen=True)
+class Query:
+    """One episode at one moment."""
+
+    episode_id: str
+    text: str
+    images: dict[str, Array]  # by camera: [history, height, width, 3]
+    state: Array  # [history, dim]
+    seed: int  # for this call's random draws
+
+
+class ChunkPolicy(ABC):
+    name: str  # an evaluation goes on only with a policy of the same name
+    env_name = ""
+    options: Mapping[str, Any] = MappingProxyType({})  # its own defaults
+    config: Mapping[str, Any] = MappingProxyType(FOREIGN_CONFIG)
+    looks = True  # whether it needs images
+    denoises = False  # whether it can take guidance
+    weak: "ChunkPolicy | None" = None
+
+    @abstractmethod
+    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+        """`[queries, count, horizon, action]`. With guidance, a history is one step longer."""
+
+    def normalise(self, actions: Array) -> Array:
+        return actions
+
+    def finish(self, last: Query) -> dict[str, Any]:
+        """Forgets an episode. Returns what only the policy knows of it."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+def as_chunks(name: str, actions: Any, leading: tuple[int, ...]) -> Array:
+    """`[*leading, horizon, action]`. A single action is a chunk of one."""
+    try:
+        chunks = np.array(
+            actions.detach().float().cpu() if hasattr(actions, "detach") else actions, float
+        )
+    except (TypeError, ValueError):
+        raise UserError(f"{name} gave {type(actions).__name__}, not an array of actions.") from None
+    shape = chunks.shape
+    if shape[: len(leading)] != leading or len(shape) - len(leading) not in (1, 2) or 0 in shape:
+        wanted = ", ".join([*map(str, leading), "horizon", "action"])
+        raise UserError(f"{name} gave actions of shape {shape}, not ({wanted}).")
+    return chunks.reshape(*leading, -1, shape[-1])

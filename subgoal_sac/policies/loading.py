@@ -1,0 +1,33 @@
+"""From what a user names to a policy."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from subgoal_sac import user_code
+from subgoal_sac.errors import UserError
+from subgoal_sac.policies.client import ServerPolicy
+from subgoal_sac.policies.cloned import ClonedPolicy
+from subgoal_sac.policies.function import FunctionPolicy
+from subgoal_sac.policies.interface import ChunkPolicy
+from subgoal_sac.policies.options import Options
+from subgoal_sac.policies.run import RunPolicy
+
+Source = str | PathLike[str] | Callable[[dict[str, Any]], Any]
+
+
+def load(source: Source, options: Options) -> ChunkPolicy:
+    if callable(source):
+        return FunctionPolicy(getattr(source, "__qualname__", type(source).__name__), source)
+    if isinstance(source, str) and source.startswith(("ws://", "wss://")):
+        return ServerPolicy(source, options.timeout_s)
+    if isinstance(source, str) and user_code.names_function(source):
+        return FunctionPolicy(source, user_code.load_function(source))
+    if isinstance(source, str) and "://" in source:
+        raise UserError(f"A policy server's address begins with ws:// or wss://, unlike {source}.")
+    path = Path(source).expanduser()
+    if path.is_file():
+        return ClonedPolicy(path, options.device)
+    # Without sampling, a group's rollouts would all be alike.
+    return RunPolicy(path, options.best, options.device, explore=options.group > 1)

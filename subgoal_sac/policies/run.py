@@ -1,0 +1,108 @@
+"""A training run's policy."""
+
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac import storage
+from subgoal_sac.config import Job, flatten
+from subgoal_sac.errors import UserError
+from subgoal_sac.images import square
+from subgoal_sac.policies.interface import ChunkPolicy, Query
+from subgoal_sac.records import Array, EnvSpec
+from subgoal_sac.training.hardware import find_hardware
+from subgoal_sac.training.plans import task_with_text
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode
+from subgoal_sac.training.saved_policy import read_state
+
+SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
+
+
+def scene_of(config: dict[str, Any]) -> dict[str, Any]:
+    """The keys that decide what a simulator does and shows."""
+    return {key: value for key, value in flatten(config).items() if key.startswith(SCENE_KEYS)}
+
+
+def joined_frames(query: Query, cameras: int, size: int) -> list[Array]:
+    if len(query.images) != cameras:
+        raise UserError(f"This policy takes {cameras} camera(s), and got {len(query.images)}.")
+    views = zip(*query.images.values(), strict=True)
+    return [np.hstack([square(view, size) for view in row]) for row in views]
+
+
+class RunPolicy(ChunkPolicy):
+    def __init__(self, folder: Path, best: bool, device: str, explore: bool) -> None:
+        state = read_state(folder, best)
+        job: Job = state["job"]
+        config = job.config
+        self._policy = Policy.from_state(state["policy"], config, find_hardware(device, config))
+        self._explore = explore
+        self._episodes: dict[str, Episode] = {}
+        weights = (part.numpy().tobytes() for part in state["policy"]["actor"].values())
+        self.name = (
+            f"the run with weights {storage.fingerprint(self._policy.plans.source, *weights)}"
+        )
+        self.env_name, self.config = job.env_name, scene_of(config.model_dump())
+        self.options = {
+            "episodes": config.num_eval_episodes,
+            "execute": config.stride,
+            "stop_at_success": False,
+        }
+
+    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+        policy, config, chunks = self._policy, self._policy.config, []
+        for query in queries:
+            episode = self._observe(query)
+            noise = np.random.default_rng(query.seed).standard_normal((count, policy.action_dim))
+            noise *= self._explore or count > 1
+            drawn = policy.act_with([episode] * count, noise.astype(np.float32))
+            episode.actions.append(drawn[0])
+            held = drawn.reshape(count, config.chunk_len, -1).repeat(config.action_repeat, axis=1)
+            chunks.append(self._spec(episode.task).from_unit(held))
+        return np.stack(chunks)
+
+    def normalise(self, actions: Array) -> Array:
+        return self._spec(0).to_unit(actions)
+
+    def finish(self, last: Query) -> dict[str, Any]:
+        episode = self._observe(last)
+        del self._episodes[last.episode_id]
+        return {
+            "plan_source": self._policy.plans.source,
+            "generated": self._policy.plans.of(episode).generated,
+            "subgoals_reached": self._policy.share_passed(episode),
+        }
+
+    def _spec(self, task: int) -> EnvSpec:
+        low, high = self._policy.plans.tasks[task].bounds
+        return EnvSpec(low, high)
+
+    def _observe(self, query: Query) -> Episode:
+        policy, config = self._policy, self._policy.config
+        task = task_with_text([task.text for task in policy.plans.tasks], query.text)
+        frame = joined_frames(query, len(config.render.camera.split(",")), config.frame_shape[0])[
+            -1
+        ]
+        hand = query.state[-1:, : None if policy.hand_dim else 0]
+        if hand.shape[1] != policy.hand_dim:
+            raise UserError(
+                f"This policy takes the {policy.hand_dim} values of state 'hand', and got "
+                f"{hand.shape[1]}."
+            )
+        episode = self._episodes.get(query.episode_id)
+        if episode is None or episode.task != task:
+            episode = self._episodes[query.episode_id] = Episode(_key(query.episode_id), 0, task)
+        episode.frames[1:] = [frame]
+        episode.features.append(policy.senses.features([frame])[0])
+        episode.hand.append(policy.senses.scale_hand(hand)[0])
+        return episode
+
+
+def _key(episode_id: str) -> int:
+    """A rollout's id ends in the key that the run's own evaluation gives that start."""
+    last = episode_id.rpartition("/")[2]
+    return int(last) if last.isdecimal() and len(last) < 40 else zlib.crc32(last.encode())
