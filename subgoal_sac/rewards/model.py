@@ -38,11 +38,22 @@ class RewardModel:
         self.retarget()
         return loss
 
-    def label(self, features: Array, outcomes: Outcomes) -> Labels:
+    def tracker_for(self, plans: Array, generated: Array) -> Tracker:
+        """For episodes that follow `plans` `[episodes, keyframes, dim]`."""
+        if not (self._config.switch.reward_targets and generated.any()):
+            return self.tracker
+        drawn = np.where(
+            generated[:, None, None], self.embedding.embed(plans), self.tracker.targets
+        )
+        return Tracker(drawn, self._config.epsilon)
+
+    def label(self, features: Array, outcomes: Outcomes, tracker: Tracker | None = None) -> Labels:
         """Scores whole episodes from their features `[episodes, time + 1, dim]`."""
-        embeddings = self.embedding.embed(features)
-        passed = self.tracker.follow(embeddings)
-        raw = reward_terms(self.tracker, embeddings, passed, outcomes)
+        tracker, embeddings = tracker or self.tracker, self.embedding.embed(features)
+        passed = tracker.follow(embeddings)
+        raw = reward_terms(tracker, embeddings, passed, outcomes)
+        if self._config.reward_model.source and outcomes.predicted is not None:
+            raw["progress"] = outcomes.predicted * outcomes.duration
         terms = {name: weight * raw[name] for name, weight in self._config.reward if weight}
         rewards = sum(terms.values(), np.zeros_like(outcomes.duration))
-        return Labels(self.tracker.active(passed), terms, rewards.astype(np.float32))
+        return Labels(tracker.active(passed), terms, rewards.astype(np.float32))
