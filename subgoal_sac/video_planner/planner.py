@@ -98,7 +98,9 @@ class VideoPlanner:
         scene, device = self.scene, self.scene.first.device
         small = resize(frame[None], *scene.first.shape[2:])
         given = scene.condition(as_channels(small[None], device))
-        noisy = torch.from_numpy(rng.standard_normal(scene.change.shape, np.float32)).to(device)
+        noisy = torch.zeros_like(scene.change)
+        if steps > 1:  # the first step's noise is scaled to almost nothing, and is slow to draw
+            noisy = torch.from_numpy(rng.standard_normal(noisy.shape, np.float32)).to(device)
         self.scheduler.set_timesteps(steps)
         for level in self.scheduler.timesteps:
             clean = scene.spread * self.denoise(given, noisy, level.to(device), [text])
