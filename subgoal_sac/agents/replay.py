@@ -95,7 +95,7 @@ class Replay:
         return self._data[name][slots, times].cpu().numpy()
 
     def label(self, slots: Array, **fields: Array) -> None:
-        """Sets the fields that refits change: `active`, `rewards` and `suggested`."""
+        """Sets the fields that refits change: `active` and `rewards`."""
         for name, values in fields.items():
             self._data[name][: len(self)][slots] = torch.from_numpy(values)
 

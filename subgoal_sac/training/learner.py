@@ -91,9 +91,11 @@ class Learner:
         plan, progress = self._policy.plans.of(episode), np.array(episode.progress)
         if self._config.reward_model.relative:
             progress = np.diff(progress, prepend=0)
+        features = np.stack(episode.features)
         slots = self.replay.add(
             {
-                "features": np.stack(episode.features),
+                "features": features,
+                "suggested": self._policy.suggest(features, plan.features[-1]),
                 "hand": np.stack(episode.hand),
                 "plan": plan.features,
                 "generated": np.array(plan.generated),
@@ -148,11 +150,7 @@ class Learner:
         labels = reward.label(
             features, self.replay.outcomes(slots), reward.tracker_for(plans, generated)
         )
-        active, suggested = (
-            labels.active.astype(np.uint8),
-            self._policy.suggest(features, plans[:, -1:]),
-        )
-        self.replay.label(slots, active=active, rewards=labels.rewards, suggested=suggested)
+        self.replay.label(slots, active=labels.active.astype(np.uint8), rewards=labels.rewards)
         return labels
 
     def state(self) -> dict[str, Any]:
