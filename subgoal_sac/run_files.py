@@ -1,7 +1,6 @@
 """A run's `config.yaml` and `eval.csv`, and the rules for carrying a run on."""
 
 import csv
-import io
 import platform
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatch
@@ -96,12 +95,7 @@ def read_config(folder: Path) -> tuple[Job, str]:
 
 
 def write_scores(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    text = io.StringIO()
-    by_task = [key for row in rows[:1] for key in row if key not in COLUMNS]
-    writer = csv.DictWriter(text, [*COLUMNS, *by_task], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    storage.write_text(folder / SCORES, text.getvalue())
+    storage.write_csv(folder / SCORES, rows, COLUMNS)
 
 
 def read_curve(folder: Path) -> list[tuple[float, float, float]]:

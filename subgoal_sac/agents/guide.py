@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from subgoal_sac.config import GuideConfig
+from subgoal_sac.layers import mlp
 from subgoal_sac.records import Array
 
 WIDTH = 256
@@ -24,13 +25,7 @@ class Guide(nn.Module):
 
     def __init__(self, feature_dim: int, action_dim: int) -> None:
         super().__init__()
-        self.network = nn.Sequential(
-            nn.Linear(feature_dim, WIDTH),
-            nn.ReLU(),
-            nn.Linear(WIDTH, WIDTH),
-            nn.ReLU(),
-            nn.Linear(WIDTH, action_dim),
-        )
+        self.network = mlp(feature_dim, WIDTH, action_dim)
 
     @torch.inference_mode()
     def suggest(self, features: Array) -> Array:

@@ -76,9 +76,7 @@ class ClonedPolicy(ChunkPolicy):
 
     def _inputs(self, query: Query) -> Array:
         if self._senses:
-            render = self._config.render
-            cameras = len(render.camera.split(","))
-            return self._senses.features(joined_frames(query, cameras, render.image_size))
+            return self._senses.features(joined_frames(query, self._config.render))
         if query.state.shape[1] != self._dim:
             raise UserError(
                 f"This policy takes the {self._dim} values of state 'low_dim', and got "

@@ -1,9 +1,7 @@
 """What an evaluation reports, and the folder from which it can go on."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -135,14 +133,6 @@ class Folder:
     def finish(self, rows: Sequence[Row], result: Row) -> None:
         overall = {key: value for key, value in result.items() if key != "tasks"}
         rates = [{"task": name, **row} for name, row in {**result["tasks"], "all": overall}.items()]
-        storage.write_text(self._path / "episodes.csv", _table(rows))
-        storage.write_text(self._path / "summary.csv", _table(rates))
+        storage.write_csv(self._path / "episodes.csv", rows)
+        storage.write_csv(self._path / "summary.csv", rates)
         storage.write_text(self._path / "summary.json", json.dumps(result, indent=2) + "\n")
-
-
-def _table(rows: Iterable[Mapping[str, Any]]) -> str:
-    text, columns = io.StringIO(), dict.fromkeys(key for row in rows for key in row)
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()

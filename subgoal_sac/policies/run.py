@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac import storage
-from subgoal_sac.config import Job, flatten
+from subgoal_sac.config import Job, RenderConfig, flatten
 from subgoal_sac.errors import UserError
 from subgoal_sac.images import square
 from subgoal_sac.policies.interface import ChunkPolicy, Query
@@ -27,7 +27,8 @@ def scene_of(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if key.startswith(SCENE_KEYS)}
 
 
-def joined_frames(query: Query, cameras: int, size: int) -> list[Array]:
+def joined_frames(query: Query, render: RenderConfig) -> list[Array]:
+    cameras, size = len(render.camera.split(",")), render.image_size
     if len(query.images) != cameras:
         raise UserError(f"This policy takes {cameras} camera(s), and got {len(query.images)}.")
     views = zip(*query.images.values(), strict=True)
@@ -84,9 +85,7 @@ class RunPolicy(ChunkPolicy):
     def _observe(self, query: Query) -> Episode:
         policy, config = self._policy, self._policy.config
         task = task_with_text([task.text for task in policy.plans.tasks], query.text)
-        frame = joined_frames(query, len(config.render.camera.split(",")), config.frame_shape[0])[
-            -1
-        ]
+        frame = joined_frames(query, config.render)[-1]
         hand = query.state[-1:, : None if policy.hand_dim else 0]
         if hand.shape[1] != policy.hand_dim:
             raise UserError(

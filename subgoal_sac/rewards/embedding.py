@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from subgoal_sac import timing
 from subgoal_sac.config import EmbeddingConfig
+from subgoal_sac.layers import mlp
 from subgoal_sac.records import Array
 from subgoal_sac.rewards.losses import Experience, TccLoss, TimeLoss
 
@@ -27,14 +28,7 @@ class Embedding(nn.Module):
         self.config = config
         self._noises = [config.input_noise, *filter(None, [config.coarse_noise])]
         self.networks = nn.ModuleList(
-            nn.Sequential(
-                nn.Linear(feature_dim, WIDTH),
-                nn.ReLU(),
-                nn.Linear(WIDTH, WIDTH),
-                nn.ReLU(),
-                nn.Linear(WIDTH, 1 if config.loss == "time" else TCC_DIM),
-            )
-            for _ in self._noises
+            mlp(feature_dim, WIDTH, 1 if config.loss == "time" else TCC_DIM) for _ in self._noises
         )
 
     @torch.inference_mode()

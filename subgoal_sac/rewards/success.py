@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from subgoal_sac.layers import mlp
 from subgoal_sac.records import Array
 
 WIDTH = 128
@@ -17,13 +18,7 @@ UNFINISHED = 0.9  # of a demo: nearer to its end, a frame may show either
 class SuccessEstimator(nn.Module):
     def __init__(self, feature_dim: int) -> None:
         super().__init__()
-        self.network = nn.Sequential(
-            nn.Linear(feature_dim, WIDTH),
-            nn.ReLU(),
-            nn.Linear(WIDTH, WIDTH),
-            nn.ReLU(),
-            nn.Linear(WIDTH, 1),
-        )
+        self.network = mlp(feature_dim, WIDTH, 1)
 
     @torch.inference_mode()
     def estimate(self, features: Array) -> Array:

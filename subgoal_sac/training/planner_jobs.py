@@ -14,10 +14,9 @@ from subgoal_sac.errors import UserError
 from subgoal_sac.records import Clips
 from subgoal_sac.training import lessons, plan_quality
 from subgoal_sac.training.board import Board
-from subgoal_sac.training.hardware import Hardware, prepare
+from subgoal_sac.training.hardware import Hardware
 from subgoal_sac.training.plans import Generator
-from subgoal_sac.training.policy import Policy
-from subgoal_sac.training.saved_policy import read_state
+from subgoal_sac.training.saved_policy import load_policy
 from subgoal_sac.training.switch import check_planner, generator_for
 from subgoal_sac.video_planner import training
 from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
@@ -71,10 +70,7 @@ def from_demos(env_name: str, config: Config, hardware: Hardware) -> Subject:
 
 
 def from_run(folder: Path, device: str) -> Subject:
-    state = read_state(folder, best=False)
-    job = state["job"]
-    hardware = prepare(device, job.config)
-    policy = Policy.from_state(state["policy"], job.config, hardware)
+    job, policy, hardware = load_policy(folder, best=False, device=device)
     if policy.plans.generator is None:
         raise UserError(f"{folder} has not switched to generated plans, so it has no planner.")
     clips = policy.plans.demo_clips()

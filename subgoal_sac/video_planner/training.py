@@ -24,13 +24,13 @@ WARM_UP_UPDATES = 20
 PURE_NOISE_SHARE = 0.5  # a plan of few steps is mostly decided by the first
 SHIFTED_SHARE = 0.5  # shifts help where demos are sparse, and blur where they are dense
 PROGRESS = "progress.pt"
-NOT_SHAPING = {"source", "pipeline_options", "sampling_steps"}
+NOT_SHAPING = {"source", "pipeline_options", "sampling_steps", "cache_dir"}
 
 Watch = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
 
 
 def fingerprint(clips: Clips, config: PlannerConfig) -> str:
-    shaping = config.model_dump(exclude={"cache_dir", *NOT_SHAPING})
+    shaping = config.model_dump(exclude=NOT_SHAPING)
     settings = [model.FORMAT_VERSION, shaping, clips.frames.shape, clips.texts]
     return storage.fingerprint(settings, clips.frames.tobytes())
 
