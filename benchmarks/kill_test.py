@@ -16,7 +16,6 @@ from typing import Any
 import torch
 from absl import app, flags
 
-from subgoal_sac.config import flatten
 from subgoal_sac.training.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
@@ -56,12 +55,19 @@ def saved_step(folder: Path) -> int:
     return int(paths[-1].stem.removeprefix("step_")) if paths else 0
 
 
+def leaves(value: Any, path: str = "") -> dict[str, Any]:
+    """With tensors as bytes, so that they compare exactly, as texts and numbers do."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {k: v for key, item in items for k, v in leaves(item, f"{path}/{key}").items()}
+    return {path: value.numpy().tobytes() if torch.is_tensor(value) else value}
+
+
 def outcome(folder: Path) -> tuple[Any, Any]:
     with (folder / RUN / "eval.csv").open() as file:
         rows = [row | {"wall_s": ""} for row in csv.DictReader(file)]
     state = Checkpoints(folder / RUN).newest() or {}
-    values = flatten({part: state[part] for part in ("policy", "learner")})
-    return rows, {key: x for key, x in values.items() if torch.is_tensor(x) or isinstance(x, list)}
+    return rows, leaves({part: state[part] for part in ("policy", "learner")})
 
 
 def main(_: list[str]) -> None:
@@ -89,10 +95,11 @@ def main(_: list[str]) -> None:
             print(f"Kill {kill + 1}: saved up to step {saved_step(broken)}", flush=True)
         if start(broken).wait():
             sys.exit((broken / "log").read_text())
-        (rows, tensors), (expected_rows, expected_tensors) = outcome(broken), outcome(unbroken)
+        (rows, found), (expected_rows, expected) = outcome(broken), outcome(unbroken)
     if rows != expected_rows:
         sys.exit(f"eval.csv differs:\n{rows}\n{expected_rows}")
-    torch.testing.assert_close(tensors, expected_tensors, atol=0, rtol=0)
+    if differing := [key for key in found | expected if found.get(key) != expected.get(key)]:
+        sys.exit(f"The checkpoints differ in: {', '.join(differing)}")
     print(f"After {KILLS.value} kills, eval.csv, weights and replay equal the unbroken run's.")
 
 
