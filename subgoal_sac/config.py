@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from subgoal_sac import tasks
-from subgoal_sac.records import EnvSettings
+from subgoal_sac.records import HAND_CAMERA, EnvSettings
 
 
 def _expand_home(path: str) -> str:
@@ -53,7 +53,7 @@ class DemosConfig(Section):
 
 
 class GuideConfig(Section):
-    infer_actions: bool = False
+    infer_actions: bool = True
     fit_updates: Count = 3000
     input_noise: Weight = 0.5
     entropy_drop: Annotated[float, Field(ge=0, le=10)] = 0.9
@@ -77,12 +77,13 @@ class EncoderConfig(Section):
     name: Location = "auto"
     features: Literal["map", "pooled"] = "map"
     projection_dim: Annotated[int, Field(ge=0, le=2048)] = 128
-    subgoal_dim: Annotated[int, Field(ge=1, le=2048)] = 32
+    subgoal_dim: Annotated[int, Field(ge=0, le=2048)] = 32
     precision: Literal["auto", "float32", "int8", "bfloat16"] = "auto"
 
     def subgoal_width(self, feature_dim: int) -> int:
         """Raw features have no leading ones, so all of them are kept."""
-        return min(self.subgoal_dim, feature_dim) if self.projection_dim else feature_dim
+        raw = self.subgoal_dim and not self.projection_dim
+        return feature_dim if raw else min(self.subgoal_dim, feature_dim)
 
 
 class EmbeddingConfig(Section):
@@ -194,6 +195,7 @@ class Config(Section):
     chunk_len: Small = 1
     action_execute_dim: Small = 1
     use_hand: bool = True
+    use_success_flag: bool = True
     cores: Annotated[int, Field(ge=0, le=1024)] = 0
     cudnn_deterministic: bool = False
     cudnn_benchmark: bool = True
@@ -232,8 +234,9 @@ class Config(Section):
 
     @property
     def infers_actions(self) -> bool:
-        """That takes the hand's readings."""
-        return self.guide.infer_actions and self.use_hand and not self.demos.use_actions
+        """That takes the hand's readings, and a first view that travels with it."""
+        able = self.use_hand and self.render.camera.split(",")[0] == HAND_CAMERA
+        return self.guide.infer_actions and able and not self.demos.use_actions
 
     @property
     def stride(self) -> int:
@@ -250,15 +253,17 @@ class Config(Section):
         sections = config.render.model_dump() | config.env.model_dump()
         return EnvSettings(name, config.episode_length, config.settle_steps, **sections)
 
-    def for_task(self, name: str) -> "Config":
+    def for_task(self, name: str, training: bool = False) -> "Config":
         """With the values that are left to the task filled in."""
         values, names = self.model_dump(), name.split(",")
         values["episode_length"] = self.episode_length or max(map(tasks.step_limit, names))
-        values["guide"]["infer_actions"] &= all(map(tasks.has_one_hand, names))
+        one_hand = all(map(tasks.has_one_hand, names))
+        values["guide"]["infer_actions"] &= one_hand
         if self.render.camera == "auto":
-            # Cloning works best from close by, but a user's own demos seldom have that view.
-            close = self.demos.use_actions and not self.demos.path
-            values["render"]["camera"] = "hand" if close else tasks.family(names[0]).camera
+            # A guide needs a close view, but a user's own demos seldom have one.
+            infers = training and len(names) == 1 and self.guide.infer_actions and self.use_hand
+            close = (self.demos.use_actions or infers) and one_hand and not self.demos.path
+            values["render"]["camera"] = HAND_CAMERA if close else tasks.family(names[0]).camera
         return Config(**values)
 
     @property
@@ -280,7 +285,8 @@ class Job(Section):
     @field_validator("config")
     @classmethod
     def _fit_to_task(cls, config: Config, info: ValidationInfo) -> Config:
-        return config.for_task(info.data["env_name"]) if "env_name" in info.data else config
+        name = info.data.get("env_name")
+        return config.for_task(name, training=True) if name else config
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:

@@ -22,7 +22,6 @@ class Stream(IntEnum):
     PLANNER = 10
     GUIDE = 11
     AUDIT_START = 12
-    INVERSE = 13
     ADAPTER = 14
     RAMP = 15
     SAMPLER = 16

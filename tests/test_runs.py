@@ -153,7 +153,7 @@ def test_a_damaged_checkpoint_falls_back_loudly(unbroken, copied, train):
 
 def test_a_run_is_never_overwritten(unbroken, copied, train):
     assert "already holds a run" in train().err
-    assert "render.camera was 'corner4'" in train("--resume", "--config.render.camera=corner").err
+    assert "render.camera was 'hand'" in train("--resume", "--config.render.camera=corner").err
     assert "encoder.name was" in train("--resume", "--config.encoder.name=r3m-50").err
     other_task = "--env_name=reach", "--experiment_name=door-open"
     assert "env_name was 'door-open'" in train("--resume", *other_task).err
@@ -304,6 +304,20 @@ def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
     assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16
     assert len(state["policy"]["tasks"][0]["clips"]) == 1
     assert not (RUN / "video").exists()
+
+
+def test_the_success_flag_and_the_subgoal_can_be_hidden_from_the_learner(train):
+    options = "use_success_flag=false encoder.subgoal_dim=0 demos.use_actions=true"
+    options += " guide.fit_updates=500 num_train_steps=400"
+    flags = [f"--config.{option}" for option in options.split()]
+    assert train("--env_name=drawer-close", *flags).code == 0
+    folder = Path("runs/drawer-close/0")
+    board = EventAccumulator(str(folder / "tb")).Reload()
+    assert board.Scalars("training/success_rate")[-1].value == 1
+    state = Checkpoints(folder).newest()
+    assert not state["learner"]["replay"]["data"]["success"].any()
+    features, hand, suggested = 16, 6 * 4, 4
+    assert state["policy"]["actor"]["weight0"].shape[1] == features + hand + suggested
 
 
 def test_the_reference_recipe_runs_and_logs_its_terms(cli):

@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> None:
     source = {"planner.source": given.planner} if given.planner else {}
     config = load_config(given.config, parsed.overrides | source)
     env_name = given.env_name and canonical_names(given.env_name)
-    config = config.for_task(env_name) if env_name else config
+    config = config.for_task(env_name, training=True) if env_name else config
     if action != "score" and not given.out:
         raise UserError(f"planner {action} needs a folder. Pass --out.")
     if action == "train" and (given.run or config.planner.source):

@@ -8,11 +8,10 @@ import mujoco
 import numpy as np
 
 from subgoal_sac.envs.meshes import lighten
-from subgoal_sac.records import Array, EnvSettings
+from subgoal_sac.records import HAND_CAMERA, Array, EnvSettings
 
 STATIC = int(mujoco.mjtCatBit.mjCAT_STATIC)
 EVERYTHING = int(mujoco.mjtCatBit.mjCAT_ALL)
-HAND_CAMERA = "hand"
 HAND_FOVY = 65
 
 Offset = tuple[float, float, float]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from subgoal_sac import seeds
 from subgoal_sac.config import Config
 from subgoal_sac.datasets.inverse import InverseModel, Trial
 from subgoal_sac.errors import UserError
@@ -32,14 +31,14 @@ def given_actions(demo: Demo, spec: EnvSpec, config: Config) -> Array:
     return chunks(held, config)
 
 
-def inverse_model(random: Sequence[Episode], config: Config, seed: int) -> InverseModel:
+def inverse_model(random: Sequence[Episode], config: Config) -> InverseModel:
     """From episodes whose features and readings are still raw."""
     trials = []
     for episode in random[:MAX_TRIALS]:
         actions = np.stack(episode.actions).reshape(len(episode.actions), config.chunk_len, -1)
         seen = (np.stack(part) for part in (episode.frames, episode.features, episode.hand))
         trials.append(Trial._make([*seen, actions[:, : config.action_execute_dim].mean(axis=1)]))
-    return InverseModel(trials, seeds.generator(seeds.Stream.INVERSE, seed))
+    return InverseModel(trials)
 
 
 def chunks(held: Array, config: Config) -> Array:

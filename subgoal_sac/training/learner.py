@@ -92,6 +92,7 @@ class Learner:
         if self._config.reward_model.relative:
             progress = np.diff(progress, prepend=0)
         features = np.stack(episode.features)
+        successes = np.array(episode.successes) * self._config.use_success_flag
         slots = self.replay.add(
             {
                 "features": features,
@@ -103,7 +104,7 @@ class Learner:
                 "predicted": progress,
                 "actions": np.stack(episode.actions),
                 "duration": np.array(episode.sim_steps) / self._config.stride,
-                "success": np.array(episode.successes) / self._config.stride,
+                "success": successes / self._config.stride,
                 "length": np.array(len(episode.actions)),
                 "terminated": np.array(episode.terminated),
             }

@@ -117,7 +117,7 @@ def _study(
 ) -> tuple[list[TaskDemos], list[list[Array]], list[list[Examples]]]:
     """For each task: its plans, each demo's features while it moves, and the guide's examples."""
     config, tasks, features, shown = job.config, [], [], []
-    inverse = examples.inverse_model(random, config, job.seed) if config.infers_actions else None
+    inverse = examples.inverse_model(random, config) if config.infers_actions else None
     for lesson, pool in zip(taught, pools, strict=True):
         moving, pairs = [], []
         for demo, raw, times in lesson.encoded(senses.encoder):
