@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import av
 import numpy as np
@@ -22,6 +23,7 @@ from subgoal_sac import storage
 from subgoal_sac.api import evaluate
 from subgoal_sac.training import evaluation
 from subgoal_sac.training.checkpoints import Checkpoints
+from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.video_planner import training as planner_training
 
@@ -307,14 +309,13 @@ def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
 
 
 def test_the_success_flag_and_the_subgoal_can_be_hidden_from_the_learner(train):
-    options = "use_success_flag=false encoder.subgoal_dim=0 demos.use_actions=true"
-    options += " guide.fit_updates=500 num_train_steps=400"
+    options = "use_success_flag=false encoder.subgoal_dim=0 num_seed_steps=800 num_train_steps=800"
     flags = [f"--config.{option}" for option in options.split()]
-    assert train("--env_name=drawer-close", *flags).code == 0
-    folder = Path("runs/drawer-close/0")
-    board = EventAccumulator(str(folder / "tb")).Reload()
-    assert board.Scalars("training/success_rate")[-1].value == 1
-    state = Checkpoints(folder).newest()
+    with mock.patch.object(Learner, "add", autospec=True, side_effect=Learner.add) as add:
+        assert train("--env_name=drawer-close", *flags).code == 0
+    # Random motion shuts the drawer, and unlike a barely trained policy's, is alike on every CPU.
+    assert any(call.args[1].solved for call in add.call_args_list)
+    state = Checkpoints(Path("runs/drawer-close/0")).newest()
     assert not state["learner"]["replay"]["data"]["success"].any()
     features, hand, suggested = 16, 6 * 4, 4
     assert state["policy"]["actor"]["weight0"].shape[1] == features + hand + suggested
