@@ -29,6 +29,14 @@ class EnvSettings:
     robot: str
     initial_states: str
     task_config: str
+    python: str = ""
+    proprio: str = ""
+    kwargs: str = "{}"
+
+    def recorded(self) -> dict[str, Any]:
+        """What a demo set keeps of them: all that decides its frames and actions."""
+        left_out = {"python", "proprio"} | ({"kwargs"} if self.kwargs == "{}" else set())
+        return {key: value for key, value in vars(self).items() if key not in left_out}
 
     @property
     def cameras(self) -> list[str]:

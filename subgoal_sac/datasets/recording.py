@@ -1,6 +1,5 @@
 """Demos from a simulator's scripted expert."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Protocol
 
@@ -33,7 +32,7 @@ def record(experts: Experts, episodes: int, folder: Path) -> Store:
     with storage.exclusive(folder, wait=True):
         exists = (folder / MANIFEST).exists()
         demos = Store(folder) if exists else Store.create(folder, experts.settings)
-        if demos.env != asdict(experts.settings):
+        if demos.env != experts.settings.recorded():
             raise UserError(f"{folder} holds demos of another task or camera. Choose a new folder.")
         if demos.episodes < episodes:
             _fill(demos, experts, episodes)
@@ -41,7 +40,7 @@ def record(experts: Experts, episodes: int, folder: Path) -> Store:
 
 
 def cached_recording(experts: Experts, episodes: int, cache: Path) -> Store:
-    key = storage.fingerprint([asdict(experts.settings), episodes])
+    key = storage.fingerprint([experts.settings.recorded(), episodes])
     return record(experts, episodes, cache / f"{experts.settings.name}-{key}")
 
 

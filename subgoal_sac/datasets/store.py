@@ -3,7 +3,6 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,7 @@ class Store:
 
     @classmethod
     def create(cls, folder: Path, env: EnvSettings) -> "Store":
-        _write_manifest(folder, asdict(env), episodes=0, attempts=0)
+        _write_manifest(folder, env.recorded(), episodes=0, attempts=0)
         return cls(folder)
 
     def append(self, demo: Demo | None) -> None:

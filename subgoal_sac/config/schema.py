@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     ValidationInfo,
     field_validator,
@@ -16,40 +13,19 @@ from pydantic import (
 )
 
 from subgoal_sac import tasks
+from subgoal_sac.config.demos import DemosConfig
+from subgoal_sac.config.fields import (
+    Count,
+    Location,
+    Names,
+    Rate,
+    Section,
+    Small,
+    Steps,
+    Weight,
+    Width,
+)
 from subgoal_sac.records import HAND_CAMERA, EnvSettings
-
-
-def _expand_home(path: str) -> str:
-    return str(Path(path).expanduser()) if path.startswith("~/") else path
-
-
-def _tidy_list(names: str) -> str:
-    return ",".join(name.strip() for name in names.split(","))
-
-
-Steps = Annotated[int, Field(ge=1, le=10**10)]
-Count = Annotated[int, Field(ge=1, le=100_000)]
-Small = Annotated[int, Field(ge=1, le=64)]
-Width = Annotated[int, Field(ge=1, le=8192)]
-Rate = Annotated[float, Field(gt=0, le=1)]
-Weight = Annotated[float, Field(ge=0, le=1e6)]
-Location = Annotated[str, AfterValidator(_expand_home)]
-Names = Annotated[str, AfterValidator(_tidy_list)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class DemosConfig(Section):
-    path: Location = ""
-    episodes: Annotated[int, Field(ge=1, le=1000)] = 20
-    cache_dir: Location = "datasets"
-    camera: Names = "auto"
-    flip: Literal["none", "vertical", "horizontal", "both"] = "none"
-    swap_colours: bool = False
-    check: bool = True
-    use_actions: bool = False
 
 
 class GuideConfig(Section):
@@ -64,6 +40,9 @@ class EnvConfig(Section):
     robot: str = "Panda"
     initial_states: Location = ""
     task_config: str = "demo_clean"
+    python: Location = ""
+    proprio: Names = ""
+    kwargs: str = "{}"
 
 
 class RenderConfig(Section):

@@ -1,0 +1,31 @@
+"""Every option, with its default and its limits."""
+
+from subgoal_sac.config.demos import DemosConfig
+from subgoal_sac.config.fields import Location, Rate, Section
+from subgoal_sac.config.schema import (
+    Config,
+    EmbeddingConfig,
+    GuideConfig,
+    Job,
+    PlannerConfig,
+    RenderConfig,
+    RewardModelConfig,
+    SacConfig,
+    flatten,
+)
+
+__all__ = [
+    "Config",
+    "DemosConfig",
+    "EmbeddingConfig",
+    "GuideConfig",
+    "Job",
+    "Location",
+    "PlannerConfig",
+    "Rate",
+    "RenderConfig",
+    "RewardModelConfig",
+    "SacConfig",
+    "Section",
+    "flatten",
+]
