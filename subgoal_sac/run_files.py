@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from subgoal_sac import storage
-from subgoal_sac.config import Config, Job, flatten
+from subgoal_sac.config import Config, Job, flatten, migrations
 from subgoal_sac.errors import UserError, first_line
 
 CONFIG = "config.yaml"
@@ -26,6 +26,8 @@ COLUMNS = (
     "generated_share",
     "subgoals_reached",
     "validation_success_rate",
+    "base_success_rate",
+    "pose_error",
 )
 PACKAGES = (
     "subgoal-sac",
@@ -62,6 +64,7 @@ CHANGEABLE = (
     "sac.updates_per_step",
     "planner.*",
     "switch.*",
+    "practice.steps",
     "demos.check",
     "guide.entropy_drop",
     "guide.extra_updates",
@@ -89,7 +92,7 @@ def read_config(folder: Path) -> tuple[Job, str]:
         config = dict(yaml.safe_load((folder / CONFIG).read_bytes()))
         run = config.pop("run")
         flags = {key: run[key] for key in Job.model_fields if key != "config"}
-        return Job(**flags, config=Config(**config)), str(run["encoder"])
+        return Job(**flags, config=Config(**migrations.completed(config))), str(run["encoder"])
     except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{folder / CONFIG} is not a run's config: {first_line(error)}") from None
 

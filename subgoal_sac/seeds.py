@@ -27,6 +27,7 @@ class Stream(IntEnum):
     SAMPLER = 16
     CLONING = 17
     ESTIMATOR = 18
+    DETOUR = 19
 
 
 def start(stream: Stream, index: int, seed: int = 0) -> int:

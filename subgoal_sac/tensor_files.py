@@ -42,6 +42,15 @@ def load(path: Path) -> dict[str, Any]:
         raise Damaged(f"{path} is damaged: {first_line(error)}.") from None
 
 
+def as_arrays(value: Any) -> Any:
+    """What `load` gave, with NumPy arrays in place of its tensors."""
+    if isinstance(value, dict):
+        return {key: as_arrays(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_arrays(item) for item in value]
+    return value.numpy() if isinstance(value, torch.Tensor) else value
+
+
 def _as_tensors(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_tensors(item) for key, item in value.items()}

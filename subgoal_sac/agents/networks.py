@@ -19,15 +19,20 @@ GUIDE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
 def observation(history: Tensor, goal: Tensor, hand: Tensor, suggested: Tensor) -> Tensor:
     """Joins features `[batch, stack, dim]`, the subgoal's, hand readings and the guide's action.
 
-    Without a guide, `suggested` has no columns.
+    `suggested` ends in that action, and has no columns without a guide.
     """
     return torch.cat([history.flatten(1), goal, *[hand] * HAND_REPEATS, suggested], dim=1).float()
 
 
 def observation_dim(config: Config, feature_dim: int, hand_dim: int, action_dim: int) -> int:
     subgoal_dim = config.encoder.subgoal_width(feature_dim)
-    suggested_dim = action_dim if config.guided else 0
-    return config.frame_stack * feature_dim + subgoal_dim + HAND_REPEATS * hand_dim + suggested_dim
+    others = HAND_REPEATS * hand_dim + suggested_dim(config, hand_dim, action_dim)
+    return config.frame_stack * feature_dim + subgoal_dim + others
+
+
+def suggested_dim(config: Config, hand_dim: int, action_dim: int) -> int:
+    """A follower also tells how far it is off its path, and how far along it."""
+    return config.guided * action_dim + config.follows * (hand_dim + 1)
 
 
 class StackedMLP(nn.Module):

@@ -31,6 +31,7 @@ class Layout:
     action_dim: int
     subgoal_dim: int
     suggested_dim: int
+    pose_dim: int = 0
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each field of one episode."""
@@ -39,6 +40,7 @@ class Layout:
             "features": ((frames, self.feature_dim), torch.float16),
             "hand": ((frames, self.hand_dim), torch.float16),
             "plan": ((self.keyframes, self.feature_dim), torch.float16),
+            "poses": ((self.keyframes, self.pose_dim), torch.float32),
             "generated": ((), torch.bool),
             "task": ((), torch.int64),
             "actions": ((steps, self.action_dim), torch.float32),
@@ -78,7 +80,8 @@ class Replay:
         slot = self.added % self.layout.episodes
         for name, values in episode.items():
             field = self._data[name]
-            field[slot] = torch.from_numpy(pad(values, field.shape[1]) if values.ndim else values)
+            padded = pad(values, field.shape[1]) if values.ndim else values
+            field[slot] = torch.from_numpy(padded).to(field)
         self.added += 1
         self._count_steps()
         return np.array([slot])
@@ -97,7 +100,8 @@ class Replay:
     def label(self, slots: Array, **fields: Array) -> None:
         """Sets the fields that refits change: `active` and `rewards`."""
         for name, values in fields.items():
-            self._data[name][: len(self)][slots] = torch.from_numpy(values)
+            field = self._data[name]
+            field[: len(self)][slots] = torch.from_numpy(values).to(field)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Slots and times, uniform over the stored steps."""
@@ -148,6 +152,6 @@ class Replay:
 
     def load_state(self, state: dict[str, Any]) -> None:
         self.added = state["added"]
-        for name, field in self._data.items():
-            field[: len(self)] = torch.as_tensor(state["data"][name])
+        for name, stored in state["data"].items():
+            self._data[name][: len(self)].copy_(torch.as_tensor(stored))
         self._count_steps()

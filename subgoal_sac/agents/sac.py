@@ -40,13 +40,13 @@ class Sac:
         self._critic_step: Step = self._update_critics
         self._actor_step: Step = self._update_actor
 
-    def update(self, batch: Batch, rng: np.random.Generator) -> None:
+    def update(self, batch: Batch, rng: np.random.Generator, critics_only: bool = False) -> None:
         def noise() -> Tensor:
             values = rng.standard_normal(batch.actions.shape, np.float32)
             return torch.from_numpy(values).to(batch.actions.device)
 
         self._critic_step(noise(), *batch)
-        if self.updates % self.config.actor_update_frequency == 0:
+        if self.updates % self.config.actor_update_frequency == 0 and not critics_only:
             self._actor_step(noise(), batch.observations)
         self.updates += 1
 

@@ -1,5 +1,6 @@
 """The kinds of value that config keys take."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,13 @@ def _tidy_list(names: str) -> str:
     return ",".join(name.strip() for name in names.split(","))
 
 
+def _json_object(text: str) -> str:
+    if not isinstance(json.loads(text), dict):
+        raise ValueError("it must be a JSON object")
+    return text
+
+
+JsonObject = Annotated[str, AfterValidator(_json_object)]
 Steps = Annotated[int, Field(ge=1, le=10**10)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
 Small = Annotated[int, Field(ge=1, le=64)]

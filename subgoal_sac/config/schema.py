@@ -1,6 +1,5 @@
 """Every option, with its default and its limits. docs/config.md explains them."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,6 +15,7 @@ from subgoal_sac import tasks
 from subgoal_sac.config.demos import DemosConfig
 from subgoal_sac.config.fields import (
     Count,
+    JsonObject,
     Location,
     Names,
     Rate,
@@ -25,6 +25,7 @@ from subgoal_sac.config.fields import (
     Weight,
     Width,
 )
+from subgoal_sac.errors import UserError
 from subgoal_sac.records import HAND_CAMERA, EnvSettings
 
 
@@ -36,19 +37,25 @@ class GuideConfig(Section):
     extra_updates: Annotated[int, Field(ge=0, le=64)] = 1
 
 
+class PracticeConfig(Section):
+    steps: Annotated[int, Field(ge=0, le=10**10)] = 10_000
+    refit_frequency: Steps = 2000
+    noise: Annotated[float, Field(ge=0, le=10)] = 0.3
+
+
 class EnvConfig(Section):
     robot: str = "Panda"
     initial_states: Location = ""
     task_config: str = "demo_clean"
     python: Location = ""
     proprio: Names = ""
-    kwargs: str = "{}"
+    kwargs: JsonObject = "{}"
 
 
 class RenderConfig(Section):
     camera: Names = "auto"
     image_size: Annotated[int, Field(ge=32, le=1024)] = 112
-    quality: Literal["fast", "stock"] = "fast"
+    quality: Literal["smooth", "fast", "stock"] = "smooth"
     goal_markers: bool = True
 
 
@@ -116,7 +123,7 @@ class SacConfig(Section):
 
 class PlannerConfig(Section):
     source: Location = ""
-    pipeline_options: str = "{}"
+    pipeline_options: JsonObject = "{}"
     text_encoder: Location = "sentence-transformers/all-MiniLM-L6-v2"
     image_size: Annotated[int, Field(ge=16, le=512)] = 112
     patch: Annotated[int, Field(ge=1, le=16)] = 7
@@ -139,12 +146,11 @@ class PlannerConfig(Section):
     def _check_together(self) -> Self:
         if self.image_size % (unit := self.patch * 2 ** (len(self.widths) - 1)):
             raise ValueError(f"with this patch and these stages, {unit} must divide image_size")
-        if not isinstance(json.loads(self.pipeline_options), dict):
-            raise ValueError("pipeline_options must be a JSON object")
         return self
 
 
 class SwitchConfig(Section):
+    check_frequency: Annotated[int, Field(ge=0, le=10**10)] = 2000
     guard: bool = True
     redraws: Annotated[int, Field(ge=0, le=64)] = 1
     ramp_steps: Annotated[int, Field(ge=0, le=10**10)] = 0
@@ -156,7 +162,7 @@ class SwitchConfig(Section):
 class Config(Section):
     save_dir: Location = "checkpoints/runs"
     num_train_steps: Steps = 100_000
-    num_seed_steps: Count = 4000
+    num_seed_steps: Count = 2000
     replay_buffer_capacity: Steps = 400_000
     eval_frequency: Steps = 25_000
     checkpoint_frequency: Steps = 10_000
@@ -164,7 +170,7 @@ class Config(Section):
     num_eval_episodes: Count = 50
     num_validation_episodes: Count = 20
     save_video: bool = True
-    threshold_for_vgen: float = 0.8
+    threshold_for_vgen: float = 0.05
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.2
     sample_per_seq: Annotated[int, Field(ge=2, le=64)] = 8
     episode_length: Annotated[int, Field(ge=0, le=10_000)] = 0
@@ -173,6 +179,7 @@ class Config(Section):
     frame_stack: Small = 1
     chunk_len: Small = 1
     action_execute_dim: Small = 1
+    base_policy: Literal["auto", "follow", "clone", "none"] = "auto"
     use_hand: bool = True
     use_success_flag: bool = True
     cores: Annotated[int, Field(ge=0, le=1024)] = 0
@@ -180,6 +187,7 @@ class Config(Section):
     cudnn_benchmark: bool = True
     demos: DemosConfig = DemosConfig()
     guide: GuideConfig = GuideConfig()
+    practice: PracticeConfig = PracticeConfig()
     env: EnvConfig = EnvConfig()
     render: RenderConfig = RenderConfig()
     encoder: EncoderConfig = EncoderConfig()
@@ -200,7 +208,7 @@ class Config(Section):
 
     @property
     def guided(self) -> bool:
-        return self.demos.use_actions or self.infers_actions
+        return self.base_policy != "none"
 
     @property
     def learning(self) -> SacConfig:
@@ -212,10 +220,13 @@ class Config(Section):
         return self.sac.model_copy(update=changes) if self.guided else self.sac
 
     @property
-    def infers_actions(self) -> bool:
-        """That takes the hand's readings, and a first view that travels with it."""
-        able = self.use_hand and self.render.camera.split(",")[0] == HAND_CAMERA
-        return self.guide.infer_actions and able and not self.demos.use_actions
+    def follows(self) -> bool:
+        return self.base_policy == "follow"
+
+    @property
+    def labels_demos(self) -> bool:
+        """Whether the robot reads poses off the demos, and practises to do it well."""
+        return self.guided and (self.follows or not self.demos.use_actions)
 
     @property
     def stride(self) -> int:
@@ -232,18 +243,26 @@ class Config(Section):
         sections = config.render.model_dump() | config.env.model_dump()
         return EnvSettings(name, config.episode_length, config.settle_steps, **sections)
 
-    def for_task(self, name: str, training: bool = False) -> "Config":
+    def for_task(self, name: str) -> "Config":
         """With the values that are left to the task filled in."""
         values, names = self.model_dump(), name.split(",")
         values["episode_length"] = self.episode_length or max(map(tasks.step_limit, names))
         one_hand = all(map(tasks.has_one_hand, names))
-        values["guide"]["infer_actions"] &= one_hand
+        knows_pose = self.use_hand and (one_hand or bool(self.env.proprio))
+        if self.base_policy == "auto":
+            unlabelled = "follow" if knows_pose and self.guide.infer_actions else "none"
+            values["base_policy"] = "clone" if self.demos.use_actions else unlabelled
         if self.render.camera == "auto":
-            # A guide needs a close view, but a user's own demos seldom have one.
-            infers = training and len(names) == 1 and self.guide.infer_actions and self.use_hand
-            close = (self.demos.use_actions or infers) and one_hand and not self.demos.path
+            # Cloning needs a close view, but a user's own demos seldom have one.
+            close = self.demos.use_actions and one_hand and not self.demos.path
             values["render"]["camera"] = HAND_CAMERA if close else tasks.family(names[0]).camera
-        return Config(**values)
+        config = Config(**values)
+        if config.labels_demos and not knows_pose:
+            raise UserError(
+                f"base_policy={config.base_policy} needs the pose of one arm. Keep use_hand on, "
+                "give a gym/ task env.proprio, or set base_policy=none."
+            )
+        return config
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -265,7 +284,7 @@ class Job(Section):
     @classmethod
     def _fit_to_task(cls, config: Config, info: ValidationInfo) -> Config:
         name = info.data.get("env_name")
-        return config.for_task(name, training=True) if name else config
+        return config.for_task(name) if name else config
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:

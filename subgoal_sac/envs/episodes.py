@@ -32,11 +32,11 @@ class Env:
             self._simulator.step(self.spec().from_unit(action))
         self._elapsed = len(actions)
 
-    def advance(self, actions: Array) -> Step:
+    def advance(self, actions: Array, blind: bool = False) -> Step:
         """Takes `[steps, action]`, or as many as the episode has left."""
-        return self.execute(self.spec().from_unit(actions))
+        return self.execute(self.spec().from_unit(actions), blind)
 
-    def execute(self, actions: Array) -> Step:
+    def execute(self, actions: Array, blind: bool = False) -> Step:
         """The same in the simulator's own units."""
         flags, terminated, limit = [], False, self._settings.episode_length
         with timing.stage("physics"):
@@ -47,7 +47,7 @@ class Env:
                     break
         self._elapsed += len(flags)
         return Step(
-            self._render(),
+            np.zeros((0, 0, 3), np.uint8) if blind else self._render(),
             self._simulator.hand(),
             sim_steps=len(flags),
             successes=sum(flags),

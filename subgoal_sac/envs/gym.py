@@ -1,5 +1,9 @@
 """Any Gymnasium env that takes bounded continuous actions, renders RGB and reports success."""
 
+import json
+import re
+from collections.abc import Mapping
+
 import gymnasium
 import numpy as np
 
@@ -9,13 +13,16 @@ from subgoal_sac.errors import UserError, first_line
 from subgoal_sac.images import square
 from subgoal_sac.records import SUCCESS_KEYS, Array, EnvSettings, EnvSpec
 
+MAX_READINGS = 256
+
 
 class Gym(Simulator):
     def __init__(self, settings: EnvSettings) -> None:
         super().__init__(settings)
         name = settings.name
+        options = {"render_mode": "rgb_array"} | json.loads(settings.kwargs)
         try:  # -1 leaves the time limit to us
-            self.env = gymnasium.make(name.removeprefix("gym/"), -1, render_mode="rgb_array")
+            self.env = gymnasium.make(name.removeprefix("gym/"), -1, **options)
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise UserError(f"Cannot make {name}: {first_line(error)}") from None
         space = self.env.action_space
@@ -45,6 +52,25 @@ class Gym(Simulator):
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
             raise UserError(f"{self.settings.name} does not render uint8 RGB frames.")
         return square(frame, self.settings.image_size)
+
+    def hand(self) -> Array:
+        parts = filter(None, self.settings.proprio.split(","))
+        return np.concatenate([[], *map(self._reading, parts)]).astype(np.float32)
+
+    def _reading(self, part: str) -> Array:
+        """A key of the observation, a slice of it such as `[0:3]`, or both."""
+        keys = list(self._seen) if isinstance(self._seen, Mapping) else [""]
+        match = re.fullmatch(r"([^\[]*)(?:\[(-?\d*):(-?\d*)\])?", part)
+        if not match or match[1] not in keys:
+            offered = f"its keys ({', '.join(keys)})" if keys[0] else "a slice of it, such as [0:3]"
+            raise UserError(f"env.proprio: '{part}' is not in the observation. Give {offered}.")
+        values = np.ravel(self._seen[match[1]] if match[1] else self._seen)
+        values = values[slice(*(int(bound) if bound else None for bound in match.groups()[1:]))]
+        if not 0 < len(values) <= MAX_READINGS:
+            raise UserError(
+                f"env.proprio: '{part}' has {len(values)} values, not 1 to {MAX_READINGS}."
+            )
+        return values
 
     def low_dim(self) -> Array:
         return np.asarray(gymnasium.spaces.flatten(self.env.observation_space, self._seen))

@@ -13,6 +13,8 @@ from subgoal_sac.records import HAND_CAMERA, Array, EnvSettings
 STATIC = int(mujoco.mjtCatBit.mjCAT_STATIC)
 EVERYTHING = int(mujoco.mjtCatBit.mjCAT_ALL)
 HAND_FOVY = 65
+SUPERSAMPLING = 2  # multisampling costs a software renderer far more
+SHADOW_SIZE = 512
 
 Offset = tuple[float, float, float]
 
@@ -26,22 +28,35 @@ class Follower:
     target: Offset
 
 
+@dataclass(frozen=True)
+class Scenery:
+    """All that is fixed to the world, which is half of a frame's cost."""
+
+    pixels: Array
+    depth: Array
+    # Glass blends with what is behind it, so scenes with any are drawn whole. Then `pixels` holds
+    # only the light that they lack.
+    has_glass: bool
+
+
 class Cameras:
     """Draws the live model and data, with meshes and effects chosen by the settings."""
 
     def __init__(self, model: mujoco.MjModel, settings: EnvSettings, hand: Follower) -> None:
-        size = settings.image_size
+        self._size, self._smooth = settings.image_size, settings.quality == "smooth"
+        size = self._size * (SUPERSAMPLING if self._smooth else 1)
         self.names = [HAND_CAMERA, *(model.camera(index).name for index in range(model.ncam))]
         self.options = mujoco.MjvOption()
         self.options.sitegroup *= settings.goal_markers
-        self._model, self._hand, self._fast = model, hand, settings.quality == "fast"
+        self._model, self._hand, self._fast = model, hand, settings.quality != "stock"
         model.vis.global_.fovy = HAND_FOVY  # the model's own cameras do not read it
         self._viewport = mujoco.MjrRect(0, 0, size, size)
         self._scene = mujoco.MjvScene(model, maxgeom=2 * (model.ngeom + model.nsite) + 1000)
         self._fixed = (model.body_weldid == 0) & (model.body_mocapid[model.body_rootid] < 0)
-        self._sceneries: dict[int, tuple[bytes, tuple[Array, Array] | None]] = {}
+        self._sceneries: dict[int, tuple[bytes, Scenery]] = {}
         if self._fast:
-            drawn = lighten(model, size)
+            drawn = lighten(model, self._size)
+            drawn.vis.quality.shadowsize = SHADOW_SIZE * self._smooth
             self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
             self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         else:
@@ -56,10 +71,17 @@ class Cameras:
         self._gl.make_current()
         view = self._view(data, name)
         scenery = self._scenery(data, view) if self._fast and self._stands_still(view) else None
-        self._arrange(data, view, EVERYTHING if scenery is None else EVERYTHING & ~STATIC)
+        whole = scenery is None or scenery.has_glass
+        self._arrange(data, view, EVERYTHING if whole else EVERYTHING & ~STATIC)
         pixels, depth = self._draw(with_depth=scenery is not None)
         if scenery is not None:
-            cv2.copyTo(scenery[0], (depth >= scenery[1]).view(np.uint8), pixels)
+            uncovered = (depth >= scenery.depth).view(np.uint8)
+            if whole:
+                cv2.add(pixels, scenery.pixels, pixels, uncovered)
+            else:
+                cv2.copyTo(scenery.pixels, uncovered, pixels)
+        if self._smooth:
+            pixels = cv2.resize(pixels, (self._size, self._size), interpolation=cv2.INTER_AREA)
         return cv2.flip(pixels, 0)  # OpenGL's first row is the bottom one
 
     def _view(self, data: mujoco.MjData, name: str) -> mujoco.MjvCamera:
@@ -84,8 +106,7 @@ class Cameras:
             and model.cam_mode[index] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED
         )
 
-    def _scenery(self, data: mujoco.MjData, view: mujoco.MjvCamera) -> tuple[Array, Array] | None:
-        """Colour and depth of all that is fixed to the world: half of a frame's cost."""
+    def _scenery(self, data: mujoco.MjData, view: mujoco.MjvCamera) -> Scenery:
         model, index = self._model, view.fixedcamid
         geoms, sites = self._fixed[model.geom_bodyid], self._fixed[model.site_bodyid]
         looks = (
@@ -96,12 +117,16 @@ class Cameras:
         )
         key = b"".join(array.tobytes() for array in looks)
         if index not in self._sceneries or key != self._sceneries[index][0]:
-            self._sceneries[index] = key, None
             self._arrange(data, view, EVERYTHING)
-            # Glass blends with what is behind it, so it cannot be drawn in a layer of its own.
-            if not any(0 < geom.rgba[3] < 1 for geom in self._scene.geoms[: self._scene.ngeom]):
-                self._arrange(data, view, STATIC)
-                self._sceneries[index] = key, self._draw(with_depth=True)
+            glass = any(0 < geom.rgba[3] < 1 for geom in self._scene.geoms[: self._scene.ngeom])
+            self._arrange(data, view, STATIC)
+            # A light that casts shadows is also brighter, so this gives the stock exposure.
+            self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = self._smooth
+            pixels, depth = self._draw(with_depth=True)
+            self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
+            if glass:
+                pixels = cv2.subtract(pixels, self._draw(with_depth=False)[0])
+            self._sceneries[index] = key, Scenery(pixels, depth, glass)
         return self._sceneries[index][1]
 
     def _arrange(self, data: mujoco.MjData, view: mujoco.MjvCamera, categories: int) -> None:

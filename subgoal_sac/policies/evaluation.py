@@ -72,9 +72,11 @@ def evaluate(
             left = [place for place in todo if place[0] == name]
             size, cores = min(chosen.num_envs, len(left)), usable_cores(scene.cores)
             with EnvPool(_settings(scene, name, chosen), size, cores) as pool:
-                for rollout in Roller(strong, weak, pool, chosen).run(
-                    _rollout(p, chosen) for p in left
-                ):
+                rollouts = [_rollout(place, chosen) for place in left]
+                strong.meet(pool, {rollout.id: rollout.start for rollout in rollouts})
+                rollouts.reverse()  # each is let go once it has been written
+                waiting = (rollouts.pop() for _ in left)
+                for rollout in Roller(strong, weak, pool, chosen).run(waiting):
                     done[_place(vars(rollout))] = results.row_of(rollout)
                     if folder:
                         folder.add(rollout, pool.settings)

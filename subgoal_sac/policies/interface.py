@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
 from subgoal_sac.policies.options import FOREIGN_CONFIG
 from subgoal_sac.records import Array
@@ -36,6 +37,9 @@ class ChunkPolicy(ABC):
     @abstractmethod
     def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         """`[queries, count, horizon, action]`. With guidance, a history is one step longer."""
+
+    def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:  # noqa: B027
+        """Before a task's episodes, whose starts it is told by their ids."""
 
     def normalise(self, actions: Array) -> Array:
         return actions

@@ -18,6 +18,8 @@ Source = str | PathLike[str] | Callable[[dict[str, Any]], Any]
 
 
 def load(source: Source, options: Options) -> ChunkPolicy:
+    if options.plans != "reached" and (callable(source) or not Path(source).expanduser().is_dir()):
+        raise UserError("--plans is for a training run's folder. Other policies have no plans.")
     if callable(source):
         return FunctionPolicy(getattr(source, "__qualname__", type(source).__name__), source)
     if isinstance(source, str) and source.startswith(("ws://", "wss://")):
@@ -30,4 +32,6 @@ def load(source: Source, options: Options) -> ChunkPolicy:
     if path.is_file():
         return ClonedPolicy(path, options.device)
     # Without sampling, a group's rollouts would all be alike.
-    return RunPolicy(path, options.best, options.device, explore=options.group > 1)
+    return RunPolicy(
+        path, options.best, options.device, explore=options.group > 1, plans=options.plans
+    )

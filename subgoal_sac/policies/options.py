@@ -35,6 +35,9 @@ class Options(Section):
     num_envs: int = _option(4, "Simulators that run side by side.", ge=1, le=256)
     device: str = _option("auto", "auto, cpu, cuda or cuda:N.")
     best: bool = _option(False, "Take a run's best policy, not its latest.")
+    plans: Literal["reached", "generated", "demo", "other_start"] = _option(
+        "reached", "A run's plans: generated, demo, or other_start (made for the next start)."
+    )
     instruction: str = _option("", "The text that the policy gets, if not the task's.")
     timeout_s: float = _option(60.0, "The time that a server has for an answer.", gt=0, le=86_400)
 

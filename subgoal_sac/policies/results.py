@@ -85,7 +85,7 @@ class Folder:
         with reading(path := self._path / SETTINGS):
             stored = json.loads(path.read_bytes())
             storage.check_format(path, stored["format_version"], FORMAT_VERSION)
-            before = dict(stored["settings"])
+            before = {"plans": "reached"} | stored["settings"]  # older folders lack it
         changes = [
             f"{k} was {v!r}, now {settings.get(k)!r}"
             for k, v in before.items()

@@ -47,6 +47,10 @@ class Rollout:
     def start(self) -> int:
         return seeds.start(seeds.Stream.EVALUATION_START, self.trial)
 
+    @property
+    def id(self) -> str:
+        return f"{self.task}/{self.key}"
+
 
 def check_sampler(policy: ChunkPolicy, weak: ChunkPolicy | None, name: str) -> None:
     if name in samplers.GUIDED and not policy.denoises:
@@ -128,7 +132,7 @@ class Roller:
             }
         state = self._conventions.state(window(rollout.states))
         seed = int(self._generator(rollout, 0).integers(2**32))
-        return Query(f"{rollout.task}/{rollout.key}", self._text, images, state, seed)
+        return Query(rollout.id, self._text, images, state, seed)
 
     def _generator(self, rollout: Rollout, purpose: int) -> np.random.Generator:
         counters = self._options.seed, zlib.crc32(rollout.task.encode()), rollout.calls, purpose

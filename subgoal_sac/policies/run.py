@@ -1,7 +1,8 @@
 """A training run's policy."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 
 from subgoal_sac import storage
 from subgoal_sac.config import Job, RenderConfig, flatten
+from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
-from subgoal_sac.images import square
+from subgoal_sac.images import side_by_side, square
 from subgoal_sac.policies.interface import ChunkPolicy, Query
 from subgoal_sac.records import Array, EnvSpec
 from subgoal_sac.training.hardware import find_hardware
@@ -36,12 +38,19 @@ def joined_frames(query: Query, render: RenderConfig) -> list[Array]:
 
 
 class RunPolicy(ChunkPolicy):
-    def __init__(self, folder: Path, best: bool, device: str, explore: bool) -> None:
+    def __init__(
+        self, folder: Path, best: bool, device: str, explore: bool, plans: str = "reached"
+    ) -> None:
         state = read_state(folder, best)
         job: Job = state["job"]
         config = job.config
         self._policy = Policy.from_state(state["policy"], config, find_hardware(device, config))
-        self._explore = explore
+        if plans == "demo":
+            self._policy.plans.generator = None
+        elif plans != "reached" and not self._policy.plans.generator:
+            raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")
+        self._explore, self._swaps_plans = explore, plans == "other_start"
+        self._other_starts: dict[str, Array] = {}  # first frames, by episode
         self._episodes: dict[str, Episode] = {}
         weights = (part.numpy().tobytes() for part in state["policy"]["actor"].values())
         self.name = (
@@ -53,6 +62,12 @@ class RunPolicy(ChunkPolicy):
             "execute": config.stride,
             "stop_at_success": False,
         }
+
+    def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:
+        if self._swaps_plans:
+            self._other_starts = {
+                name: pool.call("reset", start + 1).frame for name, start in starts.items()
+            }
 
     def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         policy, config, chunks = self._policy, self._policy.config, []
@@ -95,6 +110,10 @@ class RunPolicy(ChunkPolicy):
         episode = self._episodes.get(query.episode_id)
         if episode is None or episode.task != task:
             episode = self._episodes[query.episode_id] = Episode(_key(query.episode_id), 0, task)
+        if (other := self._other_starts.pop(query.episode_id, None)) is not None:
+            other = side_by_side(other, *config.frame_shape)
+            features = list(policy.senses.features([other]))
+            episode.plan = policy.plans.of(replace(episode, frames=[other], features=features))
         episode.frames[1:] = [frame]
         episode.features.append(policy.senses.features([frame])[0])
         episode.hand.append(policy.senses.scale_hand(hand)[0])

@@ -25,6 +25,7 @@ class RewardModel:
         self._config = config
         self._demo_plans = demo_plans
         self.embedding = Embedding(demo_plans.shape[-1], config.embedding)
+        self.pose_scale = np.zeros(0, np.float32)  # [proprio], if plans have poses
         self.retarget()
 
     def retarget(self) -> None:
@@ -38,18 +39,34 @@ class RewardModel:
         self.retarget()
         return loss
 
-    def tracker_for(self, plans: Array, generated: Array) -> Tracker:
-        """For episodes that follow `plans` `[episodes, keyframes, dim]`."""
-        if not (self._config.switch.reward_targets and generated.any()):
-            return self.tracker
-        drawn = np.where(
-            generated[:, None, None], self.embedding.embed(plans), self.tracker.targets
-        )
-        return Tracker(drawn, self._config.epsilon)
+    def embed(self, features: Array, hands: Array | None = None) -> Array:
+        """The learned embedding, and beside it the robot's pose if plans have poses."""
+        learned = self.embedding.embed(features)
+        if hands is None or not self.pose_scale.size:
+            return learned
+        return np.concatenate([learned, hands * self.pose_scale], axis=-1)
 
-    def label(self, features: Array, outcomes: Outcomes, tracker: Tracker | None = None) -> Labels:
-        """Scores whole episodes from their features `[episodes, time + 1, dim]`."""
-        tracker, embeddings = tracker or self.tracker, self.embedding.embed(features)
+    def tracker_for(self, plans: Array, generated: Array, poses: Array) -> Tracker:
+        """For episodes that follow `plans` `[episodes, keyframes, dim]`, with `Plan.poses`."""
+        shape = len(plans), *self.tracker.targets.shape[1:]
+        targets = np.broadcast_to(self.tracker.targets, shape)
+        if self.pose_scale.size and self._config.embedding.loss == "time":
+            targets = poses[..., :1]  # keyframes at corners are not evenly spaced
+        if self._config.switch.reward_targets and generated.any():
+            targets = np.where(generated[:, None, None], self.embedding.embed(plans), targets)
+        if self.pose_scale.size:
+            targets = np.concatenate([targets, poses[..., 1:] * self.pose_scale], axis=-1)
+        return Tracker(targets, self._config.epsilon)
+
+    def label(
+        self,
+        features: Array,
+        outcomes: Outcomes,
+        tracker: Tracker | None = None,
+        hands: Array | None = None,
+    ) -> Labels:
+        """Scores whole episodes from their features and readings, `[episodes, time + 1, dim]`."""
+        tracker, embeddings = tracker or self.tracker, self.embed(features, hands)
         passed = tracker.follow(embeddings)
         raw = reward_terms(tracker, embeddings, passed, outcomes)
         if self._config.reward_model.source and outcomes.predicted is not None:

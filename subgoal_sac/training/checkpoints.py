@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from subgoal_sac import storage, tensor_files
-from subgoal_sac.config import Job
+from subgoal_sac.config import Job, migrations
 from subgoal_sac.errors import UserError
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT = 2
 
 
@@ -57,5 +57,16 @@ def write(path: Path, job: Job, state: dict[str, Any]) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     state = tensor_files.load(path)
+    if state.get("format_version") == 1:
+        state = _from_version_1(state)
     storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
     return {**state, "job": Job.model_validate(state["job"])}
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Its runs never practised, and their plans have no paths."""
+    state["job"]["config"] = migrations.completed(state["job"]["config"])
+    state["policy"] |= {"dynamics": None, "paths": []}
+    if "progress" in state:  # the best policy is kept without it
+        state["progress"]["defaults"] = 1
+    return state | {"format_version": 2, "practice": None}

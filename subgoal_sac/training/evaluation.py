@@ -1,6 +1,7 @@
 """Scores a policy on fixed starts. It draws on none of training's random streams."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from tqdm import tqdm
@@ -59,6 +60,15 @@ def validate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> float:
     """The success rate alone, so an episode may end at its first success."""
     _play(policy, pool, episodes, "Validating", until_solved=True)
     return sum(episode.solved for episode in episodes) / len(episodes)
+
+
+def base_success(policy: Policy, pool: EnvPool, played: list[Episode]) -> float | None:
+    """The success rate without SAC, from the starts and on the plans of episodes that it played."""
+    if not policy.config.guided:
+        return None
+    episodes = [Episode(each.key, each.start, each.task, plan=each.plan) for each in played]
+    rollouts = Rollouts(pool, policy.senses, policy.config, blind=policy.config.follows)
+    return fmean(e.solved for e in rollouts.run(episodes, policy.base_actions, until_solved=True))
 
 
 def _play(

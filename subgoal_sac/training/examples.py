@@ -1,16 +1,10 @@
-"""The actions that the guide first learns: a demo's own, or those inferred from its frames."""
-
-from collections.abc import Sequence
+"""Demos' actions, as the chunks that a policy gives."""
 
 import numpy as np
 
 from subgoal_sac.config import Config
-from subgoal_sac.datasets.inverse import InverseModel, Trial
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array, Demo, EnvSpec
-from subgoal_sac.training.rollouts import Episode
-
-MAX_TRIALS = 40
 
 
 def checked_actions(demo: Demo, spec: EnvSpec) -> Array:
@@ -27,22 +21,13 @@ def checked_actions(demo: Demo, spec: EnvSpec) -> Array:
 
 def given_actions(demo: Demo, spec: EnvSpec, config: Config) -> Array:
     """The chunk that starts at each frame but the last."""
-    held = window(checked_actions(demo, spec), np.arange(config.action_repeat)).mean(axis=1)
-    return chunks(held, config)
+    means = window(checked_actions(demo, spec), np.arange(config.action_repeat)).mean(axis=1)
+    return window(means, config.action_repeat * np.arange(config.chunk_len)).reshape(len(means), -1)
 
 
-def inverse_model(random: Sequence[Episode], config: Config) -> InverseModel:
-    """From episodes whose features and readings are still raw."""
-    trials = []
-    for episode in random[:MAX_TRIALS]:
-        actions = np.stack(episode.actions).reshape(len(episode.actions), config.chunk_len, -1)
-        seen = (np.stack(part) for part in (episode.frames, episode.features, episode.hand))
-        trials.append(Trial._make([*seen, actions[:, : config.action_execute_dim].mean(axis=1)]))
-    return InverseModel(trials)
-
-
-def chunks(held: Array, config: Config) -> Array:
-    return window(held, config.action_repeat * np.arange(config.chunk_len)).reshape(len(held), -1)
+def held(actions: Array, config: Config) -> Array:
+    """Chunks in which each of `[batch, action]` is kept up."""
+    return np.tile(actions, config.chunk_len)
 
 
 def window(rows: Array, offsets: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from subgoal_sac import seeds, timing
-from subgoal_sac.agents.networks import Critics
+from subgoal_sac.agents.networks import Critics, suggested_dim
 from subgoal_sac.agents.replay import Batch, Layout, Replay
 from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import Config
@@ -39,7 +39,8 @@ def replay_layout(config: Config, feature_dim: int, hand_dim: int, action_dim: i
         hand_dim,
         action_dim,
         config.encoder.subgoal_width(feature_dim),
-        action_dim if config.guided else 0,
+        suggested_dim(config, hand_dim, action_dim),
+        config.follows * (1 + hand_dim),
     )
 
 
@@ -59,7 +60,7 @@ class Learner:
         """`demos` holds the features of each task's demos."""
         self._config = config = policy.config
         self._policy = policy
-        self._demos = demos
+        self.demos = demos
         self._seed = seed
         layout = replay_layout(config, policy.feature_dim, policy.hand_dim, policy.action_dim)
         check_memory(layout, hardware)
@@ -71,9 +72,9 @@ class Learner:
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._queued: list[Future[None]] = []
 
-    def queue_updates(self, agent_steps: int) -> None:
+    def queue_updates(self, agent_steps: int, critics_only: bool = False) -> None:
         """They run in the background. All that shares their state waits, so runs still repeat."""
-        self._queued.append(self._thread.submit(self._update, agent_steps))
+        self._queued.append(self._thread.submit(self._update, agent_steps, critics_only))
 
     def wait(self) -> None:
         while self._queued:
@@ -96,9 +97,10 @@ class Learner:
         slots = self.replay.add(
             {
                 "features": features,
-                "suggested": self._policy.suggest(features, plan.features[-1]),
+                "suggested": self._policy.suggest(episode, np.arange(len(features))),
                 "hand": np.stack(episode.hand),
                 "plan": plan.features,
+                "poses": plan.poses,
                 "generated": np.array(plan.generated),
                 "task": np.array(episode.task),
                 "predicted": progress,
@@ -114,10 +116,10 @@ class Learner:
         }
 
     @timing.stage("update")
-    def _update(self, agent_steps: int) -> None:
+    def _update(self, agent_steps: int, critics_only: bool) -> None:
         rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self.sac.updates)
         for batch in self._batches(agent_steps * self._config.learning.updates_per_step, rng):
-            self.sac.update(batch, rng)
+            self.sac.update(batch, rng, critics_only)
 
     def accelerate(self) -> None:
         if self._config.sac.compile:
@@ -136,7 +138,7 @@ class Learner:
         """Fits the reward on the demos and on replay, then relabels replay. Returns the loss."""
         self.wait()
         rng, losses = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates), []
-        for task, (reward, demos) in enumerate(zip(self._policy.rewards, self._demos, strict=True)):
+        for task, (reward, demos) in enumerate(zip(self._policy.rewards, self.demos, strict=True)):
             losses.append(reward.fit(demos, experience_of(self.replay, task, rng), updates, rng))
             slots = np.flatnonzero(self.replay.read("task") == task)
             for first in range(0, len(slots), RELABEL_EPISODES):
@@ -144,19 +146,19 @@ class Learner:
         return fmean(losses)
 
     def _label(self, slots: Array, task: int) -> Labels:
-        features, plans, generated = (
-            self.replay.read(name, slots) for name in ("features", "plan", "generated")
+        features, hands, *plans = (
+            self.replay.read(name, slots)
+            for name in ("features", "hand", "plan", "generated", "poses")
         )
         reward = self._policy.rewards[task]
-        labels = reward.label(
-            features, self.replay.outcomes(slots), reward.tracker_for(plans, generated)
-        )
+        tracker = reward.tracker_for(*plans)
+        labels = reward.label(features, self.replay.outcomes(slots), tracker, hands)
         self.replay.label(slots, active=labels.active.astype(np.uint8), rewards=labels.rewards)
         return labels
 
     def state(self) -> dict[str, Any]:
         self.wait()
-        return {"demos": self._demos, "replay": self.replay.state(), "sac": self.sac.state()}
+        return {"demos": self.demos, "replay": self.replay.state(), "sac": self.sac.state()}
 
     @classmethod
     def from_state(

@@ -27,6 +27,8 @@ from subgoal_sac.training.senses import Senses
 log = logging.getLogger(__name__)
 
 MAX_WORKERS = 4
+MAX_LABELLED_DEMOS = 100  # their frames go into every checkpoint
+STILLS_PER_STEP = 0.8  # of the time limit in agent steps; about one for each waypoint
 SAMPLED_FRAMES = 1200  # for the projection; a set's raw features might not fit in memory
 
 
@@ -52,12 +54,16 @@ class Lesson:
         self.demos = demos
         self.text = demos.live.spec.text if demos.live else demos.sources[0].text
         self._times, clips, self.sample = [], [], []
+        self.stills: list[Array] = []  # the frames that get pose labels
         share = -(-SAMPLED_FRAMES // len(demos))
         for source, demo in zip(demos.sources, self._read("Reading demos"), strict=True):
             self._times.append(times := moving(demo.frames))
             if len(times) < 2:
                 raise UserError(f"Nothing moves in {source.name}.")
             clips.append(demo.frames[keyframes(times, config.sample_per_seq)])
+            if config.labels_demos and len(self.stills) < MAX_LABELLED_DEMOS:
+                count = max(config.sample_per_seq, round(STILLS_PER_STEP * config.horizon))
+                self.stills.append(demo.frames[keyframes(times, count)])
             self.sample += list(demo.frames[np.unique(keyframes(times, share))])
         self.clips = np.stack(clips)
 

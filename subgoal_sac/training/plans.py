@@ -1,7 +1,7 @@
 """Where an episode's plan comes from: a demo, or a planner that is watched by a guard."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from subgoal_sac.training.senses import Senses
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import OutsidePlanner, load_planner
+from subgoal_sac.video_planner.path_model import PathModel
 from subgoal_sac.video_planner.planner import VideoPlanner
 
 MAX_ADAPTER_CLIPS = 200
@@ -30,6 +31,25 @@ class TaskDemos:
     clips: Array  # [demos, keyframes, height, width, 3]
     plans: Array  # [demos, keyframes, dim]
     bounds: Array  # [2, action] in the simulator's own units
+
+
+@dataclass(frozen=True)
+class TaskPaths:
+    """The poses that go with a task's keyframes, for a base policy that follows them."""
+
+    demos: Array  # [demos, time, proprio]
+    times: Array  # [keyframes]
+    novelty: Array  # [time] how unlike its own frames the demos' are, from 0 to 1
+    model: PathModel
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"model": self.model.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "TaskPaths":
+        return cls(
+            state["demos"], state["times"], state["novelty"], PathModel.from_state(state["model"])
+        )
 
 
 def task_with_text(known: Sequence[str], text: str) -> int:
@@ -69,7 +89,8 @@ class Generator:
 
 class Plans:
     def __init__(self, tasks: Sequence[TaskDemos], config: Config) -> None:
-        self.tasks = tasks
+        self.tasks = list(tasks)
+        self.paths: dict[int, TaskPaths] = {}  # by task, if plans are followed
         self.generator: Generator | None = None  # from the switch on
         self._config = config
         self._guards = [Guard(task.clips) for task in tasks]
@@ -77,6 +98,10 @@ class Plans:
     @property
     def source(self) -> str:
         return "video" if self.generator else "demo"
+
+    def set_keyframes(self, task: int, clips: Array, features: Array) -> None:
+        self.tasks[task] = replace(self.tasks[task], clips=clips, plans=features)
+        self._guards[task] = Guard(clips)
 
     def demo_clips(self) -> Clips:
         texts = [task.text for task in self.tasks for _ in task.clips]
@@ -100,7 +125,8 @@ class Plans:
                 subgoals = self.generator.subgoals(clip)
             picks = keyframes(np.arange(len(clip)), len(clip) - kept + 1)[1:]
             features = np.concatenate([old.features[:kept], subgoals[picks - 1]])
-            episode.plan = Plan(features, True, np.concatenate([old.frames[:kept], clip[picks]]))
+            frames = np.concatenate([old.frames[:kept], clip[picks]])
+            episode.plan = replace(old, features=features, frames=frames)
             episode.events.append("replanned")
 
     @timing.stage("plan", waiting=True)
@@ -111,14 +137,19 @@ class Plans:
         for _ in range(1 + switch.redraws):
             clip = self.generator.frames(episode.frames[0], self.tasks[episode.task].text, rng)
             if not (fault := switch.guard and self._guards[episode.task].fault(clip)):
-                subgoals = self.generator.subgoals(clip)
-                return Plan(np.concatenate([episode.features[:1], subgoals]), True, clip)
+                features = np.concatenate([episode.features[:1], self.generator.subgoals(clip)])
+                if paths := self.paths.get(episode.task):
+                    return Plan(features, True, clip, paths.model.path(clip[0]), paths.times)
+                return Plan(features, True, clip)
             episode.events.append(str(fault))
         episode.events.append("replaced")
         return None
 
     def _look_up(self, episode: Episode, rng: np.random.Generator) -> Plan:
         task = self.tasks[episode.task]
+        if paths := self.paths.get(episode.task):
+            best = paths.model.nearest_demo(episode.frames[0])
+            return Plan(task.plans[best], False, task.clips[best], paths.demos[best], paths.times)
         demo = rng.integers(len(task.plans))
         return Plan(task.plans[demo], False, task.clips[demo])
 

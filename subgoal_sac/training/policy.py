@@ -7,16 +7,23 @@ import numpy as np
 import torch
 
 from subgoal_sac import seeds, timing
-from subgoal_sac.agents.guide import Guide
+from subgoal_sac.agents.guide import Examples, Guide
 from subgoal_sac.agents.networks import Actor, observation, observation_dim
 from subgoal_sac.config import Config
+from subgoal_sac.imitation.exploration import detour
+from subgoal_sac.imitation.inverse_dynamics import InverseDynamics
 from subgoal_sac.records import Array
 from subgoal_sac.rewards.model import RewardModel
 from subgoal_sac.rewards.tracker import Tracker
+from subgoal_sac.tensor_files import as_arrays
+from subgoal_sac.training.examples import held
 from subgoal_sac.training.hardware import Hardware
-from subgoal_sac.training.plans import Plans, TaskDemos
+from subgoal_sac.training.plans import Plans, TaskDemos, TaskPaths
 from subgoal_sac.training.rollouts import Episode
 from subgoal_sac.training.senses import Senses
+
+FOLLOWER_FREEDOM = 0.3  # scales the residual: a path is missed by millimetres
+MOST_STEPS_OFF_PATH = 3.0
 
 
 class Policy:
@@ -29,6 +36,7 @@ class Policy:
         tasks: Sequence[TaskDemos],
         action_dim: int,
         device: torch.device,
+        dynamics: InverseDynamics | None = None,
     ) -> None:
         self.config = config
         self.senses = senses
@@ -40,29 +48,87 @@ class Policy:
         self.actor = Actor(self.observation_dim, action_dim, config.sac, config.guided).to(device)
         self._subgoal_dim = config.encoder.subgoal_width(self.feature_dim)
         self._end_dim = self._subgoal_dim if len(tasks) > 1 else 0
-        self.guide = Guide(self.feature_dim + self._end_dim, action_dim) if config.guided else None
+        cloned = config.base_policy == "clone"
+        self.guide = Guide(self.feature_dim + self._end_dim, action_dim) if cloned else None
+        self.dynamics = dynamics if config.follows else None
+        if self.dynamics:
+            self.actor.freedom.fill_(FOLLOWER_FREEDOM)
         self.rewards = [RewardModel(config, task.plans) for task in tasks]
         self._device = device
 
-    def guide_input(self, features: Array, ends: Array) -> Array:
+    def set_paths(self, task: int, paths: TaskPaths) -> None:
+        """The reward measures poses in lengths of the usual path."""
+        assert self.dynamics
+        self.plans.paths[task] = paths
+        scale = self.dynamics.arm / self.dynamics.reach
+        moves = np.diff(paths.demos.mean(0)[paths.times], axis=0) * scale
+        length = max(np.linalg.norm(moves, axis=1).sum(), 1)
+        self.rewards[task].pose_scale = (scale / length).astype(np.float32)
+
+    def fit_guide(self, shown: list[list[Examples]], rng: np.random.Generator) -> Array:
+        """On each task's examples, whose actions it returns. A frame gets a plan of its task."""
+        assert self.guide
+        inputs = []
+        for task, pairs in zip(self.plans.tasks, shown, strict=True):
+            features = np.concatenate([pair.features for pair in pairs])
+            ends = task.plans[:, -1][rng.integers(len(task.plans), size=len(features))]
+            inputs.append(self._guide_input(features, ends))
+        actions = np.concatenate([p.actions for pairs in shown for p in pairs], dtype=np.float32)
+        self.guide.fit(Examples(np.concatenate(inputs), actions), self.config.guide, rng)
+        return actions
+
+    def _guide_input(self, features: Array, ends: Array) -> Array:
         """With several tasks, the guide needs the plan's last keyframe to know which is meant."""
         shape = *features.shape[:-1], self._end_dim
         return np.concatenate([features, np.broadcast_to(ends[..., : shape[-1]], shape)], axis=-1)
 
-    def suggest(self, features: Array, ends: Array) -> Array:
-        """The guide's action for each frame; without a guide, it has no columns."""
-        if self.guide is None:
-            return features[..., :0]
-        return self.guide.suggest(self.guide_input(features, ends))
+    def suggest(self, episode: Episode, times: Array) -> Array:
+        """What the base policy tells SAC at each of `times`, in half precision as replay has it."""
+        plan = self.plans.of(episode)
+        if self.guide:
+            features = np.stack([episode.features[time] for time in times])
+            return self.guide.suggest(self._guide_input(features, plan.features[-1]))
+        if not self.dynamics or plan.path is None:
+            return np.zeros((len(times), 0), np.float16)
+        poses = np.array(episode.hand, float)
+        planned = plan.path[times.clip(max=len(plan.path) - 1)]
+        off = self.dynamics.arm * (planned - poses[times]) / self.dynamics.reach
+        clock = 4 * (times / self.config.horizon).clip(max=1) - 2
+        actions = held(self.dynamics.follow(poses, plan.path, times), self.config)
+        off = off.clip(-MOST_STEPS_OFF_PATH, MOST_STEPS_OFF_PATH)
+        return np.c_[off, clock, actions].astype(np.float16)
+
+    def base_actions(self, episodes: list[Episode]) -> Array:
+        """The base policy's chunk for each episode's latest moment."""
+        return self._latest_suggestions(episodes)[:, -self.action_dim :].astype(np.float32)
+
+    def _latest_suggestions(self, episodes: list[Episode]) -> Array:
+        return np.concatenate([self.suggest(e, np.array([len(e.hand) - 1])) for e in episodes])
 
     def act(self, episodes: list[Episode], explore: bool = False) -> Array:
         """Moves each episode's subgoal on, and picks its chunk: a sample, or else the mean."""
         noise = np.zeros((len(episodes), self.action_dim), np.float32)
-        if explore:
-            for row, episode in zip(noise, episodes, strict=True):
-                rng = seeds.generator(seeds.Stream.ACTION, episode.key, len(episode.actions))
-                rng.standard_normal(dtype=np.float32, out=row)
-        return self.act_with(episodes, noise)
+        if not explore:
+            return self.act_with(episodes, noise)
+        for row, episode in zip(noise, episodes, strict=True):
+            rng = seeds.generator(seeds.Stream.ACTION, episode.key, len(episode.actions))
+            rng.standard_normal(dtype=np.float32, out=row)
+        actions = self.act_with(episodes, noise)
+        if self.dynamics:
+            actions = (actions + [self._swerve(episode) for episode in episodes]).clip(-1, 1)
+        return actions.astype(np.float32)
+
+    def _swerve(self, episode: Episode) -> Array:
+        """How the base action changes with the episode's detour."""
+        path, poses = self.plans.of(episode).path, np.array(episode.hand, float)
+        assert self.dynamics and path is not None
+        if episode.detour is None:
+            rng = seeds.generator(seeds.Stream.DETOUR, episode.key)
+            novelty, spread = self.plans.paths[episode.task].novelty, self.config.practice.noise
+            episode.detour = detour(path, novelty, self.dynamics, spread, episode.practising, rng)
+        now = np.array([len(poses) - 1])
+        strayed = self.dynamics.follow(poses, path + episode.detour, now)
+        return held(strayed - self.dynamics.follow(poses, path, now), self.config)[0]
 
     @timing.stage("act")
     @torch.inference_mode()
@@ -77,7 +143,7 @@ class Policy:
         active = [min(episode.passed + 1, plans.shape[1] - 1) for episode in episodes]
         goals = plans[np.arange(len(plans)), active, : self._subgoal_dim]
         hands = np.stack([episode.hand[-1] for episode in episodes])
-        parts = history, goals, hands, self.suggest(history[:, -1], plans[:, -1])
+        parts = history, goals, hands, self._latest_suggestions(episodes)
         observations = observation(*map(torch.from_numpy, parts)).to(self._device)
         actions, _ = self.actor(observations, torch.from_numpy(noise).to(self._device))
         return actions.cpu().numpy()
@@ -85,7 +151,8 @@ class Policy:
     def _track(self, episodes: list[Episode]) -> None:
         """Of one task."""
         latest = np.stack([episode.features[-1] for episode in episodes])
-        embeddings = self.rewards[episodes[0].task].embedding.embed(latest)
+        hands = np.stack([episode.hand[-1] for episode in episodes])
+        embeddings = self.rewards[episodes[0].task].embed(latest, hands)
         moved = self.tracker(episodes).advance(embeddings, np.array([e.passed for e in episodes]))
         patience = self.config.switch.replan_after
         for episode, count in zip(episodes, moved, strict=True):
@@ -98,14 +165,21 @@ class Policy:
     def tracker(self, episodes: list[Episode]) -> Tracker:
         plans = [self.plans.of(episode) for episode in episodes]
         features, generated = np.stack([p.features for p in plans]), [p.generated for p in plans]
-        return self.rewards[episodes[0].task].tracker_for(features, np.array(generated))
+        poses = np.stack([plan.poses for plan in plans])
+        return self.rewards[episodes[0].task].tracker_for(features, np.array(generated), poses)
 
     def follow(self, episode: Episode) -> tuple[Array, Array, Array]:
         """Subgoals passed, the active one and the distance to it, at each frame."""
-        embeddings = self.rewards[episode.task].embedding.embed(np.stack(episode.features))[None]
+        reward = self.rewards[episode.task]
+        embeddings = reward.embed(np.stack(episode.features), np.stack(episode.hand))[None]
         tracker = self.tracker([episode])
         passed = tracker.follow(embeddings)
         return passed[0], tracker.active(passed[0]), tracker.distance(embeddings, passed)[0]
+
+    def best_progress(self, episode: Episode) -> float:
+        """The furthest that it came along its plan, from 0 to 1."""
+        passed, _, distance = self.follow(episode)
+        return float(self.tracker([episode]).progress(distance, passed).max())
 
     def share_passed(self, episode: Episode) -> float:
         return float(self.follow(episode)[0][-1] / (self.config.sample_per_seq - 1))
@@ -118,6 +192,8 @@ class Policy:
             "actor": self.actor.state_dict(),
             "guide": self.guide and self.guide.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
+            "dynamics": self.dynamics and self.dynamics._asdict(),
+            "paths": [paths.state() for paths in self.plans.paths.values()],
             "generator": self.plans.generator_state(),
         }
 
@@ -128,7 +204,10 @@ class Policy:
             TaskDemos(task["text"], *(np.asarray(task[k]) for k in ("clips", "plans", "bounds")))
             for task in state["tasks"]
         ]
-        policy = cls(config, senses, tasks, state["action_dim"], hardware.device)
+        dynamics = state["dynamics"] and InverseDynamics(**as_arrays(state["dynamics"]))
+        policy = cls(config, senses, tasks, state["action_dim"], hardware.device, dynamics)
+        for task, paths in enumerate(as_arrays(state["paths"])):
+            policy.set_paths(task, TaskPaths.from_state(paths))
         policy.actor.load_state_dict(state["actor"])
         if policy.guide:
             policy.guide.load_state_dict(state["guide"])

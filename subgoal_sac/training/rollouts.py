@@ -10,9 +10,8 @@ from subgoal_sac import stopping
 from subgoal_sac.config import Config
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.records import Array, Plan, Step
+from subgoal_sac.tensor_files import as_arrays
 from subgoal_sac.training.senses import Senses
-
-_SEQUENCES = ("frames", "features", "hand", "actions")
 
 
 @dataclass
@@ -22,7 +21,9 @@ class Episode:
     task: int = 0
     keep_frames: bool = False
     may_generate: bool = True
+    practising: bool = False  # whether it strays widely, to teach the pose estimator
     plan: Plan | None = None
+    detour: Array | None = None  # what exploration adds to the plan's path
     passed: int = 0
     moved_at: int = 0  # the agent step at which its subgoal last changed
     terminated: bool = False
@@ -46,13 +47,9 @@ class Episode:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Episode":
-        arrays = {name: [np.asarray(item) for item in state[name]] for name in _SEQUENCES}
-        fields: dict[str, Any] = state | arrays
-        episode = cls(**fields)
-        if plan := state["plan"]:
-            features, frames = np.asarray(plan["features"]), np.asarray(plan["frames"])
-            episode.plan = Plan(features, plan["generated"], frames)
-        return episode
+        fields = as_arrays(state)
+        fields["plan"] = fields["plan"] and Plan(**fields["plan"])
+        return cls(**fields)
 
 
 Act = Callable[[list[Episode]], Array]
@@ -67,8 +64,15 @@ class Stretch(NamedTuple):
 
 class Rollouts:
     def __init__(
-        self, pool: EnvPool, senses: Senses, config: Config, judge: Judge | None = None
+        self,
+        pool: EnvPool,
+        senses: Senses,
+        config: Config,
+        judge: Judge | None = None,
+        blind: bool = False,
     ) -> None:
+        """`blind` renders nothing after the first frame, for a policy that needs no more."""
+        self._blind = blind
         self._judge = judge
         self.running: dict[int, Episode] = {}  # by env
         self._pool = pool
@@ -90,7 +94,9 @@ class Rollouts:
             if not (running := dict(self.running)):
                 break
             actions = act(list(running.values()))
-            steps = self._observe("advance", running, [(self._unroll(c),) for c in actions])
+            steps = self._observe(
+                "advance", running, [(self._unroll(c), self._blind) for c in actions]
+            )
             stops = self._judge([*running.values()]) if self._judge else [False] * len(steps)
             rows = zip(running.items(), actions, steps, stops, strict=True)
             for (env, episode), chunk, step, stop in rows:
@@ -145,7 +151,10 @@ class Rollouts:
                 steps.append(step)
                 yield step.frame
 
-        features = self._senses.features(frames())
+        if self._blind and method == "advance":
+            features = np.zeros((len(list(frames())), 0))
+        else:
+            features = self._senses.features(frames())
         hands = np.stack([step.hand if self._config.use_hand else step.hand[:0] for step in steps])
         scaled = self._senses.scale_hand(hands)
         for row, (episode, step) in enumerate(zip(episodes.values(), steps, strict=True)):

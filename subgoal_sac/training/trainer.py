@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from subgoal_sac import run_files, stopping, timing
 from subgoal_sac.config import Job
+from subgoal_sac.config.migrations import DEFAULTS_VERSION
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
 from subgoal_sac.seeds import Stream
@@ -22,6 +23,7 @@ from subgoal_sac.training.judging import outside_judge
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.monitor import Monitor
 from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.practice import Practice
 from subgoal_sac.training.rollouts import Episode, Rollouts
 from subgoal_sac.training.switch import Switch
 from subgoal_sac.training.warm_up import new_episode, warm_up
@@ -38,6 +40,7 @@ class Progress:
     episodes: int = 0  # begun
     best_validation: float = -1.0
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
+    defaults: int = DEFAULTS_VERSION  # those that the run began with
     wall_s: float = 0.0  # of earlier processes
     board_sizes: dict[str, int] = field(default_factory=dict)
 
@@ -51,11 +54,12 @@ class Trainer:
         self.checkpoints = checkpoints.Checkpoints(job.folder)
         self.switch, running, judge = Switch(), {}, outside_judge(job.config, pool, hardware)
         if state is None:
-            self.policy, self.learner, episodes = warm_up(job, pool, hardware, judge)
+            self.policy, self.learner, self.practice, episodes = warm_up(job, pool, hardware, judge)
             self.progress = Progress(sum(sum(e.sim_steps) for e in episodes), len(episodes))
         else:
             self.policy = Policy.from_state(state["policy"], job.config, hardware)
             self.learner = Learner.from_state(state["learner"], self.policy, job.seed, hardware)
+            self.practice = state["practice"] and Practice.from_state(state["practice"])
             self.progress = Progress(**state["progress"])
             self.switch = Switch(**state["switch"])
             running = {env: Episode.from_state(e) for env, e in state["running"].items()}
@@ -100,6 +104,9 @@ class Trainer:
                     self.save()
                 before = progress.sim_steps
                 self.step()
+                if self._switch_check_due(before):
+                    self.switch.review(self._validate(), self.policy)
+                    self.rollouts.restore()
                 if self._crossed(config.log_frequency, before):
                     self._check_finite()
                     self._monitor.log(self.board, progress.sim_steps, self.learner.sac.metrics())
@@ -118,13 +125,46 @@ class Trainer:
         self.learner.publish()
         for episode in ended:
             self._monitor.note_episode(episode, self.learner.add(episode))
+            if self.practice:
+                self.practice.add(episode, self.policy, self._score(episode))
+        if self.practice and self._crossed(self.config.practice.refit_frequency, before):
+            self.practice.refit(self.policy, self.learner.demos, self._practising(before))
         if self._crossed(self.config.embedding.refit_frequency, before):
             loss = self.learner.refit(self.config.embedding.refit_updates)
             self._monitor.note({"training/embedding_loss": loss})
-        self.learner.queue_updates(agent_steps)
+        self.learner.queue_updates(agent_steps, critics_only=self._practising(before))
         planning_s = timing.seconds["plan"] - planned_s
         self._monitor.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
+
+    def _practising(self, sim_steps: int) -> bool:
+        return self.practice is not None and sim_steps < self.config.practice.steps
+
+    def _score(self, episode: Episode) -> float:
+        """From 0 to 1: the episode's success and its progress, weighted as the reward has them."""
+        weights, solved = self.config.reward, episode.solved and self.config.use_success_flag
+        earned = weights.success * solved + weights.progress * self.policy.best_progress(episode)
+        return earned / (weights.success + weights.progress or 1)
+
+    def _switch_check_due(self, before: int) -> bool:
+        """Keyframes move while the robot practises, so the planner waits for that to end."""
+        steps, config = self.progress.sim_steps, self.config
+        waiting = not self.policy.plans.generator and config.threshold_for_vgen <= 1
+        ready = self.practice is not None and not self._practising(steps)
+        return (
+            waiting
+            and ready
+            and self._crossed(config.switch.check_frequency, before)
+            and not self._evaluation_due()
+        )
+
+    def _validate(self) -> float:
+        self.learner.wait()
+        indices = range(self.config.num_validation_episodes * len(self.job.tasks))
+        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
+        rate = evaluation.validate(self.policy, self.pool, held_out)
+        self.board.scalars({"validation/success_rate": rate}, self.progress.sim_steps)
+        return rate
 
     def _rounds(self) -> int:
         """Dear updates get short steps, since a stop must wait for them."""
@@ -138,6 +178,8 @@ class Trainer:
 
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
+        episode.keep_frames = self.practice is not None
+        episode.practising = self._practising(self.progress.sim_steps)
         self.switch.prepare(episode, self.policy, self.progress.sim_steps)
         self.progress.episodes += 1
         return episode
@@ -151,15 +193,15 @@ class Trainer:
     def _evaluate(self) -> None:
         self._check_finite()
         config, progress, policy = self.config, self.progress, self.policy
-        indices = range(config.num_validation_episodes * len(self.job.tasks))
-        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
-        validation = evaluation.validate(policy, self.pool, held_out)
+        validation = self._validate()
         episodes = evaluation.evaluation_episodes(config.num_eval_episodes, len(self.job.tasks))
         score = evaluation.evaluate(policy, self.pool, episodes)
-        self.rollouts.restore()
         row = asdict(score) | {"validation_success_rate": validation}
+        row["base_success_rate"] = evaluation.base_success(policy, self.pool, episodes)
+        self.rollouts.restore()
         row |= evaluation.success_by_task(episodes, self.job.tasks)
         filmed = episodes[: evaluation.FILMED_EPISODES]
+        row["pose_error"] = self.practice and round(self.practice.pose_error(filmed, policy), 5)
         self._monitor.log_evaluation(self.board, progress.sim_steps, row, filmed)
         if validation >= progress.best_validation:
             progress.best_validation = validation
@@ -188,6 +230,7 @@ class Trainer:
         state = {
             "policy": self.policy.state(),
             "learner": self.learner.state(),
+            "practice": self.practice and self.practice.state(),
             "progress": asdict(self.progress) | so_far,
             "switch": dict(vars(self.switch)),
             "running": {env: episode.state() for env, episode in self.rollouts.running.items()},

@@ -1,0 +1,1 @@
+"""From videos to a base policy: pose estimation, aligned paths and inverse dynamics."""

@@ -1,0 +1,98 @@
+"""Which action takes the robot to a given pose, learned from its own episodes in hindsight."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from subgoal_sac.records import Array
+
+LOOKAHEAD = 2  # agent steps to the pose that is aimed at; 1 overshoots on contact
+REWEIGHTINGS = 5
+ABSOLUTE_GAIN = 0.7  # the pose itself is an input only if that cuts the error to this share
+GRIP = 0.7  # of the full force
+
+
+class Trajectory(NamedTuple):
+    poses: Array  # [time + 1, proprio]
+    actions: Array  # [time, action] in [-1, 1]
+
+
+class InverseDynamics(NamedTuple):
+    """Linear, so it holds far from the data. Actions may be velocities, deltas or targets.
+
+    A gripper is handled apart: to hold a thing it must squeeze past the opening that is seen.
+    """
+
+    weights: Array  # [3 * arm readings + 1, arm actions]
+    reach: Array  # [proprio] the typical change in an agent step
+    gripper: Array  # the open reading, the closed one, and the action that closes; or nothing
+
+    @classmethod
+    def fit(cls, episodes: Sequence[Trajectory], has_gripper: bool) -> "InverseDynamics":
+        """Each step is relabelled as if the pose that it led to had been its subgoal."""
+        arm = slice(-1 if has_gripper else None)
+        rows = [_inputs(*(p[:, arm] for p in _hindsight(episode.poses))) for episode in episodes]
+        inputs, actions = np.concatenate(rows), np.concatenate([e.actions for e in episodes])
+        changes = np.concatenate([np.diff(episode.poses, axis=0) for episode in episodes])
+        relative = np.arange(inputs.shape[1]) < 2 * (inputs.shape[1] // 3)
+        weights, error = _robust_fit(inputs * relative, actions[:, arm])
+        absolute, absolute_error = _robust_fit(inputs, actions[:, arm])
+        weights = np.where(absolute_error < ABSOLUTE_GAIN * error, absolute, weights)
+        gripper = np.zeros(0)
+        if has_gripper:
+            openings = np.concatenate([episode.poses[1:, -1] for episode in episodes])
+            closing = -np.sign(np.cov(actions[:, -1], openings)[0, 1])
+            gripper = np.array([*np.quantile(openings, [0.98, 0.02]), GRIP * closing])
+        return cls(weights, changes.std(0).clip(1e-6), gripper)
+
+    @property
+    def arm(self) -> Array:
+        """`[proprio]`: 1 for the arm's readings, and 0 for the gripper's."""
+        return 1.0 * (np.arange(len(self.reach)) < len(self.reach) - bool(self.gripper.size))
+
+    def action(self, previous: Array, pose: Array, waypoint: Array) -> Array:
+        """`[batch, action]`. A waypoint's gripper value is a command: 0 opens, and 1 closes."""
+        arm = slice(-1 if self.gripper.size else None)
+        moves = _inputs(previous[:, arm], pose[:, arm], waypoint[:, arm]) @ self.weights
+        moves /= np.abs(moves).max(axis=1, keepdims=True).clip(1)  # keeps the direction
+        if not self.gripper.size:
+            return moves
+        closing = self.gripper[2]
+        return np.c_[moves, np.where(waypoint[:, -1] > 0.5, closing, -np.sign(closing))]
+
+    def follow(self, poses: Array, path: Array, times: Array) -> Array:
+        """The base policy: its action at each of `times`, in an episode with these poses."""
+        waypoints = path[(times + LOOKAHEAD).clip(max=len(path) - 1)]
+        if self.gripper.size:  # it needs no lead, since the path waits for it
+            waypoints[:, -1] = path[(times + 1).clip(max=len(path) - 1), -1]
+        return self.action(poses[(times - 1).clip(0)], poses[times], waypoints)
+
+    def closure(self, poses: Array) -> Array:
+        """The poses, with the gripper's reading as a share of its travel: 0 is open."""
+        if not self.gripper.size:
+            return poses
+        opened, closed, _ = self.gripper
+        share = (opened - poses[..., -1:]) / max(opened - closed, 1e-6)
+        return np.concatenate([poses[..., :-1], share], axis=-1)
+
+
+def _hindsight(poses: Array) -> tuple[Array, Array, Array]:
+    time = np.arange(len(poses) - 1)
+    return poses[(time - 1).clip(0)], poses[time], poses[(time + LOOKAHEAD).clip(0, len(time))]
+
+
+def _inputs(previous: Array, pose: Array, goal: Array) -> Array:
+    return np.c_[goal - pose, pose - previous, pose, np.ones(len(pose))]
+
+
+def _robust_fit(inputs: Array, targets: Array) -> tuple[Array, Array]:
+    """Least absolute error, since an arm that meets a wall says nothing of how it moves."""
+    trust = np.ones((len(inputs), 1))
+    for _ in range(REWEIGHTINGS):
+        gram = inputs.T @ (trust * inputs)
+        ridge = np.diag(1e-3 * gram.diagonal() + 1e-9)
+        weights = np.linalg.solve(gram + ridge, inputs.T @ (trust * targets))
+        errors = np.abs(inputs @ weights - targets)
+        trust = 1 / errors.mean(axis=1, keepdims=True).clip(0.03)
+    return weights, errors.mean(0)

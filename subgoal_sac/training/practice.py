@@ -1,0 +1,142 @@
+"""What the robot learns of itself by moving: the demos' poses, and from them its plans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac import seeds, timing
+from subgoal_sac.agents.guide import Examples
+from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.imitation.inverse_dynamics import InverseDynamics
+from subgoal_sac.imitation.look import look_offset
+from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.imitation.timeline import Timeline, timeline
+from subgoal_sac.records import Array
+from subgoal_sac.tensor_files import as_arrays
+from subgoal_sac.training import examples
+from subgoal_sac.training.plans import TaskPaths
+from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode
+from subgoal_sac.video_planner.path_model import Attempts, PathModel
+
+MAX_POSE_FRAMES = 2400  # the fit's cost is cubic in them
+WARM_UP_SHARE = 0.2  # of those, which the random episodes keep, since they range widest
+FIRST_FRAMES = 64
+ATTEMPTS = 48
+LEAST_ATTEMPTS = 8
+NOVELTY_DEMOS = 8
+LATE_RELABEL = 4  # after practice, one refit in this many labels the demos again
+POSITION = slice(3)  # the readings in which the pose error is given
+
+
+@dataclass
+class TaskPractice:
+    stills: Array  # [demos, stills, height, width, 3] evenly spaced through each demo
+    first_frames: list[Array] = field(default_factory=list)  # of its latest episodes
+    attempts: list[list[Array]] = field(default_factory=list)  # rows of an `Attempts`
+    demo_model: dict[str, Any] | None = None  # the path model, as the demos alone give it
+
+
+@dataclass
+class Practice:
+    dynamics: InverseDynamics
+    tasks: list[TaskPractice]
+    seen: list[Array] = field(default_factory=list)  # thumbnails of each of the latest episodes
+    poses: list[Array] = field(default_factory=list)
+    refits: int = 0
+
+    def add(self, episode: Episode, policy: Policy, score: float = 0.0) -> None:
+        """Takes an ended episode that has kept its frames."""
+        self.seen.append(thumbnails(np.stack(episode.frames)))
+        self.poses.append(np.stack(episode.hand))
+        oldest = int(WARM_UP_SHARE * MAX_POSE_FRAMES / (policy.config.horizon + 1))
+        while sum(map(len, self.seen)) > MAX_POSE_FRAMES and len(self.seen) > oldest + 1:
+            del self.seen[oldest], self.poses[oldest]
+        task, plan = self.tasks[episode.task], episode.plan
+        task.first_frames = [*task.first_frames, episode.frames[0]][-FIRST_FRAMES:]
+        if plan and plan.generated and episode.detour is not None and not episode.practising:
+            row = [episode.frames[0], np.asarray(plan.path), episode.detour, np.array(score)]
+            task.attempts = [*task.attempts, row][-ATTEMPTS:]
+
+    @timing.stage("practice")
+    def refit(self, policy: Policy, demos: list[list[Array]], practising: bool) -> None:
+        """Gives the policy new plans, or a new clone. `demos` holds each task's features."""
+        if practising or self.refits % LATE_RELABEL == 0:
+            self._relabel(policy, demos)
+        self.refits += 1
+        for index, task in enumerate(self.tasks):
+            if task.demo_model and len(task.attempts) >= LEAST_ATTEMPTS:
+                attempts = Attempts(*map(np.stack, zip(*task.attempts, strict=True)))
+                model = PathModel.from_state(task.demo_model).improved_by(attempts)
+                policy.plans.paths[index] = replace(policy.plans.paths[index], model=model)
+
+    def pose_error(self, episodes: Sequence[Episode], policy: Policy) -> float:
+        """The mean error of position, in the robot's own units, on episodes with frames."""
+        read = self._estimator()(thumbnails(np.concatenate([e.frames for e in episodes])))
+        errors = read - np.concatenate([e.hand for e in episodes])
+        scale = policy.senses.scale_hand.basis
+        assert scale is not None
+        return float(np.linalg.norm((errors / scale.diagonal())[:, POSITION], axis=1).mean())
+
+    def _estimator(self) -> PoseEstimator:
+        return PoseEstimator(np.concatenate(self.seen), np.concatenate(self.poses))
+
+    def _relabel(self, policy: Policy, demos: list[list[Array]]) -> None:
+        config, estimator, shown = policy.config, self._estimator(), []
+        for index, (task, features) in enumerate(zip(self.tasks, demos, strict=True)):
+            stills, live = task.stills, np.stack(task.first_frames)
+            if config.demos.path:  # our own recordings already look like the live camera
+                offset = look_offset(stills[:, 0], live).round().astype(np.int16)
+                stills = (stills - offset).clip(0, 255).astype(np.uint8)
+            seen = [thumbnails(demo) for demo in stills]
+            poses = list(np.split(estimator(np.concatenate(seen)), len(seen)))
+            line = timeline(poses, self.dynamics, config.horizon, config.sample_per_seq)
+            if policy.guide:
+                shown.append(self._examples(policy, line, features, stills.shape[1]))
+                continue
+            model = PathModel.fit(stills[:, 0], line.paths, live)
+            task.demo_model = model.state()
+            sampled = [
+                demo[row] for demo, row in zip(seen[:NOVELTY_DEMOS], line.frames, strict=False)
+            ]
+            novelty = estimator.novelty(np.concatenate(sampled)).reshape(len(sampled), -1).mean(0)
+            novelty = np.pad(novelty, (0, line.paths.shape[1] - len(novelty)), mode="edge")
+            if policy.plans.generator:  # it has learned to draw the keyframes that there are
+                paths = TaskPaths(line.paths, policy.plans.paths[index].times, novelty, model)
+            else:
+                paths = TaskPaths(line.paths, line.keyframes, novelty, model)
+                picks = line.frames[:, line.keyframes]
+                clips = np.take_along_axis(stills, picks[..., None, None, None], axis=1)
+                plans = [
+                    keyframes(demo, stills.shape[1])[row]
+                    for demo, row in zip(features, picks, strict=False)
+                ]
+                policy.plans.set_keyframes(index, clips, np.stack(plans))
+            policy.set_paths(index, paths)
+        if policy.guide:
+            policy.fit_guide(shown, seeds.generator(seeds.Stream.GUIDE, self.refits))
+
+    def _examples(
+        self, policy: Policy, line: Timeline, demos: list[Array], stills: int
+    ) -> list[Examples]:
+        """Each frame of a demo, with the action that follows its path from there."""
+        found = []
+        for path, frames, features in zip(line.paths, line.frames, demos, strict=False):
+            places = np.linspace(0, stills - 1, len(features))
+            times = np.interp(places, frames, np.arange(len(frames))).round().astype(int)
+            actions = self.dynamics.follow(path, path, times)
+            found.append(Examples(features, examples.held(actions, policy.config)))
+        return found
+
+    def state(self) -> dict[str, Any]:
+        tasks = [dict(vars(task)) for task in self.tasks]
+        return vars(self) | {"dynamics": self.dynamics._asdict(), "tasks": tasks}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Practice":
+        parts = as_arrays(state)
+        parts["dynamics"] = InverseDynamics(**parts["dynamics"])
+        parts["tasks"] = [TaskPractice(**task) for task in parts["tasks"]]
+        return cls(**parts)

@@ -1,0 +1,93 @@
+"""The planner's path for a start: Gaussian-process regression from the first frame."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subgoal_sac.records import Array
+from subgoal_sac.video_planner.starts import StartEncoder
+
+RIDGES = np.logspace(-3.5, 0, 8)
+MIXES = (0.05, 0.5, 0.95)  # the colours' share of the kernel; the rest is the blurred pixels'
+SHARPNESS = 4  # how strongly the settings with the least left-out error are preferred
+FREE_MEAN = 100.0
+
+# Learning from the robot's own attempts. The variances are relative to that of a detour.
+STEP = 1.5
+LEAST_SCORE_SPREAD = 0.3
+SHARED_VARIANCE = 1.0
+PER_START_VARIANCE = 0.1
+
+
+class Attempts(NamedTuple):
+    """Episodes on generated paths."""
+
+    first_frames: Array  # [episodes, height, width, 3]
+    paths: Array  # [episodes, time, proprio] as planned
+    detours: Array  # what exploration added to them
+    scores: Array  # [episodes] from 0 to 1
+
+
+class PathModel(NamedTuple):
+    encoder: StartEncoder
+    centre: Array  # [dim]
+    units: Array  # [dim] gives both kinds of description the same spread
+    demos: Array  # [demos, dim] the description of each demo's start
+    weights: Array  # [dim, time * proprio]
+    mean: Array  # [time, proprio]
+
+    @classmethod
+    def fit(cls, filmed: Array, paths: Array, live: Array) -> "PathModel":
+        """`filmed` are the demos' first frames, and `live` are those of the robot's episodes."""
+        encoder = StartEncoder.fit(live)
+        parts = encoder(filmed)
+        sizes = [part.shape[1] for part in parts]
+        units = np.repeat([1 / (np.sqrt(part.var(0).sum()) + 1e-3) for part in parts], sizes)
+        centre, mean = np.hstack(parts).mean(0), paths.mean(0)
+        starts, targets = (
+            (np.hstack(parts) - centre) * units,
+            (paths - mean).reshape(len(paths), -1),
+        )
+        fits, errors = [], []
+        for mix in MIXES:
+            weighted = starts * np.repeat([mix, 1 - mix], sizes)
+            kernel = weighted @ starts.T + FREE_MEAN
+            for ridge in RIDGES:
+                inverse = np.linalg.inv(kernel + ridge * np.eye(len(starts)))
+                fits.append((weighted, inverse @ targets))
+                errors.append(np.square(fits[-1][1] / inverse.diagonal()[:, None]).sum() + 1e-12)
+        votes = (min(errors) / np.array(errors)) ** SHARPNESS
+        weights = sum(v * x.T @ y for v, (x, y) in zip(votes / votes.sum(), fits, strict=True))
+        return cls(encoder, centre, units, starts, np.asarray(weights, np.float32), mean)
+
+    def improved_by(self, attempts: Attempts) -> "PathModel":
+        """An evolution strategy's step: toward the detours that scored above the others."""
+        scores, starts = attempts.scores, self._describe(attempts.first_frames)
+        advantages = (scores - scores.mean()) / max(scores.std(), LEAST_SCORE_SPREAD)
+        better = attempts.paths + STEP * advantages[:, None, None] * attempts.detours
+        corrections = (better - self.mean).reshape(len(starts), -1) - starts @ self.weights
+        kernel = SHARED_VARIANCE + PER_START_VARIANCE * starts @ starts.T + np.eye(len(starts))
+        duals = np.linalg.solve(kernel, corrections)
+        return self._replace(
+            weights=(self.weights + PER_START_VARIANCE * starts.T @ duals).astype(np.float32),
+            mean=self.mean + SHARED_VARIANCE * duals.sum(0).reshape(self.mean.shape),
+        )
+
+    def path(self, frame: Array) -> Array:
+        return self.mean + (self._describe(frame[None]) @ self.weights).reshape(self.mean.shape)
+
+    def nearest_demo(self, frame: Array) -> int:
+        """The demo whose start calls for the most similar path."""
+        changes = (self.demos - self._describe(frame[None])) @ self.weights
+        return int(np.square(changes).sum(1).argmin())
+
+    def _describe(self, frames: Array) -> Array:
+        return (np.hstack(self.encoder(frames)) - self.centre) * self.units
+
+    def state(self) -> dict[str, Any]:
+        return self._asdict() | {"encoder": self.encoder._asdict()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "PathModel":
+        parts: dict[str, Any] = state | {"encoder": StartEncoder(**state["encoder"])}
+        return cls(**parts)
