@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from subgoal_sac.records import Array
 
 FINENESS = 2  # points of a demo for each point of the timeline, while they are aligned
-PLACE_WEIGHT = 0.1  # demos differ in where they go, and agree in how they move
-WARP_COST = 0.15
+PLACE_WEIGHT = 0.08  # demos differ in where they go, and agree in how they move
+WARP_COST = 0.02
 ALIGNMENTS = 2
 
 

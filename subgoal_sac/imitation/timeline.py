@@ -16,7 +16,7 @@ GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
 DWELL = 2  # agent steps that the arm waits for the gripper
-GRIPPER_UNIT = 0.15  # the change of grip that counts as much as one agent step of the arm
+GRIPPER_UNIT = 0.05  # the change of grip that counts as much as one agent step of the arm
 
 
 class Timeline(NamedTuple):

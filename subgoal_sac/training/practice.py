@@ -56,8 +56,12 @@ class Practice:
             del self.seen[oldest], self.poses[oldest]
         task, plan = self.tasks[episode.task], episode.plan
         task.first_frames = [*task.first_frames, episode.frames[0]][-FIRST_FRAMES:]
-        if plan and plan.generated and episode.detour is not None and not episode.practising:
-            row = [episode.frames[0], np.asarray(plan.path), episode.detour, np.array(score)]
+        tried = plan and plan.generated and not episode.practising
+        if tried and task.demo_model and episode.detour is not None:
+            # Kept as a difference, so that better labels of the demos still move the paths.
+            models = policy.plans.paths[episode.task].model, PathModel.from_state(task.demo_model)
+            improved, plain = (model.path(episode.frames[0]) for model in models)
+            row = [episode.frames[0], improved - plain, episode.detour, np.array(score)]
             task.attempts = [*task.attempts, row][-ATTEMPTS:]
 
     @timing.stage("practice")

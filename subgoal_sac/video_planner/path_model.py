@@ -3,13 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from subgoal_sac.records import Array
 from subgoal_sac.video_planner.starts import StartEncoder
 
 RIDGES = np.logspace(-3.5, 0, 8)
 MIXES = (0.05, 0.5, 0.95)  # the colours' share of the kernel; the rest is the blurred pixels'
-SHARPNESS = 4  # how strongly the settings with the least left-out error are preferred
+SHARPNESS = 8  # how strongly the settings with the least left-out error are preferred
+NEARBY = 2.0  # agent steps over which those errors are pooled
 FREE_MEAN = 100.0
 
 # Learning from the robot's own attempts. The variances are relative to that of a detour.
@@ -23,7 +25,7 @@ class Attempts(NamedTuple):
     """Episodes on generated paths."""
 
     first_frames: Array  # [episodes, height, width, 3]
-    paths: Array  # [episodes, time, proprio] as planned
+    corrections: Array  # [episodes, time, proprio] by which their paths differed from the demos'
     detours: Array  # what exploration added to them
     scores: Array  # [episodes] from 0 to 1
 
@@ -55,19 +57,21 @@ class PathModel(NamedTuple):
             for ridge in RIDGES:
                 inverse = np.linalg.inv(kernel + ridge * np.eye(len(starts)))
                 fits.append((weighted, inverse @ targets))
-                errors.append(np.square(fits[-1][1] / inverse.diagonal()[:, None]).sum() + 1e-12)
-        votes = (min(errors) / np.array(errors)) ** SHARPNESS
-        weights = sum(v * x.T @ y for v, (x, y) in zip(votes / votes.sum(), fits, strict=True))
+                left_out = np.abs(fits[-1][1] / inverse.diagonal()[:, None]).mean(0)
+                errors.append(gaussian_filter1d(left_out.reshape(mean.shape), NEARBY, axis=0))
+        # Each reading at each moment chooses for itself: some follow the start, and some are luck.
+        misses = np.reshape(errors, (len(fits), -1)) + 1e-9
+        votes = (misses.min(0) / misses) ** SHARPNESS
+        weights = sum(x.T @ (v * y) for v, (x, y) in zip(votes / votes.sum(0), fits, strict=True))
         return cls(encoder, centre, units, starts, np.asarray(weights, np.float32), mean)
 
     def improved_by(self, attempts: Attempts) -> "PathModel":
         """An evolution strategy's step: toward the detours that scored above the others."""
         scores, starts = attempts.scores, self._describe(attempts.first_frames)
         advantages = (scores - scores.mean()) / max(scores.std(), LEAST_SCORE_SPREAD)
-        better = attempts.paths + STEP * advantages[:, None, None] * attempts.detours
-        corrections = (better - self.mean).reshape(len(starts), -1) - starts @ self.weights
+        better = attempts.corrections + STEP * advantages[:, None, None] * attempts.detours
         kernel = SHARED_VARIANCE + PER_START_VARIANCE * starts @ starts.T + np.eye(len(starts))
-        duals = np.linalg.solve(kernel, corrections)
+        duals = np.linalg.solve(kernel, better.reshape(len(starts), -1))
         return self._replace(
             weights=(self.weights + PER_START_VARIANCE * starts.T @ duals).astype(np.float32),
             mean=self.mean + SHARED_VARIANCE * duals.sum(0).reshape(self.mean.shape),
