@@ -1,0 +1,63 @@
+"""What our server keeps of its clients, with a policy that only takes notes."""
+
+import threading
+import tracemalloc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from subgoal_sac.errors import UserError
+from subgoal_sac.policies.client import ServerPolicy
+from subgoal_sac.policies.interface import ChunkPolicy, Query
+from subgoal_sac.policies.server import open_server
+
+PICTURE = np.zeros((1, 512, 512, 3), np.uint8)
+
+
+class Notes(ChunkPolicy):
+    name = "notes"
+
+    def __init__(self):
+        self.episodes, self.all_ended = set(), threading.Event()
+
+    def draw(self, queries, count, guidance):
+        self.episodes.add(queries[0].episode_id)
+        return np.zeros((1, 1, 1, 2))
+
+    def finish(self, last):
+        self.episodes.remove(last.episode_id)
+        if not self.episodes:
+            self.all_ended.set()
+        return {}
+
+
+@contextmanager
+def client_of(policy):
+    with open_server(policy, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        client = ServerPolicy(f"ws://127.0.0.1:{server.socket.getsockname()[1]}", timeout_s=60)
+        yield lambda episode: client.draw([query(episode)], 1, 0)
+        client.close()
+
+
+def query(episode):
+    return Query(str(episode), "", {"front": PICTURE}, np.zeros((1, 4)), 0)
+
+
+def test_no_picture_is_kept_for_an_episode_and_closing_ends_them_all():
+    policy = Notes()
+    with client_of(policy) as ask:
+        tracemalloc.start()
+        for episode in range(50):
+            ask(episode)
+        kept, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert len(policy.episodes) == 50
+    assert kept < 10 * PICTURE.nbytes
+    assert policy.all_ended.wait(60)
+
+
+def test_an_episode_id_cannot_be_of_any_length():
+    with client_of(Notes()) as ask, pytest.raises(UserError, match="at most 1024 characters"):
+        ask("x" * 1025)
