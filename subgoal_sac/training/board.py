@@ -14,6 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from subgoal_sac.records import Array
 from subgoal_sac.training.media import FRAMES_PER_SECOND
+from subgoal_sac.training.wandb_log import open_wandb
 
 
 class Board:
@@ -22,6 +23,7 @@ class Board:
     def __init__(self, folder: Path, kept: Mapping[str, int], step: int) -> None:
         """Drops whatever was logged after `sizes` returned `kept`, at `step`."""
         self._folder = folder
+        self._wandb = open_wandb(folder.parent)
         folder.mkdir(parents=True, exist_ok=True)
         for path in self._files():
             if path.name not in kept:
@@ -42,6 +44,8 @@ class Board:
     def scalars(self, values: Mapping[str, float], step: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(step=step, summary=Summary(value=entries))
+        if self._wandb:
+            self._wandb.scalars(values, step)
 
     def pictures(self, tag: str, frames: Array, step: int) -> None:
         """One frame gives a still, and several an animation."""
@@ -53,12 +57,16 @@ class Board:
             height=first.height, width=first.width, encoded_image_string=encoded.getvalue()
         )
         self._write(step=step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
+        if self._wandb:
+            self._wandb.picture(tag, encoded, bool(others), step)
 
     def sizes(self) -> dict[str, int]:
         return {path.name: path.stat().st_size for path in self._files()}
 
     def close(self) -> None:
         self._file.close()
+        if self._wandb:
+            self._wandb.close()
 
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob("events.out.tfevents.*"))
