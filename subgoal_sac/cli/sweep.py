@@ -1,6 +1,6 @@
 """`subgoal-sac sweep`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from absl import flags
@@ -10,13 +10,15 @@ from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
 from subgoal_sac.errors import UserError
 from subgoal_sac.experiments import grid, local, slurm
-from subgoal_sac.tasks import canonical_name
+from subgoal_sac.experiments.states import DUE, Status, status
+from subgoal_sac.experiments.task_sets import expand_sets
 
 
 def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
     parsing.define_training(given)
-    flags.DEFINE_list("tasks", None, "Tasks, with commas between.", given, required=True)
+    flags.DEFINE_list("tasks", None, "Tasks with commas, or MT10 or MT50.", given, required=True)
+    flags.DEFINE_list("presets", [], "Config files to run side by side, with commas.", given)
     flags.DEFINE_list("seeds", "0,1,2", "Seeds, with commas between.", given)
     flags.DEFINE_multi_string("vary", [], "KEY=A,B: config values to try. May be repeated.", given)
     flags.DEFINE_string("name", "sweep", "The sweep's folder in save_dir.", given)
@@ -31,32 +33,48 @@ def run(arguments: list[str]) -> None:
     options = _pairs("slurm", given.slurm)
     if options and given.executor != "slurm":
         raise UserError("--slurm options need --executor=slurm.")
-    tasks = [canonical_name(task) for task in given.tasks]
+    tasks, presets = expand_sets(given.tasks), _presets(given.presets, given.config)
     shared = {"num_envs": given.num_envs, "randomize_initial_state": given.randomize_initial_state}
-    jobs = grid.expand(
-        given.name, tasks, given.seeds, varied, given.config, parsed.overrides, shared
-    )
+    jobs = grid.expand(given.name, tasks, given.seeds, varied, presets, parsed.overrides, shared)
     folder = Path(jobs[0].config.save_dir, given.name)
     if given.status:
-        _show(jobs)
+        _show_status(jobs, folder)
         return
     if given.executor == "local" and given.device not in ("auto", "cpu"):
         from subgoal_sac.training.hardware import find_device
 
         find_device(given.device)  # refused once here, not in every run
     with storage.exclusive(folder, wait=False):
+        states, queued = _states(jobs), slurm.queued(jobs)
+        _refuse_changes(states)
         grid.write_manifest(folder, jobs)
-        states = _states(jobs)
-        due = [job for job in jobs if states[job.folder][0] in ("new", "stopped", "failed")]
+        left = [j for j in jobs if states[j.folder].state != "finished" and j.folder not in queued]
+        due = [job for job in left if states[job.folder].state in DUE]
         try:
             if due and given.executor == "slurm":
                 slurm.submit(due, given.device, given.jobs, folder / "logs", options)
-            elif due:
-                local.run_locally(due, given.device, given.jobs, folder / "logs")
+            elif left and given.executor == "local":
+                local.run_locally(left, given.device, given.jobs, folder / "logs")
         finally:
             states = _show(jobs)
-    if left := sum(state in ("new", "stopped", "failed") for state, _ in states.values()):
-        raise UserError(f"{left} of {len(jobs)} runs did not finish. See {folder / 'logs'}.")
+    unfinished = {run for run, (state, _) in states.items() if state != "finished"}
+    if given.executor == "slurm":
+        unfinished -= slurm.queued(jobs)
+    if unfinished:
+        raise UserError(
+            f"{len(unfinished)} of {len(jobs)} runs did not finish. See {folder / 'logs'}."
+        )
+
+
+def _presets(paths: Sequence[str], config: str | None) -> dict[str, str | None]:
+    if not paths:
+        return {"": config}
+    if config:
+        raise UserError("Pass either --config or --presets. --config.KEY changes every preset.")
+    presets: dict[str, str | None] = {Path(path).stem: path for path in paths}
+    if len(presets) < len(paths) or "" in presets:
+        raise UserError("Each of --presets needs a file name of its own, which names its folder.")
+    return presets
 
 
 def _pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
@@ -69,15 +87,36 @@ def _pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
     return pairs
 
 
-def _states(jobs: Sequence[Job]) -> dict[Path, tuple[str, str]]:
+def _states(jobs: Sequence[Job]) -> dict[Path, Status]:
     queued = slurm.queued(jobs)
-    states = {job.folder: grid.status(job) for job in jobs}
-    waiting = {f for f in queued if states[f][0] not in ("running", "finished")}
-    return states | dict.fromkeys(waiting, ("queued", ""))
+    states = {job.folder: status(job) for job in jobs}
+    return states | {run: Status("queued") for run in queued if states[run].state in DUE}
 
 
-def _show(jobs: Sequence[Job]) -> dict[Path, tuple[str, str]]:
+def _show(jobs: Sequence[Job]) -> dict[Path, Status]:
     states = _states(jobs)
     for folder, (state, detail) in states.items():
         print(f"{state:9} {folder}  {detail}".rstrip())
     return states
+
+
+def _show_status(jobs: Sequence[Job], folder: Path) -> None:
+    """Fails if a run needs the user."""
+    states = _show(jobs)
+    _refuse_changes(states)
+    if failed := sum(state == "failed" for state, _ in states.values()):
+        raise UserError(f"{failed} of {len(jobs)} runs failed. See {folder / 'logs'}.")
+    running = {run for run, (state, _) in states.items() if state == "running"}
+    if (orphans := running - slurm.queued(jobs)) and not storage.is_held(folder):
+        raise UserError(
+            f"{len(orphans)} of {len(jobs)} runs are still going, but their sweep is not. "
+            "Run it again: it waits for them, and does the rest."
+        )
+
+
+def _refuse_changes(states: Mapping[Path, Status]) -> None:
+    if changed := [run for run, (state, _) in states.items() if state == "changed"]:
+        raise UserError(
+            f"{len(changed)} of {len(states)} runs were made with other settings. In {changed[0]}, "
+            f"{states[changed[0]].detail}. Restore that, delete them, or use another --name."
+        )

@@ -13,7 +13,7 @@ import submitit
 from subgoal_sac import stopping
 from subgoal_sac.config import Job
 from subgoal_sac.cores import usable_cores
-from subgoal_sac.experiments.grid import status
+from subgoal_sac.experiments.states import DUE, status
 from subgoal_sac.experiments.task import Task
 
 log = logging.getLogger(__name__)
@@ -30,11 +30,16 @@ def run_locally(jobs: Sequence[Job], device: str, at_once: int | None, logs: Pat
     executor = submitit.LocalExecutor(logs)
     executor.update_parameters(timeout_min=NO_TIME_LIMIT_MIN, stderr_to_stdout=True)
     gpus = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}  # submitit hides them
-    waiting = list(jobs)
+    # A sweep that was killed leaves its runs going. They take slots, and are resumed if they stop.
+    states = [(job, status(job).state) for job in jobs]
+    orphans = [job for job, state in states if state == "running"]
+    for job in orphans:
+        log.info("waiting   %s  (another process is running it)", job.folder)
+    waiting = [job for job, state in states if state in DUE]
     running: dict[Path, tuple[Job, submitit.Job[None]]] = {}
     with stopping.deferred():
-        while (waiting and not stopping.received) or running:
-            if waiting and len(running) < slots and not stopping.received:
+        while ((waiting or orphans) and not stopping.received) or running:
+            if waiting and len(running) + len(orphans) < slots and not stopping.received:
                 job = waiting.pop(0)
                 share = {"cores": job.config.cores or max(1, cores // slots)}
                 job = job.model_copy(update={"config": job.config.model_copy(update=share)})
@@ -43,13 +48,18 @@ def run_locally(jobs: Sequence[Job], device: str, at_once: int | None, logs: Pat
                 log.info("started   %s  (log: %s)", job.folder, submitted.paths.stdout)
                 continue
             time.sleep(0.5)
+            for job in list(orphans):
+                if (state := status(job).state) != "running":
+                    orphans.remove(job)
+                    log.info("%-9s %s", state, job.folder)
+                    if state in DUE:
+                        waiting.append(job)
             for job, submitted in list(running.values()):
                 if submitted.done():
                     del running[job.folder]
-                    log.info("%-9s %s", status(job)[0], job.folder)
-                elif (
-                    stopping.received
-                ):  # the id is that of submitit's controller, which passes it on
+                    log.info("%-9s %s", status(job).state, job.folder)
+                elif stopping.received:
+                    # The id is that of submitit's controller, which passes the signal on.
                     os.kill(int(submitted.job_id), signal.SIGTERM)
         stopping.check()
 

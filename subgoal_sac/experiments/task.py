@@ -11,7 +11,7 @@ import submitit
 from subgoal_sac import console, stopping, storage
 from subgoal_sac.config import Job
 from subgoal_sac.errors import UserError
-from subgoal_sac.experiments.grid import ERROR
+from subgoal_sac.experiments import states
 
 
 @dataclass
@@ -29,16 +29,19 @@ class Task(submitit.helpers.Checkpointable):
         requeue = signal.getsignal(signal.SIGUSR2)
         stopping.install()
         try:
-            with console.messages():
-                from subgoal_sac.training.launch import launch
-
-                (self.job.folder / ERROR).unlink(missing_ok=True)
-                launch(self.job, self.device, resume=True)
+            with states.attempt(self.job.folder), console.messages():
+                self._train()
         except stopping.Stopped as stop:
             if signal.SIGUSR2 in stopping.received and callable(requeue):
                 requeue(signal.SIGUSR2, None)
             sys.exit(stop.exit_code)
+
+    def _train(self) -> None:
+        try:
+            from subgoal_sac.training.launch import launch
+
+            launch(self.job, self.device, resume=True)
         except Exception as error:
             text = str(error) if isinstance(error, UserError) else traceback.format_exc()
-            storage.write_text(self.job.folder / ERROR, text)
+            storage.write_text(self.job.folder / states.ERROR, text)
             sys.exit(f"Error: {text}")
