@@ -4,7 +4,6 @@ from pathlib import Path
 
 from absl import flags
 
-from subgoal_sac import storage
 from subgoal_sac.cli import parsing
 from subgoal_sac.errors import UserError
 
@@ -13,17 +12,21 @@ def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
     flags.DEFINE_string("out", "report", "The folder for the figures and tables.", given)
     flags.DEFINE_enum("statistic", "mean", ["mean", "iqm"], "iqm: interquartile mean.", given)
+    for flag in ("method", "task"):
+        text = f"NAME or NAME=LABEL: a {flag} to show. Repeat it, in the order wanted."
+        flags.DEFINE_multi_string(flag, [], text, given)
+    flags.DEFINE_multi_string("reference", [], "LABEL=0.9[@TASK]: a line. May be repeated.", given)
+    flags.DEFINE_float("width", 6.75, "Of the figures, in inches.", flag_values=given)
     folders = parsing.parse("report DIR... [flags]", given, arguments, positional=True).positional
     if not folders:
         raise UserError("Name the folders that hold the runs: subgoal-sac report checkpoints/runs")
+    if not 2 <= given.width <= 20:
+        raise UserError("--width is in inches, from 2 to 20. A paper's column is about 3.25.")
 
-    from subgoal_sac.experiments import figures, results, tables
+    from subgoal_sac.experiments import methods, report, results, tables
 
-    groups, notes = results.collect([Path(folder).expanduser() for folder in folders])
-    rows, out = tables.final_rows(groups, given.statistic), Path(given.out).expanduser()
-    markdown = tables.as_markdown(rows, notes)
-    storage.write_text(out / "table.md", markdown)
-    storage.write_text(out / "table.csv", tables.as_csv(rows))
-    storage.write_text(out / "table.tex", tables.as_latex(rows))
-    figures.draw_curves(groups, given.statistic, out)
+    runs, notes = results.find_runs([Path(folder).expanduser() for folder in folders])
+    groups, warnings = methods.group_runs(runs, given.method, given.task)
+    notes, out = notes + warnings, Path(given.out).expanduser()
+    rows = report.write_report(groups, notes, out, given.statistic, given.width, given.reference)
     print(tables.as_markdown(rows, []), *notes, f"Figures and tables are in {out}", sep="\n")
