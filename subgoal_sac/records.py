@@ -139,6 +139,7 @@ class Outcomes:
     duration: Array  # [episodes, time] simulator steps taken, as a share of a full agent step
     success: Array  # [episodes, time] successful simulator steps, on the same scale
     predicted: Array | None = None  # [episodes, time] progress, if an outside model gives it
+    terminated: Array | None = None  # [episodes] whether the simulator ended it, not the clock
 
 
 def pad(rows: Array, length: int) -> Array:

@@ -50,6 +50,7 @@ CHANGEABLE = (
     "num_*_episodes",
     "save_video",
     "threshold_for_vgen",
+    "stop_when_solved",
     "cores",
     "cudnn_*",
     "embedding.refit_updates",
@@ -120,6 +121,19 @@ def read_curve(folder: Path) -> list[tuple[float, float, float]]:
     if not all(steps > 0 and seconds >= 0 and 0 <= rate <= 1 for steps, seconds, rate in curve):
         raise UserError(f"{path} has a step, time or success_rate out of range.")
     return sorted(curve)
+
+
+def is_solved(row: Mapping[str, Any], config: Config) -> bool:
+    """Whether an evaluation ends its run early."""
+    wanted = config.stop_when_solved
+    return row["plan_source"] == "video" and 0 < wanted <= float(row["validation_success_rate"])
+
+
+def ended_solved(folder: Path, config: Config) -> bool:
+    if not (config.stop_when_solved and read_curve(folder)):
+        return False
+    with (folder / SCORES).open(newline="", encoding="utf-8-sig") as file:
+        return is_solved([row for row in csv.DictReader(file) if any(row.values())][-1], config)
 
 
 def check_resumable(stored: Job, wanted: Job) -> list[str]:

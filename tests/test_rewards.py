@@ -46,7 +46,7 @@ def test_progress_is_bounded_and_subgoals_stay_passed(seed, count, dim, repeat_k
 def terms_of(path, success, duration):
     path = np.array(path, float)[None, :, None]
     outcomes = Outcomes(np.array([np.count_nonzero(duration)]), *np.array([[duration], [success]]))
-    return {k: v[0] for k, v in reward_terms(LINE, path, LINE.follow(path), outcomes).items()}
+    return {k: v[0] for k, v in reward_terms(LINE, path, LINE.follow(path), outcomes, 0.95).items()}
 
 
 def test_terms_of_a_worked_episode():

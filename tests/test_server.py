@@ -25,11 +25,13 @@ class Notes(ChunkPolicy):
         self.episodes.add(queries[0].episode_id)
         return np.zeros((1, 1, 1, 2))
 
-    def finish(self, last):
-        self.episodes.remove(last.episode_id)
+    def forget(self, episode_id):
+        self.episodes.remove(episode_id)
         if not self.episodes:
             self.all_ended.set()
-        return {}
+
+    def finish(self, last):
+        raise AssertionError("That encodes a frame, while other clients wait.")
 
 
 @contextmanager

@@ -90,9 +90,8 @@ class Replay:
         return self._data[name][: len(self)][slots].cpu().numpy()
 
     def outcomes(self, slots: slice | Array = slice(None)) -> Outcomes:
-        return Outcomes(
-            *(self.read(name, slots) for name in ("length", "duration", "success", "predicted"))
-        )
+        names = "length", "duration", "success", "predicted", "terminated"
+        return Outcomes(*(self.read(name, slots) for name in names))
 
     def pick(self, name: str, slots: Array, times: Array) -> Array:
         return self._data[name][slots, times].cpu().numpy()

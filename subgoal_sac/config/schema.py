@@ -171,6 +171,7 @@ class Config(Section):
     num_validation_episodes: Count = 20
     save_video: bool = True
     threshold_for_vgen: float = 0.05
+    stop_when_solved: Annotated[float, Field(ge=0, le=1)] = 0.0
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.2
     sample_per_seq: Annotated[int, Field(ge=2, le=64)] = 8
     episode_length: Annotated[int, Field(ge=0, le=10_000)] = 0

@@ -45,6 +45,8 @@ class Env:
                 flags.append(success)
                 if terminated:
                     break
+        truncated = terminated and self._simulator.truncated
+        terminated &= not truncated
         self._elapsed += len(flags)
         return Step(
             np.zeros((0, 0, 3), np.uint8) if blind else self._render(),
@@ -53,7 +55,7 @@ class Env:
             successes=sum(flags),
             success=flags[-1],
             terminated=terminated,
-            timed_out=not terminated and self._elapsed == limit,
+            timed_out=truncated or (not terminated and self._elapsed == limit),
         )
 
     def begin(self, start: int, watch: Watch, frames: int) -> Played:

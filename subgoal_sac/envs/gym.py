@@ -43,8 +43,7 @@ class Gym(Simulator):
         shaped = action.reshape(self._space.shape).astype(self._space.dtype)
         self._seen, reward, terminated, truncated, info = self.env.step(shaped)
         self.reward = float(reward)
-        if not any(key in info for key in SUCCESS_KEYS):
-            raise UserError(f"{self.settings.name} reports neither success nor is_success in info.")
+        self.truncated = bool(truncated and not terminated)
         return any(bool(info.get(key)) for key in SUCCESS_KEYS), bool(terminated or truncated)
 
     def render(self, camera: str) -> Array:

@@ -115,6 +115,7 @@ def _read(folder: Path) -> Run:
         home=job.folder,
         experiment_name=job.experiment_name,
         settings=deciding(job) | {"encoder.name": encoder},
+        solved=run_files.ended_solved(folder, job.config),
     )
 
 

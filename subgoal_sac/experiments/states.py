@@ -46,7 +46,7 @@ def status(job: Job) -> Status:
     if stored and (changes := _changes(stored, job, steps)):
         return Status("changed", "; ".join(changes))
     detail = f"success {success:.0%} at step {steps:,.0f}" if curve else ""
-    if steps >= job.config.num_train_steps:
+    if steps >= job.config.num_train_steps or run_files.ended_solved(folder, job.config):
         return Status("finished", detail)
     if storage.is_held(folder / ATTEMPT) or storage.is_held(folder):
         return Status("running", detail)

@@ -48,6 +48,9 @@ class ChunkPolicy(ABC):
         """Forgets an episode. Returns what only the policy knows of it."""
         return {}
 
+    def forget(self, episode_id: str) -> None:  # noqa: B027
+        """Drops an episode, if it is known, and computes nothing."""
+
     def close(self) -> None:  # noqa: B027
         pass
 

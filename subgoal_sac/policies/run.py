@@ -93,6 +93,9 @@ class RunPolicy(ChunkPolicy):
             "subgoals_reached": self._policy.share_passed(episode),
         }
 
+    def forget(self, episode_id: str) -> None:
+        self._episodes.pop(episode_id, None)
+
     def _spec(self, task: int) -> EnvSpec:
         low, high = self._policy.plans.tasks[task].bounds
         return EnvSpec(low, high)

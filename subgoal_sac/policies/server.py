@@ -6,7 +6,6 @@ import time
 import zlib
 from collections import OrderedDict
 from contextlib import closing, suppress
-from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -18,7 +17,7 @@ from websockets.sync.server import Server, ServerConnection, serve
 from subgoal_sac import seeds
 from subgoal_sac.errors import UserError
 from subgoal_sac.policies import protocol
-from subgoal_sac.policies.interface import ChunkPolicy, Query
+from subgoal_sac.policies.interface import ChunkPolicy
 
 log = logging.getLogger(__name__)
 
@@ -63,30 +62,28 @@ class _Session:
 
     def __init__(self, policy: ChunkPolicy, lock: threading.Lock, name: str) -> None:
         self._policy, self._lock, self._name = policy, lock, name
-        self._episodes: OrderedDict[str, tuple[int, Query]] = OrderedDict()  # calls, the latest
+        self._calls: OrderedDict[str, int] = OrderedDict()  # by episode, the latest last
 
     def answer(self, message: dict[str, Any]) -> dict[str, Any]:
         given = str(message.get("episode_id", ""))
         if len(given) > MAX_ID_LENGTH:
             raise UserError(f"An episode_id may have at most {MAX_ID_LENGTH} characters.")
-        calls = self._episodes[given][0] if given in self._episodes else 0
+        episode = f"{self._name}/{given}"
+        calls = self._calls.pop(episode, 0)
+        self._calls[episode] = calls + 1
+        self._forget(keep=MAX_EPISODES)
         rng = seeds.generator(seeds.Stream.SAMPLER, zlib.crc32(given.encode()), calls)
-        query = protocol.query_in(message, f"{self._name}/{given}", int(rng.integers(2**32)))
+        query = protocol.query_in(message, episode, int(rng.integers(2**32)))
         with self._lock:
             began = time.perf_counter()
             actions = self._policy.draw([query], 1, 0.0)[0, 0]
             timing = {"infer_ms": 1e3 * (time.perf_counter() - began)}
-        pixels = {camera: film[-1:, :1, :1].copy() for camera, film in query.images.items()}
-        self._episodes[given] = calls + 1, replace(query, images=pixels)  # enough to end it with
-        self._episodes.move_to_end(given)
-        self._forget(keep=MAX_EPISODES)
         return {"actions": actions, "server_timing": timing}
 
     def close(self) -> None:
         self._forget(keep=0)
 
     def _forget(self, keep: int) -> None:
-        while len(self._episodes) > keep:
-            with self._lock:
-                self._policy.finish(self._episodes.popitem(last=False)[1][1])
-            time.sleep(0.001)  # a lock has no queue, so let a waiting client take it
+        with self._lock:
+            while len(self._calls) > keep:
+                self._policy.forget(self._calls.popitem(last=False)[0])

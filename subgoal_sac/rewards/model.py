@@ -68,7 +68,7 @@ class RewardModel:
         """Scores whole episodes from their features and readings, `[episodes, time + 1, dim]`."""
         tracker, embeddings = tracker or self.tracker, self.embed(features, hands)
         passed = tracker.follow(embeddings)
-        raw = reward_terms(tracker, embeddings, passed, outcomes)
+        raw = reward_terms(tracker, embeddings, passed, outcomes, self._config.sac.discount)
         if self._config.reward_model.source and outcomes.predicted is not None:
             raw["progress"] = outcomes.predicted * outcomes.duration
         terms = {name: weight * raw[name] for name, weight in self._config.reward if weight}

@@ -1,7 +1,7 @@
 """Whether a run's reward ranks behaviours rightly, on starts that it has never seen."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +15,7 @@ from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.records import Array, Demo, Outcomes
 from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.rollouts import Episode
 
 SIDESTEP = 12  # simulator steps at full speed; some 10 cm in Meta-World
 
@@ -47,14 +48,21 @@ def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str
 
 def _recut(policy: Policy, task: int, demo: Demo) -> dict[str, Trial]:
     """Behaviours cut from the demo's own frames. Each holds its last frame to the time limit."""
-    features, last = policy.senses.features(demo.frames), len(demo.frames) - 1
+    assert demo.low_dim is not None  # it begins with the robot's own readings
+    whole, last = _observed(policy, task, demo.frames, demo.low_dim), len(demo.frames) - 1
+    policy.plans.of(whole)
     clock = policy.config.stride * np.arange(policy.config.horizon + 1)
     never = np.zeros(policy.config.horizon)
-    hovers = [_score(policy, task, features[clock.clip(max=stop)], never) for stop in range(last)]
+
+    def cut(times: Array, success: Array = never) -> Trial:
+        features, hand = ([part[time] for time in times] for part in (whole.features, whole.hand))
+        return _score(policy, replace(whole, features=features, hand=hand), success)
+
+    hovers = [cut(clock.clip(max=stop)) for stop in range(last)]
     return {
-        "demo": _score(policy, task, features[clock.clip(max=last)], 1.0 * (clock[1:] >= last)),
+        "demo": cut(clock.clip(max=last), 1.0 * (clock[1:] >= last)),
         "hovering": max(hovers, key=lambda trial: trial.rewards.sum()),
-        "backwards": _score(policy, task, features[last - clock.clip(max=last)], never),
+        "backwards": cut(last - clock.clip(max=last)),
     }
 
 
@@ -85,15 +93,23 @@ def _play(policy: Policy, task: int, pool: EnvPool, start: int, script: Array) -
     steps = list(pool.stream("reset", {0: (start,)}))
     for chunk in np.split(actions, config.horizon):
         steps.extend(pool.stream("advance", {0: (chunk,)}))
-    features = policy.senses.features(step.frame for step in steps)
-    return _score(
-        policy, task, features, np.array([s.successes for s in steps[1:]]) / config.stride
-    )
+    frames, hands = np.stack([step.frame for step in steps]), np.stack([s.hand for s in steps])
+    success = np.array([step.successes for step in steps[1:]]) / config.stride
+    return _score(policy, _observed(policy, task, frames, hands), success)
 
 
-def _score(policy: Policy, task: int, features: Array, success: Array) -> Trial:
+def _observed(policy: Policy, task: int, frames: Array, readings: Array) -> Episode:
+    features = list(policy.senses.features(frames))
+    hand = list(policy.senses.scale_hand(readings[:, : policy.hand_dim]))
+    return Episode(0, 0, task, frames=[frames[0]], features=features, hand=hand)
+
+
+def _score(policy: Policy, episode: Episode, success: Array) -> Trial:
     outcomes = Outcomes(np.array([len(success)]), np.ones((1, len(success))), success[None])
-    labels = policy.rewards[task].label(features[None], outcomes)
+    features, hands = np.array([episode.features]), np.array([episode.hand])
+    labels = policy.rewards[episode.task].label(
+        features, outcomes, policy.tracker([episode]), hands
+    )
     learned = labels.rewards - labels.terms.get("success", 0)
     return Trial(labels.rewards[0], learned[0], bool(success.any()))
 

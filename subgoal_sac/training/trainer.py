@@ -77,7 +77,7 @@ class Trainer:
         with closing(self.board):
             with stopping.deferred():
                 self.save()
-            if progress.sim_steps < self.config.num_train_steps:
+            if not self._finished():
                 self.learner.accelerate()  # long, but all is saved, so a signal may cut it short
             with stopping.deferred():
                 try:
@@ -96,7 +96,7 @@ class Trainer:
                 if self._evaluation_due():
                     self._evaluate()
                     self.save()
-                if progress.sim_steps >= total:
+                if self._finished():
                     return
                 if self.switch.due:
                     self.switch.make(self.policy, self.hardware, progress.sim_steps)
@@ -104,9 +104,8 @@ class Trainer:
                     self.save()
                 before = progress.sim_steps
                 self.step()
-                if self._switch_check_due(before):
-                    self.switch.review(self._validate(), self.policy)
-                    self.rollouts.restore()
+                if self._check_due(before):
+                    self._check()
                 if self._crossed(config.log_frequency, before):
                     self._check_finite()
                     self._monitor.log(self.board, progress.sim_steps, self.learner.sac.metrics())
@@ -146,17 +145,27 @@ class Trainer:
         earned = weights.success * solved + weights.progress * self.policy.best_progress(episode)
         return earned / (weights.success + weights.progress or 1)
 
-    def _switch_check_due(self, before: int) -> bool:
+    def _finished(self) -> bool:
+        config, progress = self.config, self.progress
+        solved = progress.scores and run_files.is_solved(progress.scores[-1], config)
+        return bool(solved) or progress.sim_steps >= config.num_train_steps
+
+    def _check_due(self, before: int) -> bool:
         """Keyframes move while the robot practises, so the planner waits for that to end."""
-        steps, config = self.progress.sim_steps, self.config
-        waiting = not self.policy.plans.generator and config.threshold_for_vgen <= 1
-        ready = self.practice is not None and not self._practising(steps)
-        return (
-            waiting
-            and ready
-            and self._crossed(config.switch.check_frequency, before)
-            and not self._evaluation_due()
-        )
+        config, switched = self.config, self.policy.plans.generator is not None
+        useful = config.stop_when_solved > 0 if switched else config.threshold_for_vgen <= 1
+        due = self._crossed(config.switch.check_frequency, before) and not self._evaluation_due()
+        return useful and due and not self._practising(self.progress.sim_steps)
+
+    def _check(self) -> None:
+        """A validation between evaluations, to switch or to stop without waiting for the next."""
+        validation = self._validate()
+        self.rollouts.restore()
+        if self.policy.plans.generator is None:
+            self.switch.review(validation, self.policy)
+        elif validation >= self.config.stop_when_solved:
+            self._evaluate(validation)
+            self.save()
 
     def _validate(self) -> float:
         self.learner.wait()
@@ -190,10 +199,10 @@ class Trainer:
         finished = steps >= self.config.num_train_steps
         return self._crossed(self.config.eval_frequency, last) or (finished and last < steps)
 
-    def _evaluate(self) -> None:
+    def _evaluate(self, validation: float | None = None) -> None:
         self._check_finite()
         config, progress, policy = self.config, self.progress, self.policy
-        validation = self._validate()
+        validation = self._validate() if validation is None else validation
         episodes = evaluation.evaluation_episodes(config.num_eval_episodes, len(self.job.tasks))
         score = evaluation.evaluate(policy, self.pool, episodes)
         row = asdict(score) | {"validation_success_rate": validation}
