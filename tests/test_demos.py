@@ -13,7 +13,7 @@ RECORD = ["record", "--env_name=door-open", "--config.render.image_size=32"]
 def test_recording_goes_on_from_what_the_folder_holds(cli):
     assert cli(*RECORD, "--episodes=1", "--out=in two, é").code == 0
     assert cli(*RECORD, "--episodes=2", "--out=in two, é").code == 0
-    assert cli(*RECORD, "--episodes=2", "--out=at_once").code == 0
+    assert "solved 2 of 2 attempts (100%)" in cli(*RECORD, "--episodes=2", "--out=at_once").out
     resumed, whole = read_demos(Path("in two, é")), read_demos(Path("at_once"))
     assert len(whole) == 2
     for first, second in zip(resumed, whole, strict=True):

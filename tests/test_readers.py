@@ -1,47 +1,20 @@
 """Demo files as other people's programs write them."""
 
-import io
 import json
 import os
 from pathlib import Path
 
-import av
 import cv2
 import h5py
 import numpy as np
 import pyarrow
 import pytest
 from conftest import read_demos
+from demo_files import SIZE, assert_shows, clip, encoded, write_video
 from PIL import Image
 from pyarrow import parquet
 
 from subgoal_sac.errors import UserError
-
-SIZE = 32
-
-
-def clip(length, first=0):
-    """A red band at the top, over a grey that tells each frame's number."""
-    frames = np.zeros((length, SIZE, SIZE, 3), np.uint8)
-    frames += (10 * np.arange(first, first + length, dtype=np.uint8))[:, None, None, None]
-    frames[:, :8] = 250, 0, 0
-    return frames
-
-
-def assert_shows(demos, *clips):
-    assert [len(demo.frames) for demo in demos] == [len(frames) for frames in clips]
-    for demo, frames in zip(demos, clips, strict=True):  # away from the edge, which codecs blur
-        np.testing.assert_allclose(demo.frames[:, [2, 24]].astype(int), frames[:, [2, 24]], atol=5)
-
-
-def write_video(path, frames, codec="libx264"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w", format="mp4") as container:
-        stream = container.add_stream(codec, rate=10, options={"crf": "10", "g": "2"})
-        stream.height, stream.width = frames.shape[1:3]
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
-        container.mux(stream.encode())
 
 
 def test_untidy_frame_folders_read_as_clean_ones(tmp_path):
@@ -117,7 +90,7 @@ def test_lerobot_3_splits_its_shared_files(tmp_path, kind):
     }
     rows = {"episode_index": [0] * 5 + [1] * 7, "action": [[float(i)] for i in range(12)]}
     if kind == "image":
-        rows[key] = [{"bytes": png(frame), "path": None} for frame in frames]
+        rows[key] = [{"bytes": encoded(frame, "png"), "path": None} for frame in frames]
     else:
         write_video(
             tmp_path / f"videos/{key}/chunk-000/file-000.mp4",
@@ -130,11 +103,6 @@ def test_lerobot_3_splits_its_shared_files(tmp_path, kind):
     (tmp_path / "meta/info.json").write_text(json.dumps(info))
     assert_shows(demos := read_demos(tmp_path), frames[:5], frames[5:])
     assert demos[1].actions[:, 0].tolist() == [5, 6, 7, 8, 9, 10]
-
-
-def png(frame):
-    Image.fromarray(frame).save(content := io.BytesIO(), "png")
-    return content.getvalue()
 
 
 @pytest.mark.parametrize("kept", [0, 0.6])

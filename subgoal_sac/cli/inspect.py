@@ -1,7 +1,8 @@
 """`subgoal-sac inspect`."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from absl import flags
 from PIL import Image
 
-from subgoal_sac import seeds, storage, tasks
+from subgoal_sac import seeds, stopping, storage, tasks
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
 from subgoal_sac.configs import load_config
@@ -20,6 +21,9 @@ from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.sources import Source
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array
+
+log = logging.getLogger(__name__)
 
 USAGE = "inspect PATH [--env_name=TASK] [flags]"
 SHOWN_TEXTS = 10
@@ -34,17 +38,36 @@ def run(arguments: list[str]) -> None:
     parsed = parsing.parse(USAGE, given, arguments, positional=True)
     if len(parsed.positional) != 1:
         raise UserError(f"Give one path. Usage: subgoal-sac {USAGE}")
-    config = load_config(given.config, parsed.overrides)
+    path = Path(parsed.positional[0]).expanduser()
+    # With the path set, `auto` values become what they would in a run on these demos.
+    config = load_config(given.config, parsed.overrides | {"demos.path": str(path)})
     task = given.env_name and tasks.canonical_name(given.env_name)
-    kind, sources = find_episodes(Path(parsed.positional[0]).expanduser())
-    report = {"format": kind, **_contents(sources)}
-    try:
-        report |= _look(sources, config, task, Path(given.out).expanduser())
-    except UserError as error:
-        report["problems"] = [str(error)]
-    parsing.show(report, given.json)
+    with _kept_warnings() as warnings:
+        kind, sources = find_episodes(path)
+        report = {"format": kind, **_contents(sources)}
+        try:
+            report |= _look(sources, config, task, Path(given.out).expanduser())
+        except UserError as error:
+            report["problems"] = [str(error)]
+    parsing.show(report | {"warnings": warnings} if given.json else report, given.json)
     if report["problems"]:
         raise UserError(" ".join(report["problems"]))
+
+
+@contextmanager
+def _kept_warnings() -> Iterator[list[str]]:
+    warnings: list[str] = []
+
+    class Keeper(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            warnings.append(record.getMessage())
+
+    package, keeper = logging.getLogger("subgoal_sac"), Keeper(logging.WARNING)
+    package.addHandler(keeper)
+    try:
+        yield warnings
+    finally:
+        package.removeHandler(keeper)
 
 
 def _contents(sources: Sequence[Source]) -> dict[str, Any]:
@@ -74,8 +97,7 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
     with ExitStack() as stack:
         live = stack.enter_context(EnvPool(config.env_settings(task), 1, 1)) if task else None
         demos = Demos(sources, config.demos, config.render.image_size, live)
-        count = config.sample_per_seq
-        rows = [np.hstack([*demo.frames[keyframes(moving(demo.frames), count)]]) for demo in demos]
+        rows = [_keyframes(demos, source, config.sample_per_seq) for source in demos.sources]
         problems = mismatches(demos, live) if live else []
         if live:
             start = seeds.start(seeds.Stream.DEMO_START, 0)
@@ -83,4 +105,25 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
             rows = [np.hstack([view, row]) for row in rows]
     with storage.replacing(out) as file:
         Image.fromarray(np.vstack(rows)).save(file, format="png")
-    return {"contact_sheet": str(out), "problems": problems}
+    return {"used": _used(demos), "contact_sheet": str(out), "problems": problems}
+
+
+def _keyframes(demos: Demos, source: Source, count: int) -> Array:
+    stopping.check()
+    frames = demos.read(source).frames
+    if len(times := moving(frames)) < 2:
+        log.warning("Nothing moves in %s, so a run would refuse it.", source.name)
+    return np.hstack([*frames[keyframes(times, count)]])
+
+
+def _used(demos: Demos) -> dict[str, Any]:
+    """What a run with the same flags would take from the set."""
+    spare = len(demos.available) - len(demos)
+    return {
+        "episodes": len(demos),
+        "frames": sum(demos.lengths),
+        "cameras": demos.cameras or [FROM_STATES],
+        "actions": demos.config.use_actions and all(source.actions for source in demos.sources),
+        "names": [source.name for source in demos.sources],
+        "left_out": demos.left_out | ({"past demos.episodes": spare} if spare else {}),
+    }

@@ -27,3 +27,5 @@ def run(arguments: list[str]) -> None:
     with EnvPool(settings, workers, workers) as pool:
         demos = record(pool, given.episodes, Path(given.out).expanduser())
     print(f"{demos.episodes} demos are in {demos.folder}")
+    share = demos.episodes / demos.attempts
+    print(f"The expert solved {demos.episodes} of {demos.attempts} attempts ({share:.0%}).")

@@ -1,8 +1,9 @@
 """Which demos a run reads, and how."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from subgoal_sac.config.fields import Location, Names, Section
 
@@ -11,8 +12,19 @@ class DemosConfig(Section):
     path: Location = ""
     episodes: Annotated[int, Field(ge=1, le=1000)] = 20
     cache_dir: Location = "datasets"
+    task: str = "auto"
+    split: str = "auto"
+    keep_failed: bool = False
     camera: Names = "auto"
+    crop: Names = "center"
     flip: Literal["none", "vertical", "horizontal", "both"] = "none"
     swap_colours: bool = False
     check: bool = True
     use_actions: bool = False
+
+    @field_validator("crop")
+    @classmethod
+    def _check_crop(cls, crop: str) -> str:
+        if not re.fullmatch(r"center|none|[0-9]+,[0-9]+(,0*[1-9][0-9]*){2}", crop):
+            raise ValueError("it must be center, none, or LEFT,TOP,WIDTH,HEIGHT in pixels")
+        return crop

@@ -1,51 +1,86 @@
 """Finds the episodes at a path, whatever its format."""
 
+import importlib
+import logging
 import os
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
-from subgoal_sac.datasets import store
-from subgoal_sac.datasets.readers import folders, hdf5, lerobot, media
-from subgoal_sac.datasets.sources import Source, reading
+from subgoal_sac import tasks
+from subgoal_sac.datasets.readers import formats, names, patterns
+from subgoal_sac.datasets.sources import Source
 from subgoal_sac.errors import UserError
 from subgoal_sac.naming import natural_order
 
+log = logging.getLogger(__name__)
+
+UNFINISHED = (".part", ".partial", ".crdownload", ".incomplete")
+
 
 def find_episodes(path: Path) -> tuple[str, list[Source]]:
-    """The format's name and the episodes. A richer format wins over files beside it."""
-    if not path.exists():
+    """The format's name, and all episodes at a file, a folder or a pattern of paths."""
+    root, pattern = patterns.split(path)
+    if not root.exists():
         raise UserError(f"There are no demos at {path}: it does not exist.")
-    files = _files_under(path) if path.is_dir() else [path]
-    formats = {
-        "subgoal-sac": (store.read, [f for f in files if f.name == store.MANIFEST]),
-        "LeRobot": (lerobot.read, [f for f in files if f.parts[-2:] == lerobot.INFO.parts]),
-        "HDF5": (hdf5.read, [f for f in files if f.suffix.lower() in hdf5.SUFFIXES]),
-    }
-    for name, (read, found) in formats.items():
-        episodes = []
-        for file in found:
-            with reading(file):
-                episodes += read(file)
-        if episodes:
-            return name, episodes
-        if found:
-            raise UserError(f"{path} holds no episodes.")
-    if episodes := folders.frame_folders(path, files):
-        return "frame folders", episodes
-    if episodes := [folders.video(path, file) for file in files if media.is_video(file)]:
-        return "videos", episodes
-    raise UserError(
-        f"There are no demos at {path}. Give an HDF5 file, a video, or a folder of those, of "
-        "numbered images, from LeRobot or from `subgoal-sac record`."
-    )
+    files = _files_under(root) if root.is_dir() else [root]
+    if unfinished := [file for file in files if file.suffix in UNFINISHED]:
+        log.warning("Left out unfinished downloads: %s.", names.some(unfinished))
+    if pattern:
+        files = patterns.matching(root, pattern, files)
+    kind, sources = patterns.read(root, pattern, files) or _read(root, files)
+    if not sources:
+        raise UserError(
+            f"There are no demos at {path}. Give an HDF5 file, a Zarr store, a video, or a folder "
+            "of those, of numbered images, from LeRobot or from `subgoal-sac record`."
+        )
+    return kind, _labelled(root, sources)
+
+
+def _formats() -> list[ModuleType]:
+    found = pkgutil.iter_modules(formats.__path__, f"{formats.__name__}.")
+    return sorted((importlib.import_module(each.name) for each in found), key=lambda m: m.RANK)
+
+
+def _read(root: Path, files: Sequence[Path]) -> tuple[str, list[Source]]:
+    """The richest format wins, unless its episodes show nothing and files beside it do."""
+    frameless: tuple[str, list[Source]] = "", []
+    for module in _formats():
+        sources = module.read(root, files)
+        if any(source.views or source.states for source in sources):
+            return module.NAME, sources
+        if sources and not frameless[1]:
+            frameless = module.NAME, sources
+    return frameless
+
+
+def _labelled(root: Path, sources: Sequence[Source]) -> list[Source]:
+    """Adds what an episode's path says of its task, its split and its outcome."""
+    labelled = []
+    for source in sources:
+        parts = names.parts(source.name.removeprefix(str(root)))
+        split = frozenset(filter(None, map(names.split_of, parts)))
+        named = filter(None, map(tasks.known_as, [*reversed(parts), root.resolve().name]))
+        labelled.append(
+            replace(
+                source,
+                task=source.task or next(named, ""),
+                failed=source.failed or any(map(names.is_failure, parts)),
+                splits=split if split and source.splits is None else source.splits,
+            )
+        )
+    return labelled
 
 
 def _files_under(root: Path) -> list[Path]:
     files, visited = [], set()
-    for folder, inner, names in os.walk(root, followlinks=True):
+    for folder, inner, found in os.walk(root, followlinks=True):
         if (real := Path(folder).resolve()) in visited:  # links can form a loop
             inner.clear()
             continue
         visited.add(real)
         inner[:] = sorted(name for name in inner if not name.startswith((".", "__MACOSX")))
-        files += [Path(folder, name) for name in names if not name.startswith(".")]
+        files += [Path(folder, name) for name in found if not name.startswith(".")]
     return sorted(files, key=lambda file: [natural_order(part) for part in file.parts])

@@ -1,0 +1,68 @@
+"""The part of a demo's frame that is kept, and whether the motion lies in it."""
+
+import cv2
+import numpy as np
+
+from subgoal_sac.datasets.keyframes import NOISE_LEVEL
+from subgoal_sac.records import Array
+
+CENTER, WHOLE = "center", "none"
+WATCHED_SIDE = 96  # motion is followed at about this many pixels
+MAX_LOST_SHARE = 1 / 3
+
+Box = tuple[int, int, int, int]  # left, top, width and height, in pixels
+
+
+def box(crop: str, height: int, width: int) -> Box:
+    if crop == WHOLE:
+        return 0, 0, width, height
+    if crop == CENTER:
+        side = min(height, width)
+        return (width - side) // 2, (height - side) // 2, side, side
+    left, top, across, down = map(int, crop.split(","))
+    if left + across > width or top + down > height:
+        raise ValueError(f"demos.crop={crop} reaches outside its {width}x{height} frames")
+    return left, top, across, down
+
+
+def cut(frame: Array, crop: str) -> Array:
+    left, top, width, height = box(crop, *frame.shape[:2])
+    return frame[top : top + height, left : left + width]
+
+
+class Motion:
+    """Counts how often each place in a camera's whole frame changes."""
+
+    def __init__(self, first: Array) -> None:
+        self._shape = first.shape
+        self._stride = max(1, min(first.shape[:2]) // WATCHED_SIDE)
+        self._settled = self._thinned(first)
+        self._changes = np.zeros(self._settled.shape[:2])
+
+    def add(self, frame: Array) -> None:
+        if frame.shape == self._shape:
+            small = self._thinned(frame)
+            # Against each place's last change, not the last frame, or slow motion would not show.
+            changed = cv2.absdiff(small, self._settled).max(axis=2) > 2 * NOISE_LEVEL
+            self._settled[changed] = small[changed]
+            self._changes += changed
+
+    def lost_share(self, crop: str) -> float:
+        left, top, width, height = (n // self._stride for n in box(crop, *self._shape[:2]))
+        total = self._changes.sum()
+        kept = self._changes[top : top + height + 1, left : left + width + 1].sum()
+        return 1 - kept / total if total else 0.0
+
+    def best_crop(self) -> str:
+        """The largest square, centred on the motion; or the whole frame, if that loses too much."""
+        height, width = self._shape[:2]
+        side = min(height, width)
+        middle = np.average(
+            np.indices(self._changes.shape).reshape(2, -1), 1, self._changes.ravel()
+        )
+        top, left = np.clip(middle * self._stride - side / 2, 0, [height - side, width - side])
+        crop = f"{left:.0f},{top:.0f},{side},{side}"
+        return crop if self.lost_share(crop) <= MAX_LOST_SHARE else WHOLE
+
+    def _thinned(self, frame: Array) -> Array:
+        return frame[:: self._stride, :: self._stride].copy()

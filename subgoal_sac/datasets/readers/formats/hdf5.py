@@ -1,0 +1,146 @@
+"""HDF5 files of any layout. `trees` finds the episodes; here are the conventions it cannot see."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from subgoal_sac import tasks
+from subgoal_sac.datasets.readers import films, trees
+from subgoal_sac.datasets.sources import Source, View, reading
+from subgoal_sac.records import Array, States
+
+NAME, RANK = "HDF5", 30
+SUFFIXES = (".hdf5", ".h5", ".hdf")
+ABSOLUTE_CONTROL = re.compile(r'"control_delta":\s*false|"input_type":\s*"absolute"')
+# Stored cameras' names, and the live simulator's for the same.
+LIBERO_CAMERAS = {"eye_in_hand": "robot0_eye_in_hand"}
+ROBOTWIN_CAMERAS = {
+    "cam_head": "head_camera",
+    "cam_left_wrist": "left_camera",
+    "cam_right_wrist": "right_camera",
+}
+ROBOTWIN_FILM = re.compile(r"observation/\w+_camera/rgb|vision/\w+/colors")
+ROBOTWIN_TRUE_RGB = b"XPL-RGB1"  # a JPEG comment
+ROBOTWIN_JOINTS = "joint_action/vector"
+ROBOTWIN_ACTIONS = [
+    f"action/{side}_{part}_joint_states" for side in ("left", "right") for part in ("arm", "ee")
+]
+
+
+def read(root: Path, files: Sequence[Path]) -> list[Source]:
+    sources: list[Source] = []
+    for path in files:
+        if path.suffix.lower() in SUFFIXES:
+            with reading(path), _open(path) as file:
+                sources += _read(path, file)
+    return sources
+
+
+def _read(path: Path, file: h5py.File) -> Iterator[Source]:
+    found = trees.episodes(path, dict(_arrays(file)))
+    masks = {name: set(map(_text, mask[()])) for name, mask in _masks(file)}
+    for episode, source in zip(
+        found, trees.sources(path, found, partial(_open, path)), strict=True
+    ):
+        group = file.get(episode.group or "/", file)
+        if labels := [group.attrs[key] for key in trees.SUCCESS if key in group.attrs]:
+            source = replace(source, failed=_text(labels[0]).lower() in ("false", "0", "0.0"))
+        if masks:
+            own = episode.group.rpartition("/")[2]
+            source = replace(source, splits=frozenset(m for m in masks if own in masks[m]))
+        if any(map(ROBOTWIN_FILM.fullmatch, episode.cameras.values())):
+            yield _robotwin(path, episode, source)
+        else:
+            yield _robomimic(path, episode, source, group.parent.attrs)
+
+
+def _robomimic(path: Path, episode: trees.Episode, source: Source, attributes: Any) -> Source:
+    """Adds what robomimic, MimicGen, LIBERO and robosuite keep beside the frames."""
+    header = {key: _text(value) for key, value in attributes.items()}
+    settings = header.get("env_args") or header.get("env_info") or "{}"
+    views = {LIBERO_CAMERAS.get(name, name): view for name, view in source.views.items()}
+    # LIBERO stores the picture that follows each action, and as OpenGL gives it.
+    libero = "problem_info" in header or bool(episode.key("agentview_rgb"))
+    if header.get("macros_image_convention", "opengl" if libero else "") == "opengl":
+        views = {name: replace(v, frames=partial(_upright, v.frames)) for name, v in views.items()}
+    actions = None if ABSOLUTE_CONTROL.search(settings) else source.actions
+    if actions and libero:
+        actions = _table(path, [episode.key(*trees.ACTIONS)], range(1, source.rows))
+    drawable = episode.states and not episode.span
+    return replace(
+        source,
+        views=views,
+        actions=actions,
+        states=partial(_states, path, episode.group, source.name, libero) if drawable else None,
+        task=tasks.known_as(header.get("env") or json.loads(settings).get("env_name", "")),
+        text="".join(json.loads(header.get("problem_info", "{}")).get("language_instruction", "")),
+        bddl=Path(header.get("bddl_file_name", "")).stem,
+    )
+
+
+def _robotwin(path: Path, episode: trees.Episode, source: Source) -> Source:
+    actions = source.actions
+    if ROBOTWIN_JOINTS in episode.arrays:  # the joints in the next frame are the action
+        actions = _table(path, [ROBOTWIN_JOINTS], range(1, source.rows))
+    elif set(ROBOTWIN_ACTIONS) <= set(episode.arrays):
+        actions = _table(path, ROBOTWIN_ACTIONS, range(source.rows - 1))
+    views = {}
+    for name, view in source.views.items():
+        film = episode.arrays[episode.cameras[name]]
+        # Without the comment, RGB was handed to an encoder that expects BGR.
+        swapped = film.ndim < 3 and ROBOTWIN_TRUE_RGB not in films.packed(film, 0)
+        frames = partial(_swapped, view.frames) if swapped else view.frames
+        views[ROBOTWIN_CAMERAS.get(name, name)] = View(view.count, frames)
+    return replace(source, views=views, actions=actions)
+
+
+def _open(path: Path) -> h5py.File:
+    return h5py.File(path, locking=False)
+
+
+def _arrays(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset]]:
+    """Unlike `visititems`, it follows links, with which files are often merged."""
+    for name, item in group.items():
+        if item is None:
+            raise ValueError(f"{prefix}{name} is a link to something that is missing")
+        if isinstance(item, h5py.Group):
+            yield from _arrays(item, f"{prefix}{name}/")
+        elif isinstance(item, h5py.Dataset) and item.shape is not None:
+            yield prefix + name, item
+
+
+def _masks(file: h5py.File) -> list[tuple[str, h5py.Dataset]]:
+    """robomimic's lists of demos' names."""
+    masks = _arrays(file["mask"]) if isinstance(file.get("mask"), h5py.Group) else []
+    return [(name, mask) for name, mask in masks if mask.ndim == 1]
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _table(path: Path, keys: list[str], rows: range) -> Callable[[], Array]:
+    return partial(trees.joined, partial(_open, path), keys, rows)
+
+
+def _states(path: Path, key: str, name: str, one_later: bool) -> States:
+    with _open(path) as file:
+        rows = trees.table(states := file[f"{key}/states"], range(len(states)))
+        scene = _text(file[key].attrs.get("model_file", ""))
+    later = np.minimum(np.arange(len(rows)) + one_later, len(rows) - 1)
+    return States(name, rows[later], scene if scene.lstrip().startswith("<") else "")
+
+
+def _upright(frames: Callable[[], Iterator[Array]]) -> Iterator[Array]:
+    return (frame[::-1] for frame in frames())
+
+
+def _swapped(frames: Callable[[], Iterator[Array]]) -> Iterator[Array]:
+    return (frame[..., ::-1] for frame in frames())

@@ -1,0 +1,176 @@
+"""LeRobot's dataset formats 2 and 3."""
+
+import io
+import json
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyarrow import dataset, parquet
+
+from subgoal_sac.datasets.readers import media, names
+from subgoal_sac.datasets.sources import Source, View, check_downloaded, is_lfs_pointer, reading
+from subgoal_sac.errors import UserError
+from subgoal_sac.records import Array
+
+log = logging.getLogger(__name__)
+
+NAME, RANK = "LeRobot", 20
+INFO = Path("meta/info.json")
+SUCCESS_COLUMNS = ("next.success", "success", "is_success")
+
+Row = dict[str, Any]
+
+
+def read(root: Path, files: Sequence[Path]) -> list[Source]:
+    sources = []
+    for path in files:
+        if path.parts[-2:] == INFO.parts:
+            with reading(path):
+                sources += _Dataset(path.parents[1], json.loads(path.read_bytes())).sources()
+    return sources
+
+
+class _Dataset:
+    def __init__(self, root: Path, info: Row) -> None:
+        self._root, self._info = root, info
+        self._version = info["codebase_version"].removeprefix("v").partition(".")[0]
+        if self._version not in ("2", "3"):
+            raise ValueError(f"it is LeRobot {info['codebase_version']}; v2 and v3 can be read")
+        kinds = {key: f["dtype"] for key, f in info["features"].items() if not _is_aside(key, f)}
+        self._pictures = [key for key, kind in kinds.items() if kind == "image"]
+        listed = [key for key, kind in kinds.items() if kind == "video"]
+        # Users often download only some of the cameras.
+        present = [key for key in listed if any(root.glob(f"videos/**/{key}"))]
+        self._videos = present or listed
+        self._action = next((key for key in ("action", "actions") if key in kinds), "")
+
+    def sources(self) -> list[Source]:
+        """The episodes that were downloaded."""
+        rows = sorted(self._read_episodes(), key=lambda row: row["episode_index"])
+        if not rows:
+            raise ValueError("the folder meta/ lists no episodes")
+        failed = self._failed(rows)
+        sources, missing = [], []
+        for row in rows:
+            source = self._source(row, row["episode_index"] in failed)
+            if source.views or not (self._videos or self._pictures):
+                sources.append(source)
+            else:
+                missing.append(row)
+        if missing:
+            try:
+                self._locate(missing[0], *self._videos[:1])
+            except UserError as error:
+                if not sources:
+                    raise
+                share = f"{len(missing)} of {len(rows)}"
+                log.warning("Left out %s episodes that are not downloaded. %s", share, error)
+        if (total := self._info.get("total_episodes", 0)) > len(rows):
+            log.warning("%s lists only %d of %d episodes.", self._root / "meta", len(rows), total)
+        return sources
+
+    def _read_episodes(self) -> Iterator[Row]:
+        for path in (self._root / "meta").glob("episodes/*/[!.]*.parquet"):
+            with reading(path):
+                wanted = [n for n in parquet.read_schema(path).names if not n.startswith("stats/")]
+                yield from parquet.read_table(path, columns=wanted).to_pylist()
+        if self._version == "2":
+            with reading(path := self._root / "meta/episodes.jsonl"):
+                yield from map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
+
+    def _failed(self, rows: Sequence[Row]) -> set[int]:
+        outcomes: dict[int, bool] = {}
+        for key in [key for key in SUCCESS_COLUMNS if key in self._info["features"]][:1]:
+            for path in filter(_is_there, {self._path(row) for row in rows}):
+                with reading(path):
+                    table = parquet.read_table(path, columns=["episode_index", key])
+                for index, flag in zip(*table.to_pydict().values(), strict=True):
+                    outcomes[index] = outcomes.get(index, False) or bool(np.any(flag))
+        return {index for index, solved in outcomes.items() if not solved}
+
+    def _source(self, row: Row, failed: bool) -> Source:
+        films = {k: self._film for k in self._videos if _is_there(self._path(row, k))}
+        films |= {k: self._stills for k in self._pictures if _is_there(self._path(row))}
+        return Source(
+            f"{self._root}:episode {row['episode_index']}",
+            {
+                re.sub(r"^observation\.(images\.)?", "", key): View(
+                    partial(int, row["length"]), partial(frames, row, key)
+                )
+                for key, frames in films.items()
+            },
+            partial(self._actions, row, self._action) if self._action else None,
+            rows=row["length"],
+            text=next(iter(row.get("tasks") or []), ""),
+            failed=failed,
+            splits=self._splits(row["episode_index"]),
+        )
+
+    def _splits(self, index: int) -> frozenset[str] | None:
+        """A lone `train` range is often stale, and would tell nothing."""
+        splits = self._info.get("splits") or {}
+        if len(splits) < 2:
+            return None
+        spans = {name: range(*map(int, span.split(":"))) for name, span in splits.items()}
+        return frozenset(name for name, span in spans.items() if index in span)
+
+    def _path(self, row: Row, video: str = "") -> Path:
+        template, index = self._info["video_path" if video else "data_path"], row["episode_index"]
+        if self._version == "2":
+            # Some writers put the episode's index where its chunk's belongs.
+            template = template.replace("chunk-{episode_index", "chunk-{episode_chunk")
+            slots = {"episode_index": index, "episode_chunk": index // self._info["chunks_size"]}
+        else:
+            prefix = f"videos/{video}/" if video else "data/"
+            slots = {slot: row[prefix + slot] for slot in ("chunk_index", "file_index")}
+        return self._root / template.format(video_key=video, **slots)
+
+    def _locate(self, row: Row, video: str = "") -> Path:
+        check_downloaded(path := self._path(row, video))
+        if not path.is_file():
+            setting = "video_path" if video else "data_path"
+            raise UserError(
+                f"{path} is missing. {setting} in {self._root / INFO} leads there: "
+                f"{self._info[setting]}"
+            )
+        return path
+
+    def _film(self, row: Row, key: str) -> Iterator[Array]:
+        path = self._locate(row, key)
+        from_s = row.get(f"videos/{key}/from_timestamp", 0) - 0.5 / self._info["fps"]
+        with reading(path):
+            count = 0
+            for frame in islice(media.frames(path, from_s), row["length"]):
+                count += 1
+                yield frame
+            if count < row["length"]:
+                raise ValueError(f"it ends after {count} of an episode's {row['length']} frames")
+
+    def _stills(self, row: Row, key: str) -> Iterator[Array]:
+        for cell in self._column(row, key):
+            stored = io.BytesIO(cell["bytes"]) if cell["bytes"] else self._root / cell["path"]
+            yield media.picture(stored)
+
+    def _actions(self, row: Row, key: str) -> Array:
+        return np.array(list(self._column(row, key)), float).reshape(row["length"], -1)[:-1]
+
+    def _column(self, row: Row, key: str) -> Iterator[Any]:
+        path, wanted = self._locate(row), dataset.field("episode_index") == row["episode_index"]
+        with reading(path):
+            for batch in dataset.dataset(path).to_batches([key], filter=wanted, batch_size=64):
+                yield from batch[key].to_pylist()
+
+
+def _is_there(path: Path) -> bool:
+    return path.is_file() and not is_lfs_pointer(path)
+
+
+def _is_aside(key: str, feature: Row) -> bool:
+    details = feature.get("info") or feature.get("video_info") or {}
+    return names.is_aside(key) or bool(details.get("video.is_depth_map"))

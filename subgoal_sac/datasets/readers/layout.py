@@ -1,0 +1,189 @@
+"""Sorts clips into episodes and cameras, by one rule for videos and for pictures.
+
+Clips whose names differ in one place only are twins. That place names the camera if its words say
+so, or if twins are as long as each other and show different things.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from subgoal_sac import tasks
+from subgoal_sac.datasets.readers import clips, names
+from subgoal_sac.datasets.readers.clips import CAMERA_SLOT, COLOUR_MODES, FRAME_SLOT, Clip
+from subgoal_sac.datasets.sources import UNNAMED, Source
+from subgoal_sac.errors import UserError
+from subgoal_sac.images import square
+
+MAX_CAMERAS = 12
+SAMPLED_EPISODES = 8
+SLACK_FRAMES = 2  # between cameras that were started one after the other
+CHANGED_LEVEL, CHANGED_SHARE = 30, 0.3  # more change than this between first frames is a new view
+# The number in `cam_1` belongs to the camera, but that in `wrist_cam_1` to the episode.
+NUMBERED_CAMERA = (
+    r"(?:(?<![a-z])(?<![a-z][-_ ])(?:cam|camera|view)[-_ ]?|cam|camera|corner|images|robot)\d+"
+)
+FIELDS = re.compile(rf"((?:{NUMBERED_CAMERA}|[^\d/])*)({names.NUMBER}|/)", re.IGNORECASE)
+
+Around = tuple[str, str]  # a name's text before a place, and after it
+Views = dict[str, Clip]  # by the text at that place
+
+
+class _Reading:
+    """Takes one place in the names for the camera. `cut` splits a name round it."""
+
+    def __init__(self, found: Sequence[Clip], cut: Callable[[str], tuple[str, str, str]]) -> None:
+        self.episodes: dict[Around, Views] = defaultdict(dict)
+        for clip in found:
+            before, label, after = cut(clip.name)
+            self.episodes[before, after][label] = clip
+        self._twins = [views for views in self.episodes.values() if len(views) > 1]
+        (self._before, self._after), self._first = max(
+            self.episodes.items(), key=lambda episode: len(episode[1])
+        )
+        self._labels = list(_named(self._first, colour_only=False))
+
+    def is_possible(self) -> bool:
+        numbers_only = all(label.isdigit() for label in self._first)
+        return (
+            2 <= len(self._first) <= MAX_CAMERAS
+            and not any(map(self._names_episodes, self._labels))
+            # A name's only number counts episodes.
+            and not (numbers_only and not _has_number(self._before + self._after))
+        )
+
+    def is_worded(self) -> bool:
+        """`cam_0` and `cam_1` alone may still be two episodes."""
+        only_numbered = len({re.sub(r"\d", "", label) for label in self._labels}) == 1
+        return self._has_camera_words() and (len(self._twins) > 1 or not only_numbered)
+
+    @cached_property
+    def looks_like_cameras(self) -> bool | None:
+        """By lengths and first frames. None if they leave it open."""
+        follows_number = _has_number(self._before) and not _has_number(self._after)
+        is_word = not all(label.isdigit() for label in self._first)
+        likely = self._has_camera_words() or bool(
+            follows_number and (is_word or names.NUMBERED_EPISODE.search(self._before))
+        )
+        if len(self._twins) < 2 and not likely:
+            return False
+        lengths = set()
+        for views in self._twins[:SAMPLED_EPISODES]:
+            counts = [clip.count() for clip in views.values()]
+            if np.ptp(counts) > SLACK_FRAMES * likely:
+                return False
+            lengths.add(counts[0])
+        if likely or len(lengths) > 2:  # too many equal lengths for chance
+            return True
+        if _begin_alike(list(self._first.values())):
+            return False
+        return True if len(lengths) > 1 else None
+
+    def refusal(self, root: Path) -> UserError:
+        pair = " and ".join(clip.name for clip in list(self._first.values())[:2])
+        return clips.ambiguous(
+            root,
+            f"{pair} are equally long, and show different things",
+            {
+                "they are cameras of one episode": self._pattern(CAMERA_SLOT),
+                "they are two episodes": self._pattern("{episode}"),
+            },
+        )
+
+    def _has_camera_words(self) -> bool:
+        places = all(names.is_camera(names.trimmed(label)) for label in self._first)
+        return places or any(map(names.mentions_camera, self._labels))
+
+    def _names_episodes(self, label: str) -> bool:
+        counted = label.isdigit() and not self._before.endswith("/")
+        return bool(
+            tasks.known_as(label)
+            or names.split_of(label)
+            or names.is_failure(label)
+            or re.fullmatch(names.DATE, label)
+            or (counted and names.ends_with(self._before, names.EPISODE, names.BATCH))
+            or any(map(names.BATCH.fullmatch, names.words(label)[:-1]))
+        )
+
+    def _pattern(self, slot: str) -> str:
+        """A pattern of paths with `slot` at this place."""
+        frame = f"_{FRAME_SLOT}" if FRAME_SLOT in next(iter(self._first)) else ""
+        pattern = re.sub(r"\d+", "*", f"{self._before}{slot}{frame}{self._after}".rstrip("/"))
+        return "/".join(part if "{" in part else "*" for part in pattern.split("/"))
+
+
+def episodes(root: Path, found: Sequence[Clip]) -> list[Source]:
+    # Of two files with one name, a GIF or a grey picture is the lesser.
+    ranked = sorted(found, key=lambda c: c.files[0].suffix == ".gif" or c.mode not in COLOUR_MODES)
+    best = {clip.name: clip for clip in reversed(ranked)}
+    unique = [clip for clip in found if best[clip.name] is clip]
+    readings = list(filter(_Reading.is_possible, _readings(unique)))
+    for reading in chain(
+        filter(_Reading.is_worded, readings), (r for r in readings if r.looks_like_cameras)
+    ):
+        return clips.sources([_named(views) for views in reading.episodes.values()])
+    for reading in readings:
+        if reading.looks_like_cameras is None:
+            raise reading.refusal(root)
+    cameras = [_lone_camera(root, clip) for clip in unique]
+    if len(set(cameras)) > 1:  # `left` and `right` may be kinds of episode
+        cameras = [name if names.mentions_camera(name) else UNNAMED for name in cameras]
+    return clips.sources([{camera: clip} for camera, clip in zip(cameras, unique, strict=True)])
+
+
+def _readings(found: Sequence[Clip]) -> Iterator[_Reading]:
+    """First all that follows an episode's number, then each field from the last."""
+    if found:
+        yield _Reading(found, _cut_after_episode)
+        for at in reversed(range(max(len(_fields(clip.name)) for clip in found))):
+            yield _Reading(found, partial(_cut_at_field, at))
+
+
+def _cut_after_episode(name: str) -> tuple[str, str, str]:
+    end = max((number.end() for number in names.NUMBERED_EPISODE.finditer(name)), default=len(name))
+    return name[:end], name[end:], ""
+
+
+def _cut_at_field(at: int, name: str) -> tuple[str, str, str]:
+    fields = _fields(name)
+    return "".join(fields[:at]), "".join(fields[at : at + 1]), "".join(fields[at + 1 :])
+
+
+def _fields(name: str) -> list[str]:
+    """Text at the even places, and a number or a slash at the odd ones."""
+    return [field for pair in FIELDS.findall(f"{name}/") for field in pair]
+
+
+def _has_number(text: str) -> bool:
+    return any(field != "/" for field in _fields(text)[1::2])
+
+
+def _begin_alike(twins: Sequence[Clip]) -> bool:
+    firsts = np.stack([square(next(clip.frames()), 32) for clip in twins[:2]])
+    return bool((np.ptp(firsts, axis=0).max(axis=2) > CHANGED_LEVEL).mean() < CHANGED_SHARE)
+
+
+def _named(views: Views, colour_only: bool = True) -> Views:
+    """Names each camera by the words that its twins lack. Grey beside colour is depth or a mask."""
+    shared = set.intersection(*(set(names.words(label)) for label in views))
+    spare = [word for word in shared if not names.is_camera_word(word)] if len(views) > 1 else []
+    if colour_only:
+        views = {label: c for label, c in views.items() if c.mode in COLOUR_MODES} or views
+    short = [names.trimmed(label, spare) or names.trimmed(label) or UNNAMED for label in views]
+    if len(set(short)) < len(short):
+        short = [label.replace(FRAME_SLOT, "").strip("/_-. ") or UNNAMED for label in views]
+    return dict(zip(short, views.values(), strict=True))
+
+
+def _lone_camera(root: Path, clip: Clip) -> str:
+    """The camera that a clip without twins names, in its path or in the folders above the set."""
+    above = [part for part in root.resolve().parts[-2:] if names.mentions_camera(part)]
+    texts = map(names.trimmed, reversed([*above, *_fields(clip.name)[::2]]))
+    camera = next(filter(names.is_camera, texts), UNNAMED)
+    # `cam_0` to `cam_19` were not found to be cameras, so their numbers count episodes.
+    return re.sub(r"(?i)(cam|camera|view)[-_ ]?\d+$", r"\1", camera)
