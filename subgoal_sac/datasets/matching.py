@@ -1,85 +1,167 @@
-"""Whether demos look like the live camera. A mismatch would otherwise train for days at 0%."""
+"""Whether demos look like the live camera. A mismatch would otherwise train for days at 0%.
 
-from itertools import product
+`benchmarks/camera_check.py` measures how often it is right.
+"""
 
-import cv2
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import compress
+
 import numpy as np
 
 from subgoal_sac import seeds, tasks
+from subgoal_sac.config import DemosConfig
+from subgoal_sac.datasets import likeness
 from subgoal_sac.datasets.demos import Demos, Live
-from subgoal_sac.images import FLIPS, flip, square
+from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.datasets.likeness import Firsts
+from subgoal_sac.datasets.readers import names
+from subgoal_sac.images import FLIPS, flip
 from subgoal_sac.records import Array
 
-SIZE = 64
-SAMPLES = 5
+log = logging.getLogger(__name__)
+
+MAX_DEMOS = 20
+STARTS = 16  # of the live simulator, to learn where its objects may be
+STARTS_OF_OTHER_CAMERAS = 4
+MIN_CONTRAST = 40  # a camera with less is blocked, or looks at nothing
 ALIKE = 0.4  # the correlation under which two pictures show different scenes
-MARGIN = 0.03  # by which another reading must win, since some scenes are nearly symmetric
+OTHER_CAMERA_MARGIN = 0.02
+SURE_SIDE = 0.1
+SURE_COLOURS = 0.3
+DOUBTFUL_OBJECTS, STRANGE_OBJECTS = 0.12, 0.155
+FEW_DEMOS, FEW_DEMOS_ALLOWANCE = 3, 1.5  # under three, the objects may all be oddly placed
 FAULTS = {
     "vertical": "upside down",
     "horizontal": "mirrored",
     "both": "upside down and mirrored (turned by 180 degrees)",
 }
+GO_ON = "or go on with --config.demos.check=false."
 
 
 def mismatches(demos: Demos, live: Live) -> list[str]:
-    """Each names its fix."""
-    name = live.settings.name
-    others = {s.task for s in demos.sources if s.task and not tasks.same_scene(s.task, name)}
-    if others:
-        return [f"The demos show {', '.join(sorted(others))}, not {name}. Check --env_name."]
+    """The faults that it is sure of, each with its fix. It warns of what it cannot tell."""
+    if others := _other_tasks(demos, live.settings.name):
+        return [f"The demos show {', '.join(others)}, not {live.settings.name}. Check --env_name."]
     if not demos.cameras:
         return []
-    firsts = np.median([demos.frames(source, 1)[0] for source in demos.sources[:SAMPLES]], axis=0)
-    starts = [seeds.start(seeds.Stream.DEMO_START, index) for index in range(SAMPLES)]
-    cameras = live.spec.cameras
-    typical = np.median([live.first_views(start, cameras) for start in starts], axis=0)
-    views = {camera: _small(view) for camera, view in zip(cameras, typical, strict=True)}
-    pairs = zip(np.hsplit(firsts, len(demos.cameras)), live.settings.cameras, strict=True)
-    found = (_compare(_small(shown), camera, views, demos) for shown, camera in pairs)
-    return list(dict.fromkeys(problem for problems in found for problem in problems))
+    chosen = [demos.sources[at] for at in np.unique(keyframes(np.arange(len(demos)), MAX_DEMOS))]
+    firsts = np.concatenate([demos.frames(source, 1) for source in chosen])
+    named = all(source.task or source.bddl for source in chosen)
+    views, problems = _live_views(live), []
+    pairs = zip(np.split(firsts, len(demos.cameras), axis=2), live.settings.cameras, strict=True)
+    for frames, camera in pairs:
+        shown = Firsts(frames)
+        if not (seen := _likeliest_camera(shown, camera, views)):
+            problems += _unknown_view(camera, views)
+        elif faults := _view_faults(shown, seen, camera, views[seen], demos.config):
+            problems += faults
+        else:
+            _warn_of_odd_ones(shown, [source.name for source in chosen], views[camera])
+            if camera == live.settings.cameras[0]:  # one view of the objects is enough
+                problems += _object_faults(shown, views[camera], live.settings.name, named)
+    return list(dict.fromkeys(problems))
 
 
-def _compare(shown: Array, camera: str, views: dict[str, Array], demos: Demos) -> list[str]:
+def _other_tasks(demos: Demos, name: str) -> list[str]:
+    named = {source.task for source in demos.sources if source.task}
+    if tasks.family(name) == tasks.GYM:  # it may wrap a task that we know by another name
+        named = {task for task in named if tasks.family(task) == tasks.GYM}
+    others = sorted(task for task in named if not tasks.same_scene(task, name))
+    return others if demos.config.task == "auto" else []
+
+
+def _live_views(live: Live) -> dict[str, Firsts]:
+    frames: dict[str, list[Array]] = {camera: [] for camera in live.spec.cameras}
+    for index in range(STARTS):
+        cameras = live.spec.cameras if index < STARTS_OF_OTHER_CAMERAS else live.settings.cameras
+        views = live.first_views(seeds.start(seeds.Stream.DEMO_START, index), cameras)
+        for camera, view in zip(cameras, views, strict=True):
+            frames[camera].append(view)
+    return {camera: Firsts(np.stack(own)) for camera, own in frames.items()}
+
+
+def _likeliest_camera(shown: Firsts, expected: str, views: Mapping[str, Firsts]) -> str | None:
     scores = {
-        (name, turn): _correlation(_outlines(flip(shown, turn)), _outlines(views[name]))
-        for name, turn in product(views, FLIPS)
+        name: max(likeness.same_view(shown, turn, view) for turn in FLIPS)
+        for name, view in views.items()
     }
-    scores[camera, "none"] += MARGIN
-    best, turn = max(scores, key=scores.__getitem__)
-    if scores[best, turn] < ALIKE:
-        return [
-            f"The demos look like none of the simulator's cameras ({', '.join(views)}). Check "
-            "--env_name and demos.camera, or go on with --config.demos.check=false."
-        ]
+    scores[expected] += OTHER_CAMERA_MARGIN
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] >= ALIKE else None
+
+
+def _unknown_view(camera: str, views: Mapping[str, Firsts]) -> list[str]:
+    if views[camera].contrast < MIN_CONTRAST:
+        _cannot_tell(f"whether the demos come from {camera}, which shows almost nothing")
+        return []
+    return [
+        f"The demos look like none of the simulator's cameras ({', '.join(views)}). Check "
+        f"--env_name, demos.camera and demos.crop, {GO_ON}"
+    ]
+
+
+def _view_faults(
+    shown: Firsts, seen: str, camera: str, live: Firsts, config: DemosConfig
+) -> list[str]:
     problems = []
-    if best != camera:
+    if seen != camera:
         problems.append(
-            f"The demos come from another camera: {best}, not {camera}. "
-            f"Pass --config.render.camera={best}."
+            f"The demos come from another camera: {seen}, not {camera}. "
+            f"Pass --config.render.camera={seen}."
         )
-    if turn != "none":
-        # Flips compose as the bits of their place in the list do.
-        fix = FLIPS[FLIPS.index(turn) ^ FLIPS.index(demos.config.flip)]
+    if (turn := _turn(shown, live)) != "none":
+        fix = _composed(turn, config.flip)
         problems.append(f"The demos are {FAULTS[turn]}. Pass --config.demos.flip={fix}.")
-    warmth = [view[..., 0] - view[..., 2] for view in (flip(shown, turn), views[best])]
-    if np.vdot(*warmth) < -0.3 * max(np.vdot(w, w) for w in warmth):
-        swap = str(not demos.config.swap_colours).lower()
+    colours = likeness.correlation(flip(shown.warmth, turn), live.warmth)
+    if colours <= -SURE_COLOURS:
+        swap = str(not config.swap_colours).lower()
         problems.append(
             f"The demos' colours are swapped (BGR). Pass --config.demos.swap_colours={swap}."
         )
+    elif colours < SURE_COLOURS:
+        _cannot_tell("whether the demos' red and blue are swapped")
     return problems
 
 
-def _small(view: Array) -> Array:
-    return square(view.astype(np.float32), SIZE)
+def _turn(shown: Firsts, live: Firsts) -> str:
+    """The flip that no mirror image clearly beats; the simplest, if there are several."""
+    margins = {
+        turn: min(likeness.same_side(shown, turn, live, axis) for axis in FAULTS) for turn in FLIPS
+    }
+    first, *others = [turn for turn in FLIPS if margins[turn] > -SURE_SIDE] or FLIPS
+    if others:
+        fault = FAULTS[_composed(first, others[0])]
+        _cannot_tell(f"whether the demos are {fault}: the scene is nearly symmetric")
+    return first
 
 
-def _outlines(view: Array) -> Array:
-    """Edges outlast changes of light, and tell cameras apart better than broad shades do."""
-    grey = view.mean(axis=2)
-    edges = cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 4)
-    return np.sign(edges) * np.sqrt(np.abs(edges))
+def _composed(first: str, second: str) -> str:
+    """Flips compose as the bits of their places in the list do."""
+    return FLIPS[FLIPS.index(first) ^ FLIPS.index(second)]
 
 
-def _correlation(first: Array, second: Array) -> float:
-    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
+def _warn_of_odd_ones(shown: Firsts, episodes: Sequence[str], live: Firsts) -> None:
+    scores = np.array([likeness.correlation(edges, live.edges) for edges in shown.each_edges])
+    if odd := list(compress(episodes, scores < scores.max() / 2)):
+        log.warning("These demos do not begin as the others do: %s.", names.some(odd))
+
+
+def _object_faults(shown: Firsts, live: Firsts, task: str, named: bool) -> list[str]:
+    """Demos that are `named` as of this task may come from another version of the simulator."""
+    score = likeness.strange_objects(shown, live)
+    allowance = FEW_DEMOS_ALLOWANCE if len(shown.frames) < FEW_DEMOS else 1
+    if score is None:
+        _cannot_tell(f"whether the demos show {task}: every episode begins alike")
+    elif score > STRANGE_OBJECTS * allowance and not named:
+        return [
+            f"The demos seem to show another task: their objects are not those of {task}. "
+            f"Check --env_name and render.goal_markers, {GO_ON}"
+        ]
+    elif score > DOUBTFUL_OBJECTS:
+        _cannot_tell(f"whether the demos show {task}: their objects look different")
+    return []
+
+
+def _cannot_tell(what: str) -> None:
+    log.warning("The check cannot tell %s. Compare the pictures of `subgoal-sac inspect`.", what)
