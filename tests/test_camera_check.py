@@ -47,6 +47,7 @@ def test_another_tasks_objects_are_refused_and_an_odd_episode_is_named(caplog):
     with EnvPool(Config().env_settings("door-open"), 1, 1) as live:
         assert (check(own, live), caplog.text) == ("", "")
         assert "another task" in check(other, live)
+        assert check(own[:1], live) == "" and "from under 3 demos" in caplog.text
         assert check([*own[:4], own[4, ::-1]], live) == ""
     assert "do not begin as the others do: demo 4." in caplog.text
 

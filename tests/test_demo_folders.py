@@ -57,6 +57,8 @@ def three_episodes():
         ("ep<e>/{t:03}_<c>.png", "cam0 cam1"),
         ("ep<e>/step_{t}/<c>.png", "front wrist"),
         ("ep<e>_t{t}_<c>.png", "cam0 cam1"),
+        ("<e>_<c>_{t}.png", "front wrist"),
+        ("observation.images.<c>/episode_00000<e>.mp4", "laptop phone"),
         ("<e>/frame_{t}_<c>.png", "left right"),
     ],
 )
@@ -90,12 +92,13 @@ def test_episodes_are_not_cameras_or_frames(tmp_path, layout):
 
 
 @pytest.mark.parametrize("layout", ["<c>/demo_<e>.mp4", "<c>/<e>/{t}.png", "<c>_<e>.mp4"])
-def test_two_sittings_at_one_camera_are_all_episodes(tmp_path, layout):
+def test_two_sittings_at_one_camera_are_all_episodes(tmp_path, caplog, layout):
     for sitting in ("push_left", "push_right"):
         for episode in range(2):
             name = layout.replace("<e>", str(episode)).replace("<c>", sitting)
             save(tmp_path, name, clip(LENGTH, episode))
     assert starts(opened(tmp_path)) == [0, 1, 0, 1]
+    assert "for two episodes, since they begin alike" in caplog.text
 
 
 def test_equal_lengths_tell_cameras_that_have_no_telling_names(tmp_path):

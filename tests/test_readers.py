@@ -103,6 +103,9 @@ def test_lerobot_3_splits_its_shared_files(tmp_path, kind):
     (tmp_path / "meta/info.json").write_text(json.dumps(info))
     assert_shows(demos := read_demos(tmp_path), frames[:5], frames[5:])
     assert demos[1].actions[:, 0].tolist() == [5, 6, 7, 8, 9, 10]
+    if kind == "video":
+        with pytest.raises(UserError, match="Give the folder that holds meta/"):
+            read_demos(tmp_path / "videos")
 
 
 @pytest.mark.parametrize("kept", [0, 0.6])

@@ -160,6 +160,8 @@ def _object_faults(shown: Firsts, live: Firsts, task: str, named: bool) -> list[
         ]
     elif score > DOUBTFUL_OBJECTS:
         _cannot_tell(f"whether the demos show {task}: their objects look different")
+    elif len(shown.frames) < FEW_DEMOS and not named:
+        _cannot_tell(f"from under {FEW_DEMOS} demos whether they show {task}")
     return []
 
 

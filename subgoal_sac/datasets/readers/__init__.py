@@ -50,6 +50,8 @@ def _read(root: Path, files: Sequence[Path]) -> tuple[str, list[Source]]:
     for module in _formats():
         sources = module.read(root, files)
         if any(source.views or source.states for source in sources):
+            if frameless[1]:
+                log.warning("The %s data has no frames; reading the %s.", frameless[0], module.NAME)
             return module.NAME, sources
         if sources and not frameless[1]:
             frameless = module.NAME, sources

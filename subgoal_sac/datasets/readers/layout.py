@@ -4,11 +4,11 @@ Clips whose names differ in one place only are twins. That place names the camer
 so, or if twins are as long as each other and show different things.
 """
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +17,15 @@ from subgoal_sac import tasks
 from subgoal_sac.datasets.readers import clips, names
 from subgoal_sac.datasets.readers.clips import CAMERA_SLOT, COLOUR_MODES, FRAME_SLOT, Clip
 from subgoal_sac.datasets.sources import UNNAMED, Source
-from subgoal_sac.errors import UserError
 from subgoal_sac.images import square
 
-MAX_CAMERAS = 12
+log = logging.getLogger(__name__)
+
+LEROBOT_CAMERA = "observation.images."
 SAMPLED_EPISODES = 8
 SLACK_FRAMES = 2  # between cameras that were started one after the other
 CHANGED_LEVEL, CHANGED_SHARE = 30, 0.3  # more change than this between first frames is a new view
-# The number in `cam_1` belongs to the camera, but that in `wrist_cam_1` to the episode.
-NUMBERED_CAMERA = (
-    r"(?:(?<![a-z])(?<![a-z][-_ ])(?:cam|camera|view)[-_ ]?|cam|camera|corner|images|robot)\d+"
-)
-FIELDS = re.compile(rf"((?:{NUMBERED_CAMERA}|[^\d/])*)({names.NUMBER}|/)", re.IGNORECASE)
+FIELDS = re.compile(rf"((?:{names.NUMBERED_CAMERA}|[^\d/])*)({names.NUMBER}|/)", re.IGNORECASE)
 
 Around = tuple[str, str]  # a name's text before a place, and after it
 Views = dict[str, Clip]  # by the text at that place
@@ -51,8 +48,9 @@ class _Reading:
     def is_possible(self) -> bool:
         numbers_only = all(label.isdigit() for label in self._first)
         return (
-            2 <= len(self._first) <= MAX_CAMERAS
+            2 <= len(self._first) <= names.MAX_CAMERAS
             and not any(map(self._names_episodes, self._labels))
+            and not any(tasks.known_as(label) or names.is_failure(label) for label in self._first)
             # A name's only number counts episodes.
             and not (numbers_only and not _has_number(self._before + self._after))
         )
@@ -63,48 +61,64 @@ class _Reading:
         return self._has_camera_words() and (len(self._twins) > 1 or not only_numbered)
 
     @cached_property
-    def looks_like_cameras(self) -> bool | None:
-        """By lengths and first frames. None if they leave it open."""
-        follows_number = _has_number(self._before) and not _has_number(self._after)
-        is_word = not all(label.isdigit() for label in self._first)
-        likely = self._has_camera_words() or bool(
-            follows_number and (is_word or names.NUMBERED_EPISODE.search(self._before))
-        )
-        if len(self._twins) < 2 and not likely:
-            return False
-        lengths = set()
+    def lengths(self) -> set[int]:
+        """Of some episodes, if twins are as long as each other; or else empty."""
+        if len(self._twins) < 2 and not (self._follows_episode() or self._has_camera_words()):
+            return set()
+        found = set()
         for views in self._twins[:SAMPLED_EPISODES]:
             counts = [clip.count() for clip in views.values()]
-            if np.ptp(counts) > SLACK_FRAMES * likely:
-                return False
-            lengths.add(counts[0])
-        if likely or len(lengths) > 2:  # too many equal lengths for chance
-            return True
-        if _begin_alike(list(self._first.values())):
-            return False
-        return True if len(lengths) > 1 else None
+            if np.ptp(counts) > SLACK_FRAMES * self._follows_episode():
+                return set()
+            found.add(counts[0])
+        return found
 
-    def refusal(self, root: Path) -> UserError:
+    def looks_like_cameras(self) -> bool:
+        if not self.lengths:
+            return False
+        if self._follows_episode() or len(self.lengths) > 2:  # too many equal lengths for chance
+            return True
+        return (len(self.lengths) > 1 or self._has_camera_words()) and not self._begin_alike()
+
+    def report_doubt(self, root: Path) -> None:
+        """For equally long twins that are not known to be cameras."""
         pair = " and ".join(clip.name for clip in list(self._first.values())[:2])
-        return clips.ambiguous(
-            root,
-            f"{pair} are equally long, and show different things",
-            {
-                "they are cameras of one episode": self._pattern(CAMERA_SLOT),
-                "they are two episodes": self._pattern("{episode}"),
-            },
+        cameras = self._pattern(CAMERA_SLOT)
+        if not self._begin_alike():
+            raise clips.ambiguous(
+                root,
+                f"{pair} are equally long, and show different things",
+                {
+                    "they are cameras of one episode": cameras,
+                    "they are two episodes": self._pattern("{episode}"),
+                },
+            )
+        log.warning(
+            "Taking %s for two episodes, since they begin alike. If they are cameras of one, "
+            "set demos.path to '%s.*'.",
+            *(pair, root / cameras),
         )
+
+    def _begin_alike(self) -> bool:
+        pair = list(self._first.values())[:2]
+        firsts = np.stack([square(next(clip.frames()), 32) for clip in pair])
+        return bool((np.ptp(firsts, axis=0).max(axis=2) > CHANGED_LEVEL).mean() < CHANGED_SHARE)
+
+    def _follows_episode(self) -> bool:
+        """As in `3/a` or `episode_3/0`. In `3/0`, either number may be the episode's."""
+        is_word = not all(label.isdigit() for label in self._first)
+        is_last = _has_number(self._before) and not _has_number(self._after)
+        return is_last and (is_word or bool(names.NUMBERED_EPISODE.search(self._before)))
 
     def _has_camera_words(self) -> bool:
         places = all(names.is_camera(names.trimmed(label)) for label in self._first)
-        return places or any(map(names.mentions_camera, self._labels))
+        declared = all(LEROBOT_CAMERA in label for label in self._first)
+        return places or declared or any(map(names.mentions_camera, self._labels))
 
     def _names_episodes(self, label: str) -> bool:
         counted = label.isdigit() and not self._before.endswith("/")
         return bool(
-            tasks.known_as(label)
-            or names.split_of(label)
-            or names.is_failure(label)
+            names.split_of(label)
             or re.fullmatch(names.DATE, label)
             or (counted and names.ends_with(self._before, names.EPISODE, names.BATCH))
             or any(map(names.BATCH.fullmatch, names.words(label)[:-1]))
@@ -123,13 +137,11 @@ def episodes(root: Path, found: Sequence[Clip]) -> list[Source]:
     best = {clip.name: clip for clip in reversed(ranked)}
     unique = [clip for clip in found if best[clip.name] is clip]
     readings = list(filter(_Reading.is_possible, _readings(unique)))
-    for reading in chain(
-        filter(_Reading.is_worded, readings), (r for r in readings if r.looks_like_cameras)
-    ):
-        return clips.sources([_named(views) for views in reading.episodes.values()])
-    for reading in readings:
-        if reading.looks_like_cameras is None:
-            raise reading.refusal(root)
+    for test in (_Reading.is_worded, _Reading.looks_like_cameras):
+        if reading := next(filter(test, readings), None):
+            return clips.sources([_named(views) for views in reading.episodes.values()])
+    if doubtful := next((reading for reading in readings if reading.lengths), None):
+        doubtful.report_doubt(root)
     cameras = [_lone_camera(root, clip) for clip in unique]
     if len(set(cameras)) > 1:  # `left` and `right` may be kinds of episode
         cameras = [name if names.mentions_camera(name) else UNNAMED for name in cameras]
@@ -161,11 +173,6 @@ def _fields(name: str) -> list[str]:
 
 def _has_number(text: str) -> bool:
     return any(field != "/" for field in _fields(text)[1::2])
-
-
-def _begin_alike(twins: Sequence[Clip]) -> bool:
-    firsts = np.stack([square(next(clip.frames()), 32) for clip in twins[:2]])
-    return bool((np.ptp(firsts, axis=0).max(axis=2) > CHANGED_LEVEL).mean() < CHANGED_SHARE)
 
 
 def _named(views: Views, colour_only: bool = True) -> Views:

@@ -13,7 +13,7 @@ BATCH = _any_of("batch chunk day group part run scene seed session shard task va
 FRAME = _any_of("frame step t time timestep")
 ASIDE = _any_of(
     "depths? disparity masks? seg segs segmentations? semantics? normals flow pointclouds? pcd "
-    "xyz thumbs? thumbnails? previews?"
+    "xyz labels thumbs? thumbnails? previews?"
 )
 # Words for pictures as such, which tell no camera from another.
 COLOUR = _any_of(
@@ -34,6 +34,11 @@ SPLITS = {"train": "train training", "valid": "val valid validation", "test": "t
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 DATE = r"\d{4}-?\d\d-?\d\d[-_T ]+\d\d[-_:.]?\d\d[-_:.]?\d\d"
 NUMBER = rf"{DATE}|\d+(?:\.\d+)?"
+# The number in `cam_1` belongs to the camera, but that in `wrist_cam_1` to the episode.
+NUMBERED_CAMERA = (
+    r"(?:(?<![a-z])(?<![a-z][-_ ])(?:cam|camera|view)[-_ ]?|cam|camera|corner|images|robot)\d+"
+)
+MAX_CAMERAS = 12
 NUMBERED_EPISODE = re.compile(rf"(?<![a-z])(?:{EPISODE.pattern})[-_ =]?(?:{NUMBER})", re.I)
 
 

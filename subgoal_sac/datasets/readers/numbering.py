@@ -95,8 +95,13 @@ def _frame_places(root: Path, folder: str, rows: Sequence[Pieces]) -> list[int]:
     """The places of the numbers that order frames. The others tell episodes or cameras apart."""
     first = rows[0]
     varying = [at for at in range(1, len(first), 2) if len({row[at] for row in rows}) > 1]
-    others = names.EPISODE, names.BATCH, names.CAMERA
-    free = [at for at in varying if not names.ends_with(first[at - 1], *others)]
+
+    def is_taken(at: int) -> bool:
+        if re.search(f"{names.NUMBERED_CAMERA}$", first[at - 1] + first[at], re.IGNORECASE):
+            return len({row[at] for row in rows}) <= names.MAX_CAMERAS
+        return names.ends_with(first[at - 1], names.EPISODE, names.BATCH)
+
+    free = [at for at in varying if not is_taken(at)]
     if len(free) < 2:
         return free or varying[-1:]
     for at in free:

@@ -75,4 +75,6 @@ def _compiled(pattern: str) -> re.Pattern[str]:
             f"Cannot read the pattern {pattern}. It may hold * and {{episode}}, and "
             f"{CAMERA_SLOT} and {FRAME_SLOT} once each."
         )
-    return re.compile("".join(SLOTS.get(piece, re.escape(piece)) for piece in pieces))
+    whole = "".join(SLOTS.get(piece, re.escape(piece)) for piece in pieces)
+    # A closing `.*` is the suffix alone, so a camera's name may hold dots.
+    return re.compile(whole.removesuffix(SLOTS["*"]) + r"\w+" if pattern.endswith(".*") else whole)

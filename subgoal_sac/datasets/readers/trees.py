@@ -59,8 +59,8 @@ class Episode:
     def states(self) -> str:
         """The key of the simulator's states. Some files hold a dummy there."""
         key = f"{self.group}/states"
-        shape = getattr(self.arrays.get(key), "shape", ())
-        return key if len(shape) == 2 and shape[1] > 1 else ""
+        array = self.arrays.get(key)
+        return key if array is not None and array.ndim == 2 and array.shape[1] > 1 else ""
 
     @property
     def timed(self) -> str:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 NAME, RANK = "LeRobot", 20
 INFO = Path("meta/info.json")
+SHARED_VIDEO = re.compile(r"/chunk-\d+/file-\d+\.mp4$")
 SUCCESS_COLUMNS = ("next.success", "success", "is_success")
 
 Row = dict[str, Any]
@@ -33,6 +34,12 @@ def read(root: Path, files: Sequence[Path]) -> list[Source]:
         if path.parts[-2:] == INFO.parts:
             with reading(path):
                 sources += _Dataset(path.parents[1], json.loads(path.read_bytes())).sources()
+    shared = [path for path in files if SHARED_VIDEO.search(path.absolute().as_posix())]
+    if shared and not sources:
+        raise UserError(
+            f"{shared[0]} holds many of LeRobot's episodes, and only {INFO} tells them apart. "
+            "Give the folder that holds meta/, and download that if it is missing."
+        )
     return sources
 
 
