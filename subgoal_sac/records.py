@@ -52,6 +52,7 @@ class EnvSpec:
     text: str = ""
     cameras: Sequence[str] = ()
     has_expert: bool = False
+    bddl: str = ""  # the name of a LIBERO task's file
 
     def from_unit(self, actions: Array) -> Array:
         return (self.high + self.low) / 2 + (self.high - self.low) / 2 * actions

@@ -12,6 +12,7 @@ CHANGED_SINCE = {
         "base_policy",
         "num_seed_steps",
         "threshold_for_vgen",
+        "planner.updates",
         "render.camera",
         "render.quality",
         "switch.check_frequency",

@@ -134,7 +134,7 @@ class PlannerConfig(Section):
     lr: Rate = 2e-3
     ema_decay: Annotated[float, Field(ge=0, lt=1)] = 0.98
     shift: Annotated[int, Field(ge=0, le=64)] = 1
-    updates: Annotated[int, Field(ge=1, le=10**7)] = 600
+    updates: Annotated[int, Field(ge=1, le=10**7)] = 400
     sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
     cache_dir: Location = "checkpoints/planners"
 
@@ -170,7 +170,7 @@ class Config(Section):
     num_eval_episodes: Count = 50
     num_validation_episodes: Count = 20
     save_video: bool = True
-    threshold_for_vgen: float = 0.05
+    threshold_for_vgen: float = 0.0
     stop_when_solved: Annotated[float, Field(ge=0, le=1)] = 0.0
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.2
     sample_per_seq: Annotated[int, Field(ge=2, le=64)] = 8
@@ -216,7 +216,8 @@ class Config(Section):
         """`sac`, with the changes that a guide calls for."""
         changes = {
             "target_entropy": self.sac.target_entropy - self.guide.entropy_drop,
-            "updates_per_step": self.sac.updates_per_step + self.guide.extra_updates,
+            "updates_per_step": self.sac.updates_per_step
+            + self.guide.extra_updates * (not self.follows),
         }
         return self.sac.model_copy(update=changes) if self.guided else self.sac
 

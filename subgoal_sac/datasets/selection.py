@@ -61,7 +61,7 @@ class Selection:
 
     def by_task(self, name: str, spec: EnvSpec) -> None:
         """Goes by the surest sign that any episode bears. With none, the pictures must tell."""
-        text, bddl = _plain(spec.text), getattr(spec, "bddl", "")
+        text, bddl = _plain(spec.text), spec.bddl
 
         def has_folder(source: Source, wanted: str) -> bool:
             stems = (re.sub(r"(_demo)?\.\w+$", "", part) for part in names.parts(source.name))

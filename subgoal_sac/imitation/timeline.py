@@ -16,7 +16,9 @@ GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
 DWELL = 2  # agent steps that the arm waits for the gripper
-GRIPPER_UNIT = 0.05  # the change of grip that counts as much as one agent step of the arm
+# The change of grip that counts as much as one agent step of the arm:
+GRIPPER_UNIT = 0.05  # in alignment, where a grasp is the surest landmark
+GRIPPER_CORNER = 0.4  # in choosing keyframes
 
 
 class Timeline(NamedTuple):
@@ -43,7 +45,8 @@ def timeline(
         velocity[..., -1] = 0
     beyond = np.arange(1, horizon + LOOKAHEAD + 2 - duration).clip(max=OVERSHOOT * duration)
     whole = np.concatenate([paths, paths[:, -1:] + beyond[:, None] * velocity], axis=1)
-    return Timeline(whole, frames, corners(paths.mean(0) / scale, keyframes))
+    turns = paths.mean(0) / np.where(dynamics.arm, scale, GRIPPER_CORNER)
+    return Timeline(whole, frames, corners(turns, keyframes))
 
 
 def _grips(demos: Sequence[Array]) -> list[Array]:

@@ -27,7 +27,7 @@ FIRST_FRAMES = 64
 ATTEMPTS = 48
 LEAST_ATTEMPTS = 8
 NOVELTY_DEMOS = 8
-LATE_RELABEL = 4  # after practice, one refit in this many labels the demos again
+UNFAMILIAR = 0.3  # a novelty of the demos at which labelling goes on after practice
 POSITION = slice(3)  # the readings in which the pose error is given
 
 
@@ -45,15 +45,13 @@ class Practice:
     tasks: list[TaskPractice]
     seen: list[Array] = field(default_factory=list)  # thumbnails of each of the latest episodes
     poses: list[Array] = field(default_factory=list)
+    labelling: bool = True
     refits: int = 0
 
     def add(self, episode: Episode, policy: Policy, score: float = 0.0) -> None:
         """Takes an ended episode that has kept its frames."""
-        self.seen.append(thumbnails(np.stack(episode.frames)))
-        self.poses.append(np.stack(episode.hand))
-        oldest = int(WARM_UP_SHARE * MAX_POSE_FRAMES / (policy.config.horizon + 1))
-        while sum(map(len, self.seen)) > MAX_POSE_FRAMES and len(self.seen) > oldest + 1:
-            del self.seen[oldest], self.poses[oldest]
+        if self.labelling:
+            self._keep_poses(episode, policy.config.horizon)
         task, plan = self.tasks[episode.task], episode.plan
         task.first_frames = [*task.first_frames, episode.frames[0]][-FIRST_FRAMES:]
         tried = plan and plan.generated and not episode.practising
@@ -64,11 +62,21 @@ class Practice:
             row = [episode.frames[0], improved - plain, episode.detour, np.array(score)]
             task.attempts = [*task.attempts, row][-ATTEMPTS:]
 
+    def _keep_poses(self, episode: Episode, horizon: int) -> None:
+        self.seen.append(thumbnails(np.stack(episode.frames)))
+        self.poses.append(np.stack(episode.hand))
+        oldest = int(WARM_UP_SHARE * MAX_POSE_FRAMES / (horizon + 1))
+        while sum(map(len, self.seen)) > MAX_POSE_FRAMES and len(self.seen) > oldest + 1:
+            del self.seen[oldest], self.poses[oldest]
+
     @timing.stage("practice")
     def refit(self, policy: Policy, demos: list[list[Array]], practising: bool) -> None:
         """Gives the policy new plans, or a new clone. `demos` holds each task's features."""
-        if practising or self.refits % LATE_RELABEL == 0:
+        if self.labelling:
             self._relabel(policy, demos)
+            # Later episodes vary too little to teach the estimator, unless it has gaps to fill.
+            novelties = (paths.novelty.max() for paths in policy.plans.paths.values())
+            self.labelling = practising or any(novelty > UNFAMILIAR for novelty in novelties)
         self.refits += 1
         for index, task in enumerate(self.tasks):
             if task.demo_model and len(task.attempts) >= LEAST_ATTEMPTS:

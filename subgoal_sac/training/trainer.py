@@ -127,7 +127,9 @@ class Trainer:
             if self.practice:
                 self.practice.add(episode, self.policy, self._score(episode))
         if self.practice and self._crossed(self.config.practice.refit_frequency, before):
-            self.practice.refit(self.policy, self.learner.demos, self._practising(before))
+            self.practice.refit(
+                self.policy, self.learner.demos, self._practising(progress.sim_steps)
+            )
         if self._crossed(self.config.embedding.refit_frequency, before):
             loss = self.learner.refit(self.config.embedding.refit_updates)
             self._monitor.note({"training/embedding_loss": loss})
