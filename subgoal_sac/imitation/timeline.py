@@ -15,7 +15,7 @@ END_VELOCITY_STEPS = 3
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
-DWELL = 2  # agent steps that the arm waits for the gripper
+DWELL = 4  # agent steps that the arm waits for the gripper
 # The change of grip that counts as much as one agent step of the arm:
 GRIPPER_UNIT = 0.05  # in alignment, where a grasp is the surest landmark
 GRIPPER_CORNER = 0.4  # in choosing keyframes
