@@ -5,7 +5,7 @@ import sys
 from importlib import metadata
 from typing import NoReturn
 
-from subgoal_sac import console, stopping
+from subgoal_sac import console, extras, stopping
 from subgoal_sac.errors import UserError, suggest
 
 COMMANDS = {
@@ -47,7 +47,7 @@ def _dispatch(arguments: list[str]) -> None:
     elif name == "--version":
         print(metadata.version("subgoal-sac"))
     elif name in COMMANDS:
-        with console.messages():
+        with console.messages(), extras.explained():
             importlib.import_module(f"subgoal_sac.cli.{name}").run(rest)
     else:
         raise UserError(f"Unknown command '{name}'.{suggest(name, COMMANDS)} See --help.")
