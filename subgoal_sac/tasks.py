@@ -1,9 +1,9 @@
 """Task names, and what follows from them, known without importing a simulator."""
 
-import importlib.util
 import re
 from dataclasses import dataclass
 
+from subgoal_sac import robotwin_files
 from subgoal_sac.errors import UserError, suggest
 
 METAWORLD_TASKS = """
@@ -35,6 +35,22 @@ LIBERO_TASKS = [
 ]
 LISTED_TASKS = [*METAWORLD_TASKS, *ROBOSUITE_TASKS, *LIBERO_TASKS]
 STEP_LIMIT = 200
+ROBOMIMIC_STEP_LIMITS = {
+    "NutAssemblySquare": 400,
+    "PickPlaceCan": 400,
+    "ToolHang": 700,
+    "TwoArmTransport": 700,
+}
+MIMICGEN_STEP_LIMIT = 400
+MIMICGEN_LONGER_LIMITS = {
+    "CoffeePreparation": 800,
+    "HammerCleanup": 500,
+    "Kitchen": 800,
+    "MugCleanup": 500,
+    "NutAssembly": 500,
+    "PickPlace": 1000,
+    "ThreePieceAssembly": 500,
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +60,15 @@ class Family:
     wrist_cameras: str = ""
     package: str = ""  # and the extra of the same name that installs it
     draws_states: bool = False
+    turned_cameras: tuple[str, ...] = ()  # mounted upside down, so we turn their picture
 
 
-METAWORLD = Family("metaworld:MetaWorld", "corner4", "gripperPOV")
+METAWORLD = Family(
+    "metaworld:MetaWorld",
+    "corner4",
+    "gripperPOV",
+    turned_cameras=("corner", "corner2", "corner3", "corner4"),
+)
 ROBOSUITE = Family(
     "robosuite:Robosuite", "agentview", "robot0_eye_in_hand", "robosuite", draws_states=True
 )
@@ -83,9 +105,6 @@ def canonical_name(name: str) -> str:
     if not (task := known_as(task)):
         examples = " Give a task such as door-open, Lift, libero_goal/3 or gym/ID."
         raise UserError(f"Unknown env_name '{name}'.{suggest(name, LISTED_TASKS) or examples}")
-    package = family(task).package
-    if package and not importlib.util.find_spec(package):
-        raise UserError(f"{task} needs the '{package}' extra: pip install '.[{package}]'")
     return task
 
 
@@ -112,7 +131,13 @@ def arms(name: str) -> int:
 
 
 def step_limit(name: str) -> int:
-    return LIBERO_STEP_LIMITS.get(name.partition("/")[0], STEP_LIMIT)
+    """The limit of the benchmark that the task is known from."""
+    suite, _, task = name.partition("/")
+    if family(name) == ROBOTWIN:
+        return robotwin_files.step_limit(task)
+    if MIMICGEN_TASK.fullmatch(name):
+        return MIMICGEN_LONGER_LIMITS.get(name.partition("_")[0], MIMICGEN_STEP_LIMIT)
+    return (LIBERO_STEP_LIMITS | ROBOMIMIC_STEP_LIMITS).get(suite, STEP_LIMIT)
 
 
 def has_one_hand(name: str) -> bool:

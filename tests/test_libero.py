@@ -1,90 +1,119 @@
-"""LIBERO and MimicGen's layout need robosuite 1.4: `make test-libero` runs these."""
+"""LIBERO and MimicGen's layout, through `env.python`. `make test-libero` runs these."""
 
-import importlib.util
 import json
-from contextlib import closing
+import os
+import signal
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+import torch
 
 from subgoal_sac import run_files, seeds, tasks
 from subgoal_sac.config import Config
-from subgoal_sac.envs.episodes import Env
-from subgoal_sac.envs.simulator import build
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.records import Watch
+from subgoal_sac.training.checkpoints import Checkpoints
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("libero"), reason="needs LIBERO")
+PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
+pytestmark = pytest.mark.skipif(not PYTHON, reason="needs LIBERO's venv")
 
 
-@pytest.mark.parametrize("suite", tasks.LIBERO_STEP_LIMITS)
-def test_every_suite_builds_and_steps_from_its_official_states(suite):
-    settings = Config().env_settings(f"{suite}/0")
-    assert settings.episode_length == tasks.LIBERO_STEP_LIMITS[suite]
-    with closing(build(settings)) as simulator:
-        env, first = Env(simulator), seeds.start(seeds.Stream.EVALUATION_START, 0)
-        frames = [env.reset(start).frame for start in (first, first + 1)]
-        step = env.advance(np.ones((3, 7)))
-        assert simulator.spec.text.replace(" ", "_") in simulator.env.bddl_file_name
-        assert len(simulator._initial_states) == 50
-    assert (frames[0] != frames[1]).any() and (step.frame != frames[1]).any()
+def settings(task, **render):
+    return Config(env={"python": PYTHON}, render=render).env_settings(task)
+
+
+@pytest.mark.parametrize(
+    ("suite", "text"),
+    [
+        ("libero_spatial", "pick up the black bowl between the plate and the ramekin"),
+        ("libero_object", "pick up the alphabet soup and place it in the basket"),
+        ("libero_goal", "open the middle drawer of the cabinet"),
+        ("libero_10", "put both the alphabet soup and the tomato sauce in the basket"),
+        ("libero_90", "close the top drawer of the cabinet"),
+    ],
+)
+def test_every_suite_builds_and_steps_from_its_50_official_states(suite, text):
+    with EnvPool(settings(f"{suite}/0"), 1, 1) as pool:
+        assert pool.settings.episode_length == tasks.LIBERO_STEP_LIMITS[suite]
+        assert pool.spec.text.startswith(text)
+        first, watch = seeds.start(seeds.Stream.EVALUATION_START, 0), Watch("low_dim", False, False)
+        starts = [pool.call("begin", first + index, watch, 1) for index in (0, 50, 1)]
+        step = pool.call("advance", np.ones((3, 7)))
+    zeroth, fiftieth, other = (start.states[0] for start in starts)
+    assert np.abs(zeroth - fiftieth)[:19].max() < 1e-3 < np.abs(zeroth - other)[:19].max()
+    frames = [start.frames[0] for start in starts]
+    assert (frames[0] != frames[2]).any() and (step.frame != frames[2]).any()
     assert not step.successes
 
 
-def film(task, policy, steps):
-    """Two episodes, as frames, states and actions."""
-    with closing(build(Config(render={"image_size": 128}).env_settings(task))) as simulator:
-        for start in (1, 2):
-            simulator.reset(start)
-            rows = []
-            for _ in range(steps):
-                state, action = simulator.env.sim.get_state().flatten(), policy(simulator)
-                before = simulator.render("agentview")
-                done, _ = simulator.step(action)
-                rows.append((before, simulator.render("agentview"), state, action))
-                if done:
-                    break
-            yield [np.stack(column) for column in zip(*rows, strict=True)]
+def record(pool, start, actions):
+    """The frame after each action, and the joints' positions before it."""
+    first = pool.call("begin", start, Watch("low_dim", False, False), 0)
+    played = pool.call("play", actions, len(actions))
+    qpos = np.stack([*first.states, *played.states])[:-1, 10:]  # after the hand's readings
+    return np.stack(played.frames), qpos
 
 
-def test_liberos_layout_trains_through_the_switch_and_a_resume(cli, tiny):
-    reach = np.array([0.3, -0.3, -0.3, 0, 0, 0, -1])
-    with h5py.File("task_demo.hdf5", "w") as file:
+def with_velocities(qpos, width):
+    return np.pad(qpos, [(0, 0), (1, width - 1 - qpos.shape[1])])
+
+
+def test_liberos_layout_trains_through_the_switch_and_resumes_exactly(cli, tiny, monkeypatch):
+    actions = np.tile([0.3, -0.3, -0.3, 0, 0, 0, -1], (25, 1))
+    pool = EnvPool(settings("libero_goal/7", image_size=128), 1, 1)
+    with pool, h5py.File("task_demo.hdf5", "w") as file:
         data = file.create_group("data")
         data.attrs["macros_image_convention"] = "opengl"
         data.attrs["problem_info"] = json.dumps({"language_instruction": "turn on the stove"})
-        for index, (_, after, states, actions) in enumerate(
-            film("libero_goal/7", lambda _: reach, 25)
-        ):
-            data[f"demo_{index}/obs/agentview_rgb"] = after[:, ::-1]
-            data[f"demo_{index}/states"], data[f"demo_{index}/actions"] = states, actions
+        for index in range(2):
+            after, qpos = record(pool, 1 + index, actions)
+            demo = data.create_group(f"demo_{index}")
+            demo["obs/agentview_rgb"], demo["actions"] = after[:, ::-1], actions
+            demo["states"] = with_velocities(qpos, 79)
     options = "demos.path=task_demo.hdf5 episode_length=40 num_seed_steps=80 eval_frequency=120"
+    options += f" num_train_steps=320 env.python={PYTHON}"
     flags = [
         "train",
         "--env_name=libero_goal/7",
         *tiny,
         *(f"--config.{o}" for o in options.split()),
     ]
-    assert cli(*flags, "--config.num_train_steps=240").code == 0
-    assert "from step 240" in cli(*flags, "--config.num_train_steps=320", "--resume").err
-    rows = Path("runs/libero_goal/7/0/eval.csv").read_text().splitlines()[1:]
+    assert cli(*flags, "--experiment_name=whole").code == 0
+    rows = Path("runs/whole/0/eval.csv").read_text().splitlines()[1:]
     assert [row.split(",")[5] for row in rows][-2:] == ["video", "video"]
+
+    def stop_within_an_episode(pool, method, *arguments):
+        calls.append(method)
+        if calls.count("advance") == 17:
+            signal.raise_signal(signal.SIGTERM)
+        return stream(pool, method, *arguments)
+
+    calls, stream = [], EnvPool.stream
+    with monkeypatch.context() as patch:
+        patch.setattr(EnvPool, "stream", stop_within_an_episode)
+        assert cli(*flags, "--experiment_name=broken").code == 128 + signal.SIGTERM
+    assert 80 < Checkpoints(Path("runs/broken/0")).newest()["progress"]["sim_steps"] < 320
+    assert "Resuming" in cli(*flags, "--experiment_name=broken", "--resume").err
+    whole, resumed = (Checkpoints(Path(f"runs/{n}/0")).newest() for n in ("whole", "broken"))
+    torch.testing.assert_close(resumed["policy"]["actor"], whole["policy"]["actor"], atol=0, rtol=0)
 
 
 def test_mimicgens_layout_trains(cli, tiny):
-    with h5py.File("stack_d0.hdf5", "w") as file:
+    pool = EnvPool(settings("Stack", image_size=128), 1, 1)
+    with pool, h5py.File("stack_d0.hdf5", "w") as file:
         data = file.create_group("data")
         data.attrs["env_args"] = json.dumps({"env_name": "Stack_D0", "type": 1, "env_kwargs": {}})
-        episodes = film("Stack", lambda simulator: simulator.expert_action(), 200)
-        for index, (before, _, states, actions) in enumerate(episodes):
+        for index in range(2):
+            (expert,) = pool.demonstrate([1 + index])
             demo = data.create_group(f"demo_{index}")
-            demo["obs/agentview_image"], demo["states"], demo["actions"] = before, states, actions
-            demo["datagen_info/eef_pose"] = np.zeros((len(states), 4, 4))
+            demo["obs/agentview_image"], demo["actions"] = expert.frames[:-1], expert.actions
+            demo["states"] = with_velocities(expert.low_dim[:-1, 10:], 45)
+            demo["datagen_info/eef_pose"] = np.zeros((len(expert.actions), 4, 4))
     options = "demos.path=stack_d0.hdf5 demos.use_actions=true num_train_steps=400"
-    assert (
-        cli("train", "--env_name=Stack", *tiny, *(f"--config.{o}" for o in options.split())).code
-        == 0
-    )
+    flags = [f"--config.{option}" for option in [*options.split(), f"env.python={PYTHON}"]]
+    assert cli("train", "--env_name=Stack", *tiny, *flags).code == 0
     assert run_files.read_curve(Path("runs/Stack/0"))[-1][0] == 400
 
 
@@ -97,7 +126,7 @@ def test_a_vla_gets_what_it_was_trained_on():
         batches.append(batch)
         return np.zeros((len(batch["seed"]), 8, 7))
 
-    config = {"episode_length": 16}
+    config = {"episode_length": 16, "env.python": PYTHON}
     result = evaluate(
         policy, "libero_goal/7", config=config, episodes=1, preset="openpi", execute=8
     )

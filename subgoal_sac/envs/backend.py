@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+from subgoal_sac.envs import gpu
 from subgoal_sac.errors import UserError
 
 INSTALL_HINT = "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0 libgl1"
@@ -22,9 +23,11 @@ with mujoco.Renderer(model, 32, 32) as renderer:
 
 
 def environment(backend: str) -> dict[str, str]:
-    """Variables for a process that simulates and draws on one core."""
+    """Variables for a process that simulates and renders on one core, and on the run's GPU."""
     threads = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    return {**os.environ, **threads, "MUJOCO_GL": backend}
+    # Some tasks choose their object from a set of names, whose order follows the hash seed.
+    ours = {"MUJOCO_GL": backend, "PYTHONHASHSEED": "0"}
+    return os.environ | threads | ours | gpu.variables(egl=backend == "egl")
 
 
 @functools.cache

@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from subgoal_sac.errors import UserError, first_line
@@ -42,6 +41,8 @@ def _read(path: Path) -> Any:
     if path.suffix.lower() == ".npy":
         return np.load(path)
     if path.suffix.lower() in (".hdf5", ".h5"):
+        import h5py  # a simulator's own venv may lack it
+
         with h5py.File(path) as file:
             demos = file["data"]
             return [demos[name]["states"][0] for name in sorted(demos, key=natural_order)]

@@ -1,16 +1,13 @@
 """LIBERO's five suites, which are robosuite 1.4 tasks."""
 
-import os
 import runpy
 from pathlib import Path
 from typing import Any
 
+from subgoal_sac.envs import libero_assets
 from subgoal_sac.envs.initial_states import read_initial_states
 from subgoal_sac.envs.robosuite import HEADLESS, Robosuite
-from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array
-
-ASSETS_VARIABLE = "LIBERO_ASSETS"
 
 
 def task_file(name: str, folder: str, suffix: str) -> Path:
@@ -26,15 +23,8 @@ def task_file(name: str, folder: str, suffix: str) -> Path:
 def stock_env(name: str, **options: Any) -> Any:
     from libero import libero
 
-    if chosen := os.environ.get(ASSETS_VARIABLE):
-        folder = libero._assets_path_cache = str(Path(chosen).expanduser().resolve())
-    else:
-        folder = libero.get_assets_path()
-    if not Path(folder, "scenes").is_dir():
-        raise UserError(
-            f"LIBERO's meshes are not in {folder}. Download the Hugging Face dataset "
-            f"lerobot/libero-assets, and set {ASSETS_VARIABLE} to its folder."
-        )
+    # Left to itself, LIBERO would download them in each worker at once.
+    libero._assets_path_cache = str(libero_assets.locate(Path(libero.__file__).parents[1]))
     from libero.libero.envs.env_wrapper import ControlEnv
 
     # The wrapper's own reset retries for ever, whatever the error.

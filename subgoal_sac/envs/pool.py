@@ -10,12 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from subgoal_sac import timing
+from subgoal_sac import tasks, timing
+from subgoal_sac.envs import interpreter, libero_assets, messages
 from subgoal_sac.envs.backend import environment, working_backend
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Array, Demo, EnvSettings, EnvSpec, States
 
 ANSWER_TIMEOUT_S = 300.0
+BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
 
 
 class WorkerError(UserError):
@@ -26,17 +28,25 @@ def _by_task(settings: EnvSettings) -> list[EnvSettings]:
     return [replace(settings, name=name) for name in settings.name.split(",")]
 
 
+def _variables(settings: EnvSettings) -> dict[str, str]:
+    """The workers' environment, once all that they need is known to be there."""
+    task = _by_task(settings)[0].name
+    package = interpreter.check(settings.python, task)
+    variables = environment(working_backend())
+    if package and tasks.family(task) == tasks.LIBERO:
+        variables[libero_assets.VARIABLE] = str(libero_assets.locate(package))
+    return variables
+
+
 class _Worker:
-    def __init__(self, number: int, settings: EnvSettings, indices: range) -> None:
+    def __init__(
+        self, number: int, settings: EnvSettings, indices: range, variables: Mapping[str, str]
+    ) -> None:
         self.indices = indices
-        variables = environment(working_backend())
-        # The worker must run this copy of the package, installed or not.
-        paths = [str(Path(__file__).parents[2]), variables.get("PYTHONPATH", "")]
-        variables["PYTHONPATH"] = ":".join(filter(None, paths))
         self._pipe, theirs = multiprocessing.Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "subgoal_sac.envs.worker", str(theirs.fileno())],
+                [settings.python or sys.executable, BOOTSTRAP, str(theirs.fileno())],
                 env=variables,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -48,7 +58,7 @@ class _Worker:
 
     def send(self, message: object) -> None:
         with suppress(ConnectionError):  # `receive` says why
-            self._pipe.send(message)
+            messages.send(self._pipe, message)
 
     @timing.stage("waiting", waiting=True)
     def receive(self, timeout: float) -> Any:
@@ -82,8 +92,10 @@ class EnvPool:
         self.timeout = ANSWER_TIMEOUT_S
         self._task = 0
         self._specs: dict[int, EnvSpec] = {}
-        count = min(size, cores)
-        self.workers = [_Worker(n, settings, range(n, size, count)) for n in range(count)]
+        count, variables = min(size, cores), _variables(settings)
+        self.workers = [
+            _Worker(n, settings, range(n, size, count), variables) for n in range(count)
+        ]
 
     def by_task(self) -> list["EnvPool"]:
         """Views of the same workers, each set to one task."""

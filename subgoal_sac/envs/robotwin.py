@@ -1,21 +1,20 @@
-"""A user's own RoboTwin 2.0. It has not been run: see docs/simulators.md."""
+"""A user's own RoboTwin 2.0. It has only met a stand-in: see docs/simulators.md."""
 
 import importlib
 import os
+import random
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
-from subgoal_sac import tasks
+from subgoal_sac import robotwin_files, tasks
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.errors import UserError, suggest
 from subgoal_sac.images import square
 from subgoal_sac.records import Array, EnvSettings, EnvSpec
 
-ROOT_VARIABLE = "ROBOTWIN_ROOT"
 SETUP_ATTEMPTS = 20
 
 
@@ -41,6 +40,7 @@ class RoboTwin(Simulator):
         for seed in np.random.SeedSequence(start).generate_state(SETUP_ATTEMPTS).tolist():
             self.close()
             self._open, self._seen = True, None
+            random.seed(seed)
             try:
                 self.env.setup_demo(now_ep_num=0, seed=seed, is_test=True, **self._options)
             except unstable:
@@ -73,31 +73,28 @@ class RoboTwin(Simulator):
 
 def _enter_installation(task: str) -> None:
     """RoboTwin finds its modules and assets from the working directory."""
-    root = Path(os.environ.get(ROOT_VARIABLE, "")).expanduser().resolve()
-    if not (root / "envs/_base_task.py").is_file():
-        raise UserError(f"Set {ROOT_VARIABLE} to the folder of your RoboTwin 2.0 installation.")
+    root = robotwin_files.root()
     known = [path.stem for path in root.glob("envs/[!_]*.py")]
     if task not in known:
         raise UserError(f"RoboTwin has no task '{task}'.{suggest(task, known)}")
-    os.environ[ROOT_VARIABLE] = str(root)  # the next env is built from the new directory
+    os.environ[robotwin_files.ROOT_VARIABLE] = str(
+        root
+    )  # the next env is built from the new directory
     os.chdir(root)
     sys.path.insert(0, str(root))
 
 
 def _options(task: str, task_config: str) -> dict[str, Any]:
-    def read(*parts: str) -> Any:
-        try:
-            return yaml.safe_load(Path(*parts).read_bytes())
-        except OSError as error:
-            raise UserError(f"Cannot read RoboTwin's {Path(*parts)}: {error.strerror}") from None
-
-    options = read("task_config", f"{task_config}.yml")
-    robots, chosen = read("task_config/_embodiment_config.yml"), options["embodiment"]
+    options = robotwin_files.task_config(task_config)
+    robots, chosen = robotwin_files.task_config("_embodiment_config"), options["embodiment"]
     # One name is a robot with two arms; otherwise there are two names and their distance.
     options["dual_arm_embodied"] = len(chosen) == 1
     if len(chosen) > 1:
         options["embodiment_dis"] = chosen[2]
     for side, robot in zip(("left", "right"), chosen * 2, strict=False):
-        options[f"{side}_robot_file"] = robots[robot]["file_path"]
-        options[f"{side}_embodiment_config"] = read(robots[robot]["file_path"], "config.yml")
-    return options | {"task_name": task, "eval_mode": True, "render_freq": 0, "save_data": False}
+        folder = options[f"{side}_robot_file"] = robots[robot]["file_path"]
+        options[f"{side}_embodiment_config"] = robotwin_files.read(Path(folder, "config.yml"))
+    # A config that was written to collect other data may leave these out.
+    options["data_type"] = options.get("data_type", {}) | {"rgb": True, "qpos": True}
+    names = {"task_name": task, "task_config": task_config}
+    return options | names | {"eval_mode": True, "render_freq": 0, "save_data": False}

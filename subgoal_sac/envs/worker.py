@@ -8,6 +8,7 @@ from itertools import product
 from multiprocessing.connection import Connection
 
 from subgoal_sac import stopping
+from subgoal_sac.envs import messages
 from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.simulator import Simulator, build
 from subgoal_sac.errors import UserError
@@ -23,14 +24,20 @@ def serve(pipe: Connection) -> None:
         while True:
             method, calls = pipe.recv()
             for index, task, arguments in calls:
-                pipe.send(getattr(envs[index, task], method)(*arguments))
+                messages.send(pipe, getattr(envs[index, task], method)(*arguments))
     except (EOFError, ConnectionError):
         raise
     except Exception as error:
-        pipe.send(error if isinstance(error, UserError) else RuntimeError(traceback.format_exc()))
+        messages.send(pipe, _explained(error))
     finally:
         for simulator in simulators:
             simulator.close()
+
+
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, ModuleNotFoundError):
+        return UserError(f"The simulator cannot run in {sys.executable}: {error}. Install it.")
+    return error if isinstance(error, UserError) else RuntimeError(traceback.format_exc())
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import torch
 
 from subgoal_sac.config import Config
 from subgoal_sac.cores import usable_cores
+from subgoal_sac.envs import gpu
 from subgoal_sac.errors import UserError
 
 SMALL_UPDATE = 128 * 256**2  # batch x width²; up to here, more threads only add overhead
@@ -69,7 +70,11 @@ def find_device(name: str) -> torch.device:
 
 
 def find_hardware(device_name: str, config: Config) -> Hardware:
-    return Hardware(find_device(device_name), usable_cores(config.cores))
+    """Simulators that start later render on the same GPU."""
+    device = find_device(device_name)
+    if device.index is not None:
+        gpu.use(device.index)
+    return Hardware(device, usable_cores(config.cores))
 
 
 def prepare(device_name: str, config: Config) -> Hardware:
