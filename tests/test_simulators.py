@@ -1,7 +1,8 @@
 """One contract, against each simulator that is installed."""
 
-import importlib.util
 import json
+import os
+from contextlib import closing
 from dataclasses import replace
 
 import h5py
@@ -16,13 +17,14 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.errors import UserError
 from subgoal_sac.records import Watch
 
-HAS_LIBERO = bool(importlib.util.find_spec("libero"))
-TASKS = ["Lift", "libero_goal/3"] if HAS_LIBERO else ["door-open", "Lift", SLIDER]
+# `make test-libero` names a venv with LIBERO and robosuite 1.4, which then runs the simulators.
+PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
+TASKS = ["Lift", "libero_goal/3"] if PYTHON else ["door-open", "Lift", SLIDER]
 LIMIT = 12
 
 
 def settings(name, **changes):
-    return replace(Config(episode_length=LIMIT).env_settings(name), **changes)
+    return replace(Config(episode_length=LIMIT).env_settings(name), python=PYTHON, **changes)
 
 
 @pytest.fixture(scope="module", params=TASKS)
@@ -111,6 +113,7 @@ def test_cameras_stand_side_by_side_and_stock_is_robosuites_own_picture():
     from subgoal_sac.envs.robosuite import Robosuite, stock_env
 
     wanted = settings("Lift", camera="agentview,robot0_eye_in_hand", quality="stock")
+    wanted = replace(wanted, python="")  # the stock env below runs in this process
     with EnvPool(wanted, 1, 1) as pool:
         frame = pool.call("reset", 5).frame
     ours = Robosuite(wanted)
@@ -127,10 +130,79 @@ def test_cameras_stand_side_by_side_and_stock_is_robosuites_own_picture():
     assert np.abs(frame - np.hstack(views).astype(int)).mean() < 0.05
 
 
-@pytest.mark.parametrize("task", ["Lift", "Stack"])
-def test_the_scripted_experts_succeed(task):
-    with EnvPool(Config(render={"image_size": 32}).env_settings(task), 2, 2) as pool:
-        assert all(demo and len(demo.actions) < 150 for demo in pool.demonstrate([1, 2]))
+@pytest.mark.parametrize(
+    ("task", "steps"),
+    [("Lift", 150), ("Stack", 150), ("PickPlaceCan", 300), ("NutAssemblySquare", 300)],
+)
+def test_the_scripted_experts_succeed(task, steps):
+    config = Config(render={"image_size": 32}, env={"python": PYTHON})
+    with EnvPool(config.env_settings(task), 2, 2) as pool:
+        assert all(demo and len(demo.actions) < steps for demo in pool.demonstrate([1, 2]))
+
+
+def first_states(pool, env, starts):
+    watch = Watch("low_dim", False, False)
+    return np.array([call(pool, env, "begin", start, watch, 0).states[0] for start in starts])
+
+
+@pytest.mark.parametrize("task", ["PickPlaceSingle", "NutAssemblySingle"])
+def test_a_seed_decides_which_object_is_in_play(task, monkeypatch):
+    found = []
+    for hash_seed in ("1", "3"):
+        monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
+        with EnvPool(settings(task), 1, 1) as pool:
+            found.append(first_states(pool, 0, range(8)))
+    np.testing.assert_array_equal(*found)
+    assert len(np.unique(found[0] == 10, axis=0)) > 1, "the others are parked 10 m away"
+
+
+MIMICGEN = """
+import random
+import numpy as np
+from robosuite.environments.manipulation.lift import Lift
+
+class Square_D1(Lift):
+    def _load_model(self):
+        super()._load_model()
+        self.model.worldbody.find("geom[@name='floor']").attrib.pop("material")
+        for name, generator in (("floor", np.random), ("cube_g0_vis", random)):
+            colour = " ".join(str(generator.random()) for _ in range(3))
+            self.model.worldbody.find(f".//geom[@name='{name}']").set("rgba", colour + " 1")
+"""
+
+
+def test_a_scene_that_is_chosen_with_its_model_is_chosen_again_at_each_reset(tmp_path, monkeypatch):
+    """A stand-in for MimicGen, whose model has colours where theirs has a peg or a mug."""
+    (tmp_path / "mimicgen.py").write_text(MIMICGEN)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with EnvPool(settings("Square_D1", camera="birdview"), 1, 1) as pool:
+        first, other, again = (pool.call("reset", start).frame for start in (1, 2, 1))
+        assert (pool.call("advance", np.ones((5, 7))).frame != again).any()
+    np.testing.assert_array_equal(first, again)
+    assert (first[0, 0] != other[0, 0]).any(), "the floor is in the corner"
+
+
+@pytest.mark.skipif(bool(PYTHON), reason="only robosuite 1.5 is accelerated")
+@pytest.mark.parametrize(
+    ("task", "robot", "accelerated"),
+    [("Lift", "Panda", True), ("TwoArmLift", "UR5e", True), ("Lift", "IIWA", False)],
+)
+def test_robosuites_physics_is_bit_identical_to_stock(task, robot, accelerated):
+    from subgoal_sac.envs.robosuite import HEADLESS, Robosuite, stock_env
+
+    np.random.seed(0)
+    stock = stock_env(settings(task, robot=robot), **HEADLESS)
+    np.random.seed(np.random.SeedSequence(5).generate_state(4))
+    stock.reset()
+    with closing(Robosuite(settings(task, robot=robot))) as ours:
+        ours.reset(5)
+        assert ("_pre_action" in vars(ours.env)) == accelerated
+        for action in np.random.default_rng(0).uniform(-1, 1, (40, stock.action_dim)):
+            action[2] = -1  # down to the table, for contacts
+            stock.step(action)
+            ours.step(action)
+        ours_state, stock_state = (env.sim.get_state().flatten() for env in (ours.env, stock))
+    assert ours_state.tobytes() == stock_state.tobytes()
 
 
 def test_initial_states_come_in_their_order_and_only_for_evaluation(tmp_path):

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import random
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,7 @@ import mujoco
 import numpy as np
 
 from subgoal_sac import seeds, tasks
-from subgoal_sac.envs import robosuite_experts
+from subgoal_sac.envs import robosuite_control, robosuite_experts
 from subgoal_sac.envs.rendering import Cameras, Follower
 from subgoal_sac.envs.scenes import arranged_as
 from subgoal_sac.envs.simulator import Simulator
@@ -27,6 +28,9 @@ HEADLESS = {
     "ignore_done": True,
     "hard_reset": False,
 }
+# These choose part of their scene as they build the model, as do several of MimicGen's. So does
+# Lift, but its cube's side varies by 4 mm, and building takes longer than an episode.
+REBUILT_AT_RESET = ("TwoArmHandover", "TwoArmPegInHole", "TwoArmTransport")
 
 
 def stock_env(settings: EnvSettings, **options: Any) -> Any:
@@ -46,7 +50,12 @@ def stock_env(settings: EnvSettings, **options: Any) -> Any:
     if hasattr(robosuite, "load_controller_config"):  # 1.5 has this controller by default
         options["controller_configs"] = robosuite.load_controller_config(None, "OSC_POSE")
     robots = [settings.robot] * tasks.arms(settings.name)
-    return robosuite.make(settings.name, robots=robots, **options)
+    try:
+        return robosuite.make(settings.name, robots=robots, **options)
+    except ValueError as error:  # MuJoCo refuses some robots' meshes
+        raise UserError(
+            f"Cannot build {settings.name} with env.robot={settings.robot}: {first_line(error)}"
+        ) from None
 
 
 def _right(part: Any) -> Any:
@@ -60,18 +69,25 @@ class Robosuite(Simulator):
     def __init__(self, settings: EnvSettings) -> None:
         super().__init__(settings)
         np.random.seed(0)  # objects' sizes are drawn here, and must agree between envs
+        random.seed(0)
         self.env, text = self._make()
-        self._model, self._data = self.env.sim.model._model, self.env.sim.data._data
+        name = settings.name
+        self.env.hard_reset = name in REBUILT_AT_RESET or bool(tasks.MIMICGEN_TASK.fullmatch(name))
         # Nothing reads them, and they would be worked out at each of a step's 25 substeps.
         self.env._update_observables = lambda force=False: None
-        self.grippers = [_right(robot.gripper) for robot in self.env.robots]
-        hand = Follower(self.grippers[0].root_body, (0.26, 0.12, 0.06), (0, 0, -0.12))
-        self._cameras = Cameras(self._model, settings, hand)
-        self._cameras.options.geomgroup[0] = False  # collision shapes
+        self._attach()
         low, high = self.env.action_spec
         scripted = settings.name in robosuite_experts.EXPERTS
         self.spec = EnvSpec(low, high, text, self._cameras.names, scripted)
         self._initial_states = self._read_initial_states()
+
+    def _attach(self) -> None:
+        """Takes hold of the env's present model."""
+        self._model, self._data = self.env.sim.model._model, self.env.sim.data._data
+        self.grippers = [_right(robot.gripper) for robot in self.env.robots]
+        hand = Follower(self.grippers[0].root_body, (0.26, 0.12, 0.06), (0, 0, -0.12))
+        self._cameras = Cameras(self._model, self.settings, hand)
+        self._cameras.options.geomgroup[0] = False  # collision shapes
 
     def _make(self) -> tuple[Any, str]:
         return stock_env(self.settings, **HEADLESS), tasks.in_words(self.settings.name)
@@ -84,7 +100,12 @@ class Robosuite(Simulator):
 
     def reset(self, start: int) -> None:
         np.random.seed(np.random.SeedSequence(start).generate_state(4))
+        random.seed(start)
         self._place_objects()
+        if self.env.hard_reset:
+            self._cameras.close()
+            self._attach()
+        robosuite_control.accelerate(self.env)
         for gripper in self.grippers:  # 1.4 carries the last grip over
             gripper.current_action = np.zeros(gripper.dof)
         stream, index = seeds.origin(start)
