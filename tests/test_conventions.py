@@ -1,8 +1,12 @@
 import json
+from contextlib import closing
 
+import mujoco
 import numpy as np
 import pytest
 
+from subgoal_sac.config import Config
+from subgoal_sac.envs.metaworld import MetaWorld, stock_env
 from subgoal_sac.errors import UserError
 from subgoal_sac.policies.conventions import Conventions
 from subgoal_sac.policies.options import PRESETS, Options
@@ -22,6 +26,22 @@ def test_openvla_sees_a_mirrored_crop_and_its_gripper_is_turned_round():
     actions = np.zeros((3, 7))
     actions[:, -1] = 1, 0.6, 0.1
     assert openvla.for_simulator(actions)[:, -1].tolist() == [-1, -1, 1]
+
+
+@pytest.mark.parametrize("camera", ["corner4", "corner", "gripperPOV"])
+def test_rotate_turns_metaworlds_own_picture_whichever_way_up_it_is(camera):
+    stock = stock_env("reach", render_mode="rgb_array", camera_name=camera, width=64, height=64)
+    stock.seed(1)
+    stock.reset()
+    mujoco.mj_kinematics(stock.model, stock.data)
+    raw = stock.render()
+    stock.close()
+    settings = Config(render={"quality": "stock", "image_size": 64}).env_settings("reach")
+    with closing(MetaWorld(settings)) as ours:
+        ours.reset(1)
+        frame = ours.render(camera)
+    (image,) = conventions("reach", 4, rotate=True).images(frame[None], camera)
+    np.testing.assert_array_equal(image, raw[::-1, ::-1])
 
 
 def test_6d_rotations_become_axis_angles_for_each_arm():

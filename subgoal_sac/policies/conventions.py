@@ -78,11 +78,12 @@ class Conventions:
         self._arms = tasks.arms(task)
         self._width = len(spec.low) + 3 * self._arms * (options.actions == "absolute_6d")
 
-    def images(self, frames: Array) -> Array:
-        """One camera's `[history, size, size, 3]`."""
-        options, side = self._options, frames.shape[1]
-        if options.rotate:  # robosuite's raw picture is upside down, so the turn only mirrors ours
-            way = "horizontal" if tasks.family(self._task).draws_states else "both"
+    def images(self, frames: Array, camera: str = "") -> Array:
+        """One camera's `[history, size, size, 3]`; by default the task's fixed camera's."""
+        options, side, family = self._options, frames.shape[1], tasks.family(self._task)
+        if options.rotate and (camera or family.camera) not in family.turned_cameras:
+            # robosuite's raw picture is ours with its rows reversed, so the turn only mirrors ours.
+            way = "horizontal" if family.draws_states else "both"
             frames = np.stack([flip(frame, way) for frame in frames])
         if options.crop < 1:
             kept, middle = max(1, round(side * options.crop**0.5)), (side - 1) / 2
