@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import diffusers
 import huggingface_hub
 import numpy as np
 import torch
 from diffusers import DiffusionPipeline
-from PIL import Image
+from PIL import Image, ImageOps
 
-from subgoal_sac import user_code
+from subgoal_sac import extras, user_code
 from subgoal_sac.config import PlannerConfig
 from subgoal_sac.errors import UserError, first_line
 from subgoal_sac.images import resize
@@ -20,6 +21,12 @@ from subgoal_sac.records import Array
 from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout
+
+# These models also take a first image, though model_index.json names their text-to-video class.
+IMAGE_TO_VIDEO = {
+    "LTXPipeline": "LTXImageToVideoPipeline",
+    "WanPipeline": "WanImageToVideoPipeline",
+}
 
 
 class OutsidePlanner:
@@ -71,6 +78,14 @@ def load_planner(
     return planner.to(device)
 
 
+def try_planner(
+    config: PlannerConfig, keyframes: int, device: torch.device, frame: Array, text: str
+) -> None:
+    """Generates one plan, so that a planner fails at start-up and not at the switch."""
+    planner = load_planner(config, keyframes, device)
+    planner.plan(frame, text, np.random.default_rng(0), config.sampling_steps)
+
+
 def _hub_files(name: str) -> list[str]:
     for file in (MANIFEST, DiffusionPipeline.config_name):
         try:
@@ -82,21 +97,61 @@ def _hub_files(name: str) -> list[str]:
 
 
 def _pipeline(name: str, options: str, device: torch.device) -> Draw:
-    pipeline: Any = DiffusionPipeline.from_pretrained(name, use_safetensors=True).to(device)
-    pipeline.set_progress_bar_config(disable=True)
-    accepted, chosen = inspect.signature(pipeline.__call__).parameters, json.loads(options)
+    kind, chosen = _pipeline_class(name), json.loads(options)
+    accepted = inspect.signature(kind.__call__).parameters
     if "image" not in accepted:
-        raise ValueError(f"{type(pipeline).__name__} takes no first image")
+        raise ValueError(f"{kind.__name__} takes no first image")
     if unknown := [key for key in chosen if key not in accepted]:
         raise ValueError(f"it takes no {', '.join(unknown)}; see planner.pipeline_options")
+    dtype = {"default": model_dtype(device)}
+    if kind.__name__.startswith("Wan"):
+        extras.require("accelerate", "ftfy")
+        dtype["vae"] = torch.float32  # as its makers run it
+    # diffusers 0.38 knows this argument by no other name.
+    pipeline = kind.from_pretrained(name, use_safetensors=True, torch_dtype=dtype).to(device)
+    pipeline.set_progress_bar_config(disable=True)
+    size = _video_size(pipeline, {key: p.default for key, p in accepted.items()} | chosen)
 
     def draw(frame: Array, text: str, seed: int) -> Any:
         generator = torch.Generator().manual_seed(seed)
-        given = {"prompt": text, "generator": generator, "output_type": "pil"}
+        given = {"prompt": text, "generator": generator} | chosen | {"output_type": "pil"}
         given = {key: value for key, value in given.items() if key in accepted}
-        return pipeline(image=Image.fromarray(frame), **given | chosen).frames[0]
+        # A pipeline stretches its image to the video's shape. Ours gets bars, which are cut off.
+        image = Image.fromarray(frame)
+        padded = ImageOps.pad(image, size) if size else image
+        video = pipeline(image=padded, **given).frames[0]
+        return [ImageOps.fit(picture, image.size) for picture in video]
 
     return draw
+
+
+def _pipeline_class(name: str) -> Any:
+    extras.require("transformers")
+    index: Any = DiffusionPipeline.load_config(name)
+    stored = str(index.get("_class_name"))
+    if stored == "WanPipeline" and not index.get("expand_timesteps"):  # which only TI2V has
+        raise ValueError("this Wan model takes no first image; use one named I2V or TI2V")
+    if not hasattr(diffusers, stored):
+        raise ValueError(f"diffusers {diffusers.__version__} has no pipeline {stored}")
+    return getattr(diffusers, IMAGE_TO_VIDEO.get(stored, stored))
+
+
+def model_dtype(device: torch.device) -> torch.dtype:
+    """Half precision on a GPU, few of which hold a video model in float32."""
+    if device.type != "cuda":
+        return torch.float32
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+def _video_size(pipeline: Any, arguments: dict[str, Any]) -> tuple[int, int] | None:
+    """Width and height, unless the pipeline follows its image."""
+    sides = [arguments.get(side) for side in ("width", "height")]
+    if type(pipeline).__name__.startswith("CogVideoX"):  # its model holds them
+        config, scale = pipeline.transformer.config, pipeline.vae_scale_factor_spatial
+        sides = [sides[0] or scale * config.sample_width, sides[1] or scale * config.sample_height]
+    width, height = sides
+    return (width, height) if width and height else None
 
 
 def as_frames(video: Any) -> Array:
