@@ -1,11 +1,16 @@
 """`subgoal-sac doctor`."""
 
+import multiprocessing
+import signal
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
+from typing import Any
 
 from absl import flags
 from packaging.requirements import Requirement
 
+from subgoal_sac import console, tasks
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
 from subgoal_sac.configs import load_config
@@ -18,14 +23,30 @@ def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
     parsing.define_config(given)
     parsing.define_device(given)
+    flags.DEFINE_string("env_name", "door-open", "The task whose simulator is tried.", given)
     parsed = parsing.parse("doctor [flags]", given, arguments)
-    config = load_config(given.config, parsed.overrides)
-    checks: dict[str, Callable[[], str]] = {
-        "versions": check_versions,
-        "rendering": lambda: check_rendering(config),
-        "weights": lambda: check_weights(config),
-        "device": lambda: check_device(given.device),
-    }
+    config, task = load_config(given.config, parsed.overrides), tasks.canonical_name(given.env_name)
+    # torch takes seconds to load, and a broken one may crash: it gets a process of its own.
+    spawn, quiet_stop = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_DFL)
+    with ProcessPoolExecutor(1, spawn, signal.signal, quiet_stop) as aside:
+        weights = aside.submit(_with_messages, check_weights, config)
+        device = aside.submit(_with_messages, check_device, given.device)
+        _report(
+            {
+                "versions": check_versions,
+                "rendering": lambda: check_rendering(config, task),
+                "weights": weights.result,
+                "device": device.result,
+            }
+        )
+
+
+def _with_messages(check: Callable[[Any], str], argument: Any) -> str:
+    with console.messages():
+        return check(argument)
+
+
+def _report(checks: dict[str, Callable[[], str]]) -> None:
     failures = 0
     for name, check in checks.items():
         try:
@@ -53,15 +74,15 @@ def check_versions() -> str:
     return f"all {len(needed)} requirements are met"
 
 
-def check_rendering(config: Config) -> str:
+def check_rendering(config: Config, task: str) -> str:
     from subgoal_sac.envs.backend import INSTALL_HINT, working_backend
     from subgoal_sac.envs.pool import EnvPool
 
-    with EnvPool(config.env_settings("door-open"), 1, 1) as pool:
+    with EnvPool(config.env_settings(task), 1, 1) as pool:
         (step,) = pool.stream("reset", {0: (0,)})
     if step.frame.std() < 1:
         raise UserError(f"The picture is blank. Set another MUJOCO_GL, or run: {INSTALL_HINT}")
-    return f"Meta-World draws through {working_backend()}"
+    return f"{task} renders through {working_backend()}"
 
 
 def check_weights(config: Config) -> str:
