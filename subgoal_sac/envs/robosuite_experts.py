@@ -12,6 +12,11 @@ TURN_GAIN = 0.6  # action per radian
 TOP_SPEED = 0.6
 OPEN, CLOSE = -1, 1
 CAN_GRIP = (0, 0, 0.02)  # from its centre
+CAN_DROP = (
+    -0.03,
+    -0.05,
+    0,
+)  # from its compartment's centre, which is at the end of the arm's reach
 
 
 def lift(env: Any, gripper: Any) -> Array:
@@ -36,12 +41,13 @@ def stack(env: Any, gripper: Any) -> Array:
 def can(env: Any, gripper: Any) -> Array:
     """Carries the can over the bins' walls, and lets go above its compartment."""
     thing = env.objects[env.object_id]
-    gap = env.target_bin_placements[env.object_id] - env.sim.data.get_body_xpos(thing.root_body)
+    place = env.sim.data.get_body_xpos(thing.root_body)
+    gap = env.target_bin_placements[env.object_id] + CAN_DROP - place
     apart = np.linalg.norm(gap[:2])
     if apart < 0.04 and gap[2] > -0.11:
         return _let_go(env, gripper, thing)
     if not env._check_grasp(gripper, thing):
-        return _approach(env, gripper, env.sim.data.get_body_xpos(thing.root_body) + CAN_GRIP, 0.0)
+        return _approach(env, gripper, place + CAN_GRIP, 0.0)
     if gap[2] > -0.15 and apart > 0.04:
         gap[:2] = 0
     return _move(gap + np.array([0, 0, min(0.2, 0.08 + 3 * apart)]), CLOSE)
