@@ -10,10 +10,12 @@ EXTRA_OF = {
     "accelerate": "video",
     "ftfy": "video",
     "libero": "libero",
+    "msgpack": "serve",
     "robosuite": "robosuite",
     "submitit": "sweep",
     "transformers": "text",
     "wandb": "wandb",
+    "websockets": "serve",
     "zarr": "zarr",
 }
 

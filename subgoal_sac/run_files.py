@@ -52,6 +52,7 @@ CHANGEABLE = (
     "threshold_for_vgen",
     "stop_when_solved",
     "cores",
+    "env.python",
     "cudnn_*",
     "embedding.refit_updates",
     "embedding.failure_weight",

@@ -34,6 +34,7 @@ TRAIN = ["train", "--env_name=door-open"]
         ([*TRAIN, "--config.demos.path=nowhere"], "no demos at nowhere"),
         ([*TRAIN, "--config.replay_buffer_capacity=1e10"], "Lower replay_buffer_capacity"),
         ([*TRAIN, "--config.planner.source=absent:plan"], "absent:plan failed"),
+        ([*TRAIN, "--config.planner.source=math:hypot"], "math:hypot failed with TypeError"),
         ([*TRAIN, "--config.reward_model.source=absent:score"], "absent:score failed"),
         (["train", "--env_name=door-open,Lift"], "share a simulator"),
         (["train", "--env_name=Door"], "no scripted expert"),

@@ -80,6 +80,8 @@ def test_doctor_leaves_torch_to_another_process():
     assert "ok      weights" in printed and "ok      device" in printed
 
 
-@pytest.mark.parametrize(("module", "command"), [("submitit", "sweep --tasks=reach")])
+@pytest.mark.parametrize(
+    ("module", "command"), [("submitit", "sweep --tasks=reach"), ("websockets", "serve --run=.")]
+)
 def test_a_missing_extra_is_named(module, command):
     assert f"pip install '.[{extras.EXTRA_OF[module]}]'" in run_without(module, command)

@@ -15,7 +15,6 @@ from subgoal_sac.envs.rendering import Cameras, Follower
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.records import Array, EnvSettings, EnvSpec
 
-UPSIDE_DOWN_CAMERAS = {"corner", "corner2", "corner3", "corner4"}
 HAND = Follower("hand", position=(0.22, -0.18, 0.16), target=(0, 0.02, -0.06))
 
 
@@ -71,7 +70,7 @@ class MetaWorld(Simulator):
 
     def render(self, camera: str) -> Array:
         frame = self._cameras.render(self.env.data, camera)
-        return cv2.flip(frame, -1) if camera in UPSIDE_DOWN_CAMERAS else frame
+        return cv2.flip(frame, -1) if camera in tasks.METAWORLD.turned_cameras else frame
 
     def hand(self) -> Array:
         return np.array(self._state[:4], np.float32)

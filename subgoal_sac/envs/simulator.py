@@ -14,6 +14,7 @@ from subgoal_sac.records import Array, EnvSettings, EnvSpec, States
 class Simulator(ABC):
     spec: EnvSpec
     reward = 0.0  # of the last step, for evaluations alone
+    truncated = False  # whether an end that `step` has reported was only its own time limit
 
     def __init__(self, settings: EnvSettings) -> None:
         self.settings = settings

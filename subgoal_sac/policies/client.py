@@ -45,6 +45,7 @@ class ServerPolicy(ChunkPolicy):
             self.name, self.env_name, self.looks = ours["name"], ours["env_name"], ours["looks"]
             self.options = {k: v for k, v in ours["options"].items() if k in SERVER_OPTIONS}
             self.config = scene_of(ours["config"])
+            self.config.pop("env.python", None)  # a server must not choose what runs here
 
     def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         chunks = [[self._infer(query) for _ in range(count)] for query in queries]

@@ -5,9 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from subgoal_sac import user_code
+from subgoal_sac import extras, user_code
 from subgoal_sac.errors import UserError
-from subgoal_sac.policies.client import ServerPolicy
 from subgoal_sac.policies.cloned import ClonedPolicy
 from subgoal_sac.policies.function import FunctionPolicy
 from subgoal_sac.policies.interface import ChunkPolicy
@@ -23,6 +22,8 @@ def load(source: Source, options: Options) -> ChunkPolicy:
     if callable(source):
         return FunctionPolicy(getattr(source, "__qualname__", type(source).__name__), source)
     if isinstance(source, str) and source.startswith(("ws://", "wss://")):
+        with extras.explained():
+            from subgoal_sac.policies.client import ServerPolicy
         return ServerPolicy(source, options.timeout_s)
     if isinstance(source, str) and user_code.names_function(source):
         return FunctionPolicy(source, user_code.load_function(source))

@@ -127,7 +127,7 @@ class Roller:
         if self._policy.looks:
             views = np.split(window(rollout.frames), len(cameras), axis=2)
             images = {
-                camera: self._conventions.images(np.ascontiguousarray(view))
+                camera: self._conventions.images(np.ascontiguousarray(view), camera)
                 for camera, view in zip(cameras, views, strict=True)
             }
         state = self._conventions.state(window(rollout.states))

@@ -62,7 +62,8 @@ def train(env_name: str | None, config: Config, hardware: Hardware, out: Path) -
 
 def from_demos(env_name: str, config: Config, hardware: Hardware) -> Subject:
     """`planner.source`, or else the planner that a run would learn from these demos."""
-    check_planner(config, len(env_name.split(",")))
+    with EnvPool(config.env_settings(env_name), 1, 1) as pool:
+        check_planner(config, pool.by_task(), hardware)
     with lessons.opened(config, env_name) as taught:
         clips, senses = _clips(taught), lessons.senses_from(taught, config, hardware)
     generator = generator_for(clips, senses, config, hardware)

@@ -1,14 +1,15 @@
 """When plans turn from demos' to generated ones."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from subgoal_sac import seeds
 from subgoal_sac.config import Config
 from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.records import Clips
 from subgoal_sac.training.hardware import Hardware
 from subgoal_sac.training.plans import Generator
@@ -16,7 +17,7 @@ from subgoal_sac.training.policy import Policy
 from subgoal_sac.training.rollouts import Episode
 from subgoal_sac.training.senses import Senses
 from subgoal_sac.video_planner import training
-from subgoal_sac.video_planner.outside import load_planner
+from subgoal_sac.video_planner.outside import load_planner, try_planner
 from subgoal_sac.video_planner.text import load_encoder
 
 log = logging.getLogger(__name__)
@@ -53,11 +54,13 @@ class Switch:
         log.info("Step %d: switched to generated subgoals", sim_steps)
 
 
-def check_planner(config: Config, tasks: int) -> None:
+def check_planner(config: Config, pools: Sequence[EnvPool], hardware: Hardware) -> None:
     """What the switch will need is tried now, and not after hours of training."""
     if config.planner.source:
-        load_planner(config.planner, config.sample_per_seq, torch.device("cpu"))
-    elif tasks > 1 and config.threshold_for_vgen <= 1:
+        frame, text = pools[0].call("reset", 0).frame, pools[0].spec.text
+        with hardware.all_cores():
+            try_planner(config.planner, config.sample_per_seq, hardware.device, frame, text)
+    elif len(pools) > 1 and config.threshold_for_vgen <= 1:
         load_encoder(config.planner.text_encoder)
 
 

@@ -63,7 +63,7 @@ def warm_up(
     check_memory(replay_layout(config, config.encoder.projection_dim, 0, action_dim), hardware)
     given = [lessons.open_demos(config, each) for each in pools if config.demos.path]
     backbone = lessons.chosen_backbone(config)  # before recording, since it may be misspelt
-    check_planner(config, len(pools))
+    check_planner(config, pools, hardware)
     demos = given or [lessons.open_demos(config, each) for each in pools]
     if config.demos.use_actions:
         examples.checked_actions(next(iter(demos[0])), pool.spec)
