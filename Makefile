@@ -15,7 +15,7 @@ setup: .venv/installed
 	touch $@
 
 train: setup
-	$(BIN)/python train_sac.py --config=configs/rl.py --env_name=door-open $(ARGS)
+	$(BIN)/python train_sac.py --config=configs/rl.py --env_name=door-open --config.stop_when_solved=0.95 $(ARGS)
 
 test: setup
 	$(BIN)/ruff check .

@@ -23,15 +23,15 @@ from typing import Any, cast
 import av
 import numpy as np
 
-from subgoal_sac import seeds, tasks
 from subgoal_sac.config import Config, DemosConfig
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.records import HAND_CAMERA, Array, EnvSpec
 from subgoal_sac.datasets.demos import Demos, Live
 from subgoal_sac.datasets.matching import FAULTS, mismatches
 from subgoal_sac.datasets.sources import UNNAMED, Source, View
 from subgoal_sac.envs.backend import working_backend
 from subgoal_sac.envs.simulator import Simulator, build
-from subgoal_sac.images import flip
-from subgoal_sac.records import HAND_CAMERA, Array, EnvSpec
+from subgoal_sac.utils.images import flip
 
 TASKS = {
     "metaworld": " ".join(tasks.METAWORLD_TASKS),

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from absl import app, flags
 
-from subgoal_sac.training.checkpoints import Checkpoints
+from subgoal_sac.runs.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 RUN = Path("runs/door-open/0")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac import tasks
 from subgoal_sac.config import Config
-from subgoal_sac.envs import libero, robosuite
+from subgoal_sac.core import tasks
+from subgoal_sac.core.records import Array
+from subgoal_sac.envs.adapters import libero, robosuite
 from subgoal_sac.envs.simulator import build
-from subgoal_sac.records import Array
 
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (30, 7))
 

@@ -9,8 +9,8 @@ from typing import Any, get_args
 import torch
 from absl import app, flags
 
-from subgoal_sac.agents.samplers import Name
 from subgoal_sac.api import evaluate
+from subgoal_sac.policies.samplers import Name
 
 POLICY = flags.DEFINE_string("policy", None, "A file from `subgoal-sac clone`.", required=True)
 OUT = flags.DEFINE_string("out", "samplers", "Results are kept here, so that it can go on.")

@@ -11,7 +11,7 @@ import numpy as np
 from absl import app, flags
 
 from subgoal_sac.api import evaluate
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 ENV_NAME = flags.DEFINE_string("env_name", "libero_goal", "Suites or tasks.")
 STEPS = flags.DEFINE_integer("steps", 0, "The time limit; 0 takes the suite's.", 0)
@@ -21,7 +21,7 @@ CHUNK = 8
 def measure(skip: bool) -> tuple[dict[str, float], Any]:
     calls: dict[str, list[tuple[float, Array, Array]]] = {}
 
-    def wander(batch: dict[str, Any]) -> Array:
+    def correlated_noise(batch: dict[str, Any]) -> Array:
         (name,), (seed,) = batch["episode_id"], batch["seed"]
         seen = batch["state"], batch["images"]["agentview"]
         calls.setdefault(name, []).append((time.perf_counter(), *seen))
@@ -29,7 +29,7 @@ def measure(skip: bool) -> tuple[dict[str, float], Any]:
 
     began, config = time.perf_counter(), {"episode_length": STEPS.value}
     options: dict[str, Any] = {"episodes": 1, "state": "low_dim", "skip_renders": skip}
-    result = evaluate(wander, ENV_NAME.value, config=config, **options)
+    result = evaluate(correlated_noise, ENV_NAME.value, config=config, **options)
     seconds = {
         "whole_s": round(time.perf_counter() - began, 1),
         "stepping_s": round(sum(rows[-1][0] - rows[0][0] for rows in calls.values()), 1),

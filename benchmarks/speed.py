@@ -21,11 +21,11 @@ from typing import Any
 import yaml
 from absl import app, flags
 
-from subgoal_sac import timing
 from subgoal_sac.config import Config, Job
-from subgoal_sac.configs import load_config
-from subgoal_sac.cores import usable_cores
+from subgoal_sac.config.loading import load_config
 from subgoal_sac.envs.backend import environment, working_backend
+from subgoal_sac.utils import timing
+from subgoal_sac.utils.cores import usable_cores
 
 TASK = "door-open"
 PINNED = {
@@ -53,7 +53,7 @@ JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 
 def our_trainer(config: Config, device: str, stack: ExitStack) -> Any:
     from subgoal_sac.envs.pool import EnvPool
-    from subgoal_sac.training.hardware import prepare
+    from subgoal_sac.runs.devices import prepare
     from subgoal_sac.training.trainer import Trainer
 
     folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -117,7 +117,7 @@ def details(trainer: Any, at_start: Counter[str]) -> dict[str, Any]:
     agent_steps = trainer.learner.sac.updates / trainer.config.sac.updates_per_step
     spent = stage_seconds(trainer) - at_start
     processes = [os.getpid(), *(worker.process.pid for worker in trainer.pool.workers)]
-    encoder = trainer.policy.senses.encoder
+    encoder = trainer.policy.obs_encoder.encoder
     return {
         "ms_per_agent_step": {
             stage: round(1e3 * spent[stage] / agent_steps, 2) for stage in STAGES

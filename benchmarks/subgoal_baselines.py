@@ -11,10 +11,11 @@ import numpy as np
 from absl import app, flags
 
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.training.evaluation import evaluation_episodes
-from subgoal_sac.training.rollouts import Rollouts
-from subgoal_sac.training.saved_policy import load_policy
-from subgoal_sac.training.warm_up import wander
+from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.evaluation.scores import evaluation_episodes
+from subgoal_sac.runs.saved_policy import load_policy
+from subgoal_sac.training.setup import correlated_noise
 
 RUN = flags.DEFINE_string("run", None, "The run's folder.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", 20, "Episodes for each baseline.", 1)
@@ -26,13 +27,13 @@ def main(_: list[str]) -> None:
     baselines = {
         "idle": lambda running: np.zeros((len(running), dim), np.float32),
         "random": lambda running: rng.uniform(-1, 1, (len(running), dim)).astype(np.float32),
-        "wandering": lambda running: wander(running, dim),
+        "wandering": lambda running: correlated_noise(running, dim),
     }
     shares = {}
     with EnvPool(job.config.env_settings(job.env_name), job.num_envs, hardware.cores) as pool:
-        rollouts = Rollouts(pool, policy.senses, job.config)
         for name, act in baselines.items():
-            episodes = rollouts.run(evaluation_episodes(EPISODES.value), act)
+            runner = RolloutRunner(pool, AgentDriver(pool, policy.obs_encoder, job.config, act))
+            episodes = runner.run(evaluation_episodes(EPISODES.value))
             shares[name] = round(fmean(map(policy.share_passed, episodes)), 3)
     print(json.dumps(shares))
 

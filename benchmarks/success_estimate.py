@@ -12,11 +12,13 @@ import numpy as np
 from absl import app, flags
 
 from subgoal_sac.api import SubgoalProgress
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.records import Array
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.records import Array
-from subgoal_sac.training.evaluation import evaluation_episodes
-from subgoal_sac.training.rollouts import Episode, Rollouts
-from subgoal_sac.training.saved_policy import load_policy
+from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.evaluation.scores import evaluation_episodes
+from subgoal_sac.runs.saved_policy import load_policy
 
 RUN = flags.DEFINE_string("run", None, "The folder of a run of one task.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", 100, "Episodes to score.", 2)
@@ -46,7 +48,8 @@ def main(_: list[str]) -> None:
         return (policy.act(running) + noise).clip(-1, 1).astype(np.float32)
 
     with EnvPool(job.config.env_settings(job.env_name), job.num_envs, hardware.cores) as pool:
-        list(Rollouts(pool, policy.senses, job.config).run(episodes, act))
+        driver = AgentDriver(pool, policy.obs_encoder, job.config, act)
+        list(RolloutRunner(pool, driver).run(episodes))
     config = job.config.model_dump()
     models = {
         "from_run": SubgoalProgress.from_run(RUN.value),

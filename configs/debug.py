@@ -22,8 +22,9 @@ def get_config() -> ConfigDict:
         render={"image_size": 64},
         encoder={"projection_dim": 16},
         embedding={"fit_updates": 50, "refit_frequency": 500, "refit_updates": 20},
+        practice={"steps": 600, "refit_frequency": 200},
         guide={"fit_updates": 50},
-        switch={"guard": False},
+        switch={"guard": False, "check_frequency": 0},
         sac={"hidden_dim": 32, "batch_size": 32, "compile": False},
         planner={"image_size": 32, "patch": 4, "width": 16, "updates": 30},
     )

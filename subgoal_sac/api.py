@@ -1,11 +1,13 @@
-"""The public Python interface. docs/evaluate.md and docs/reward_models.md describe it."""
+"""The public Python interface. docs/architecture.md says where each name is described."""
 
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs.gymnasium_env import make_env
-from subgoal_sac.errors import UserError
-from subgoal_sac.policies.evaluation import evaluate
+from subgoal_sac.evaluation.evaluate import evaluate
+from subgoal_sac.experiments.from_python import train
+from subgoal_sac.policies.stepwise import load_policy
 from subgoal_sac.rewards.robometer import Robometer
 from subgoal_sac.rewards.wrappers import RewardWrapper, VectorRewardWrapper
-from subgoal_sac.training.progress_model import SubgoalProgress
+from subgoal_sac.serving.progress_model import SubgoalProgress
 
 __all__ = [
     "RewardWrapper",
@@ -14,5 +16,7 @@ __all__ = [
     "UserError",
     "VectorRewardWrapper",
     "evaluate",
+    "load_policy",
     "make_env",
+    "train",
 ]

@@ -10,18 +10,20 @@ import submitit  # noqa: F401  (its import closes log handlers, and with them a 
 import timm  # noqa: F401  (it loads triton, whose LLVM crashes if Mesa has loaded its own first)
 import torch
 
-from subgoal_sac import stopping
 from subgoal_sac.cli.main import main
 from subgoal_sac.config import DemosConfig
 from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.envs.backend import working_backend
+from subgoal_sac.utils import stopping
 
 ROOT = Path(__file__).parents[1]
 ENCODER = "timm/resnet18.a1_in1k"
 SLIDER = "gym/users_code:Slider-v0"
 
-os.environ["PYTHONPATH"] = f"{ROOT}:{ROOT / 'tests'}"  # for workers and commands
+os.environ["PYTHONPATH"] = (
+    f"{ROOT}:{ROOT / 'tests'}:{ROOT / 'examples/extending'}"  # for workers and commands
+)
 os.environ["MUJOCO_GL"] = working_backend()  # before any test imports mujoco
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

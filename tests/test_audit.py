@@ -1,14 +1,14 @@
 import numpy as np
 
-from subgoal_sac.training.audit import Trial, judge
+from subgoal_sac.evaluation.audit import Scored, verdict
 
 
 def trial(learned, flag=0.0):
-    return Trial(np.array([learned + flag]), np.array([learned]), solved=flag > 0)
+    return Scored(np.array([learned + flag]), np.array([learned]), solved=flag > 0)
 
 
 def faults(**others):
-    return judge({"demo": [trial(5, flag=3)] * 2, **others})["faults"]
+    return verdict({"demo": [trial(5, flag=3)] * 2, **others})["faults"]
 
 
 def test_the_success_flag_cannot_hide_a_fooled_reward():

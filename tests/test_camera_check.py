@@ -12,11 +12,11 @@ from demo_files import write_video
 from users_code import Slider
 
 from subgoal_sac.config import Config, DemosConfig
+from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.sources import Source, View
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.records import EnvSpec
 
 
 def check(firsts, live):

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-from subgoal_sac import seeds
 from subgoal_sac.config import Config, flatten
-from subgoal_sac.configs import load_config
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core import seeds
 
 TRAIN = ["train", "--env_name=door-open"]
 

@@ -6,10 +6,10 @@ from conftest import ROOT
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from subgoal_sac import run_files
 from subgoal_sac.config import Config, flatten
-from subgoal_sac.configs import load_config
-from subgoal_sac.errors import UserError
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.runs import run_files
 
 
 def load(folder, text, name="mine.yaml"):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from subgoal_sac.config import Config
-from subgoal_sac.envs.metaworld import MetaWorld, stock_env
-from subgoal_sac.errors import UserError
-from subgoal_sac.policies.conventions import Conventions
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import EnvSpec
+from subgoal_sac.envs.adapters.metaworld import MetaWorld, stock_env
+from subgoal_sac.evaluation.conventions import Conventions
 from subgoal_sac.policies.options import PRESETS, Options
-from subgoal_sac.records import EnvSpec
 
 
 def conventions(task="Lift", width=7, **options):

@@ -13,8 +13,8 @@ from demo_files import SIZE, assert_shows, clip, encoded, opened, starts, write_
 from pyarrow import parquet
 
 from subgoal_sac.config import Config
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import find_episodes, formats
-from subgoal_sac.errors import UserError
 
 LENGTH = 5
 ACTIONS = np.arange(2.0 * LENGTH).reshape(LENGTH, 2)
@@ -28,9 +28,9 @@ def write_hdf5(path, arrays, **header):
             file["data"].attrs.update(header)
 
 
-def live(task, text, **spec):
+def live(task, text, bddl=""):
     """A simulator as far as the choice of episodes needs one."""
-    spec = SimpleNamespace(text=text, cameras=[], **spec)
+    spec = SimpleNamespace(text=text, cameras=[], bddl=bddl)
     return SimpleNamespace(settings=Config().env_settings(task), spec=spec)
 
 
@@ -289,7 +289,8 @@ def test_one_instruction_of_many_is_chosen_or_asked_for(tmp_path):
 
 NEW_FORMAT = """
 import numpy as np
-from subgoal_sac.datasets.sources import Source, View
+from subgoal_sac.datasets.sources import Source
+from subgoal_sac.datasets.sources import View
 
 NAME, RANK = "NumPy", 50
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from demo_files import SIZE, assert_shows, clip, opened, starts, write_picture, write_video
 
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import find_episodes
-from subgoal_sac.errors import UserError
 
 LENGTH = 6
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from conftest import read_demos
 
-from subgoal_sac.datasets.keyframes import keyframes, moving
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.keyframes import keyframes, moving
 
 RECORD = ["record", "--env_name=door-open", "--config.render.image_size=32"]
 

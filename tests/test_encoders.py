@@ -6,12 +6,12 @@ import torchvision
 from conftest import ENCODER
 
 from subgoal_sac.config import Config
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.encoders import r3m
 from subgoal_sac.encoders.backbones import load_backbone
 from subgoal_sac.encoders.frozen import FrozenEncoder
 from subgoal_sac.encoders.projection import Projection, principal_components
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
 
 CPU = torch.device("cpu")
 

@@ -10,14 +10,14 @@ import pytest
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
 from subgoal_sac.config import Config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.tasks import METAWORLD_TASKS, canonical_name
 from subgoal_sac.envs import backend
+from subgoal_sac.envs.adapters.metaworld import HAND, MetaWorld, stock_env
 from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.meshes import lighten
-from subgoal_sac.envs.metaworld import HAND, MetaWorld, stock_env
 from subgoal_sac.envs.pool import EnvPool, WorkerError
 from subgoal_sac.envs.rendering import Cameras
-from subgoal_sac.errors import UserError
-from subgoal_sac.tasks import METAWORLD_TASKS, canonical_name
 
 DOOR = Config().env_settings("door-open")
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (60, 4)).astype(np.float32)
@@ -100,10 +100,10 @@ def test_a_chunk_stops_at_the_time_limit(door, monkeypatch):
     monkeypatch.setattr(door, "settings", replace(DOOR, episode_length=6))
     env = Env(door)
     env.reset(1)
-    first, last = env.advance(ACTIONS[:4]), env.advance(ACTIONS[:4])
+    first, last = env.step(ACTIONS[:4]), env.step(ACTIONS[:4])
     assert (first.sim_steps, first.timed_out) == (4, False)
     assert (last.sim_steps, last.timed_out, last.terminated) == (2, True, False)
-    assert last.hand.shape == (4,)
+    assert last.state.shape == (4,)
 
 
 def test_settling_is_not_episode_time(door):
@@ -112,7 +112,7 @@ def test_settling_is_not_episode_time(door):
         env = Env(settled)
         env.reset(1)
         assert settled.env.data.time > door.env.data.time
-        assert env.advance(ACTIONS).sim_steps == 5
+        assert env.step(ACTIONS).sim_steps == 5
 
 
 @pytest.mark.parametrize(
@@ -136,13 +136,26 @@ def test_a_backend_that_cannot_draw_is_explained(monkeypatch):
 
 
 def test_cached_scenery_gives_the_whole_picture(door):
+    fast = replace(DOOR, quality="fast")
     for start in (1, 2):  # the door's frame is scenery, and moves between starts
         door.reset(start)
         for action in ACTIONS[:10]:
             door.step(action)
-        layered = door.render("corner4")
-        with closing(Cameras(door.env.model, DOOR, HAND)) as cameras:
+        with closing(Cameras(door.env.model, fast, HAND)) as cameras:
+            layered = cameras.render(door.env.data, "corner4")
+            assert not any(scenery.has_glass for _, scenery in cameras._sceneries.values())
             cameras._stands_still = lambda _: False
-            whole = cameras.render(door.env.data, "corner4")[::-1, ::-1]
+            whole = cameras.render(door.env.data, "corner4")
         assert (layered != whole).any(axis=2).mean() < 0.001
-    assert all(scenery is not None for _, scenery in door._cameras._sceneries.values())
+
+
+@pytest.mark.parametrize("task", ["stick-push", "window-open"])  # the window has glass
+def test_the_smooth_picture_is_near_a_stock_video_of_the_same_scene(task):
+    def picture(quality, size):
+        with closing(MetaWorld(replace(DOOR, name=task, quality=quality, image_size=size))) as env:
+            env.reset(1)
+            return cv2.resize(env.render("corner4"), (112, 112), interpolation=cv2.INTER_AREA) * 1.0
+
+    stock = picture("stock", 256)
+    smooth, fast = (np.abs(picture(quality, 112) - stock).mean() for quality in ("smooth", "fast"))
+    assert smooth < fast / 2

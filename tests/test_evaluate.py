@@ -10,7 +10,7 @@ import users_code
 from conftest import SLIDER
 
 from subgoal_sac.api import UserError, evaluate
-from subgoal_sac.policies.results import Folder
+from subgoal_sac.evaluation.results import Folder
 
 SCENE = {"episode_length": 20, "render.image_size": 64}
 FLAGS = [f"--env_name={SLIDER}", *(f"--config.{key}={value}" for key, value in SCENE.items())]
@@ -110,8 +110,8 @@ def test_what_cannot_work_is_refused_with_the_reason(policy, options, message):
 
 
 def test_metaworlds_reward_is_the_stock_one():
-    from subgoal_sac import seeds
-    from subgoal_sac.envs.metaworld import stock_env
+    from subgoal_sac.core import seeds
+    from subgoal_sac.envs.adapters.metaworld import stock_env
 
     stock, action = stock_env("assembly"), np.float32([0, 0.3, -0.5, 0])
     stock.seed(seeds.start(seeds.Stream.EVALUATION_START, 0))

@@ -7,8 +7,8 @@ from conftest import ENCODER, ROOT
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from subgoal_sac import extras
 from subgoal_sac.cli.main import COMMANDS
+from subgoal_sac.utils import extras
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 
-from subgoal_sac import run_files, seeds, tasks
 from subgoal_sac.config import Config
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.records import Watch
-from subgoal_sac.training.checkpoints import Checkpoints
+from subgoal_sac.runs import run_files
+from subgoal_sac.runs.checkpoints import Checkpoints
 
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="needs LIBERO's venv")
@@ -38,20 +39,21 @@ def test_every_suite_builds_and_steps_from_its_50_official_states(suite, text):
     with EnvPool(settings(f"{suite}/0"), 1, 1) as pool:
         assert pool.settings.episode_length == tasks.LIBERO_STEP_LIMITS[suite]
         assert pool.spec.text.startswith(text)
-        first, watch = seeds.start(seeds.Stream.EVALUATION_START, 0), Watch("low_dim", False, False)
-        starts = [pool.call("begin", first + index, watch, 1) for index in (0, 50, 1)]
-        step = pool.call("advance", np.ones((3, 7)))
+        assert pool.spec.bddl.replace("_", " ").endswith(pool.spec.text)
+        first, watch = seeds.start(seeds.Stream.EVALUATION_START, 0), EpisodeOptions("low_dim")
+        starts = [pool.call("reset", first + index, watch, 1) for index in (0, 50, 1)]
+        step = pool.call("step", np.ones((3, 7)))
     zeroth, fiftieth, other = (start.states[0] for start in starts)
     assert np.abs(zeroth - fiftieth)[:19].max() < 1e-3 < np.abs(zeroth - other)[:19].max()
     frames = [start.frames[0] for start in starts]
     assert (frames[0] != frames[2]).any() and (step.frame != frames[2]).any()
-    assert not step.successes
+    assert not any(step.successes)
 
 
 def record(pool, start, actions):
     """The frame after each action, and the joints' positions before it."""
-    first = pool.call("begin", start, Watch("low_dim", False, False), 0)
-    played = pool.call("play", actions, len(actions))
+    first = pool.call("reset", start, EpisodeOptions("low_dim"), 0)
+    played = pool.call("step", actions, len(actions))
     qpos = np.stack([*first.states, *played.states])[:-1, 10:]  # after the hand's readings
     return np.stack(played.frames), qpos
 
@@ -86,7 +88,7 @@ def test_liberos_layout_trains_through_the_switch_and_resumes_exactly(cli, tiny,
 
     def stop_within_an_episode(pool, method, *arguments):
         calls.append(method)
-        if calls.count("advance") == 17:
+        if calls.count("step") == 17:
             signal.raise_signal(signal.SIGTERM)
         return stream(pool, method, *arguments)
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 from PIL import Image
 
-from subgoal_sac import stopping
 from subgoal_sac.config import PlannerConfig
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Clips
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Clips
+from subgoal_sac.utils import stopping
 from subgoal_sac.video_planner import training
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard

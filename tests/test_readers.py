@@ -14,7 +14,7 @@ from demo_files import SIZE, assert_shows, clip, encoded, write_video
 from PIL import Image
 from pyarrow import parquet
 
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 
 
 def test_untidy_frame_folders_read_as_clean_ones(tmp_path):

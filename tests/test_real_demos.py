@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from subgoal_sac import run_files
+from subgoal_sac.runs import run_files
 
 DATA = Path(os.environ.get("SUBGOAL_SAC_TEST_DATA", "")).resolve()
 

@@ -5,9 +5,9 @@ from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subgoal_sac.agents.networks import HAND_REPEATS
+from subgoal_sac.agents.networks import PROPRIO_REPEATS
 from subgoal_sac.agents.replay import Layout, Replay
-from subgoal_sac.configs import load_config
+from subgoal_sac.config.loading import load_config
 from subgoal_sac.training.learner import replay_layout
 
 HORIZON, KEYFRAMES, DISCOUNT = 6, 4, 0.9
@@ -20,7 +20,7 @@ def fill(replay, endings):
     for length, terminated, last_duration in endings:
         episode = {
             "features": rng.normal(size=(length + 1, 3)).astype(np.float16),
-            "hand": rng.normal(size=(length + 1, 2)).astype(np.float16),
+            "proprio": rng.normal(size=(length + 1, 2)).astype(np.float16),
             "plan": rng.normal(size=(KEYFRAMES, 3)).astype(np.float16),
             "actions": rng.normal(size=(length, 2)),
             "duration": np.array([1.0] * (length - 1) + [last_duration]),
@@ -41,7 +41,7 @@ def fill(replay, endings):
 def naive_observation(episode, time, stack):
     history = [episode["features"][max(t, 0)] for t in range(time - stack + 1, time + 1)]
     goal = episode["plan"][episode["active"][time]]
-    return np.concatenate([*history, goal, *[episode["hand"][time]] * HAND_REPEATS])
+    return np.concatenate([*history, goal, *[episode["proprio"][time]] * PROPRIO_REPEATS])
 
 
 def naive_transition(episode, time, n_step, stack):

@@ -10,10 +10,10 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from subgoal_sac import run_files
 from subgoal_sac.config import Config, Job
 from subgoal_sac.experiments import figures, grid, methods, results, statistics, tables
 from subgoal_sac.experiments.statistics import interval
+from subgoal_sac.runs import run_files
 
 AWKWARD = r"=$\bad{$ a|b_c 5%"
 

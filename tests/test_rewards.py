@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subgoal_sac.config import Config, EmbeddingConfig
-from subgoal_sac.datasets.keyframes import keyframes
-from subgoal_sac.records import Outcomes
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.model import RewardModel
 from subgoal_sac.rewards.terms import reward_terms
@@ -97,3 +97,36 @@ def test_a_look_alike_stops_paying_once_it_is_seen_to_fail():
     cheat[:, :3] += 3
     assert progress_along(fitted("time", cheat[:0]), cheat).mean() > 0.6
     assert progress_along(fitted("time", cheat), cheat).mean() < 0.1
+
+
+@given(st.integers(1, 30), st.floats(0, 1), st.floats(0.5, 0.99), st.sampled_from([0.25, 1.0]))
+def test_finishing_out_earns_hovering_however_an_episode_ends(steps, near, discount, last):
+    def value(success, terminated, runs_on):
+        """Reaches `near` in `steps`, and stays there for as long as the episode runs."""
+        length = steps + 2000 * runs_on
+        path = np.interp(np.arange(length + 1), [0, steps], [0, near])[None, :, None]
+        duration = np.ones((1, length))
+        duration[0, -1] = last
+        flags = success * (np.arange(length) >= steps - 1) * duration
+        outcomes = Outcomes(np.array([length]), duration, flags, None, np.array([terminated]))
+        passed = np.floor(7 * path[..., 0]).astype(int)
+        terms = reward_terms(LINE, path, passed, outcomes, discount)
+        return (terms["progress"] + terms["success"])[0] @ discount ** np.arange(length)
+
+    unsolved = max(value(False, False, True), value(False, True, False))
+    assert min(value(True, True, False), value(True, False, True)) > unsolved
+
+
+def test_progress_is_along_the_episodes_own_plan():
+    model = RewardModel(Config(), np.zeros((1, 3, 2), np.float16))
+    model.pose_scale = np.ones(1, np.float32)
+    model.embedding.embed = lambda features: features[..., :1]  # the time that a frame shows
+    time = np.linspace(0, 1, 11)[None, :, None]
+    outcomes = Outcomes(np.array([10]), np.ones((1, 10)), np.zeros((1, 10)))
+
+    def final_progress(goal):
+        poses = np.array([[[0, 0], [0.3, 0.3 * goal], [1, goal]]])
+        tracker = model.tracker_for(np.zeros((1, 3, 2)), np.array([True]), poses)
+        return model.label(time, outcomes, tracker, proprio=time).terms["progress"][0, -1]
+
+    assert (final_progress(goal=1), final_progress(goal=-1)) == (pytest.approx(1), 0)

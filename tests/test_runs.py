@@ -14,17 +14,18 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from conftest import ENCODER, ROOT, command
+from conftest import ENCODER, ROOT, command, read_demos
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
-from subgoal_sac import storage
 from subgoal_sac.api import evaluate
-from subgoal_sac.training import evaluation
-from subgoal_sac.training.checkpoints import Checkpoints
+from subgoal_sac.evaluation import scores as evaluation
+from subgoal_sac.imitation.behaviour_cloning import BehaviourCloning
+from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
+from subgoal_sac.utils import storage
 from subgoal_sac.video_planner import training as planner_training
 
 RUN = Path("runs/door-open/0")
@@ -155,7 +156,7 @@ def test_a_damaged_checkpoint_falls_back_loudly(unbroken, copied, train):
 
 def test_a_run_is_never_overwritten(unbroken, copied, train):
     assert "already holds a run" in train().err
-    assert "render.camera was 'hand'" in train("--resume", "--config.render.camera=corner").err
+    assert "render.camera was 'corner4'" in train("--resume", "--config.render.camera=corner").err
     assert "encoder.name was" in train("--resume", "--config.encoder.name=r3m-50").err
     other_task = "--env_name=reach", "--experiment_name=door-open"
     assert "env_name was 'door-open'" in train("--resume", *other_task).err
@@ -226,14 +227,14 @@ def test_the_reward_may_come_from_a_function_or_another_run(unbroken, train):
     replay = Checkpoints(RUN).newest()["learner"]["replay"]["data"]
     assert set(replay["length"].tolist()) == {4}
     assert replay["rewards"][0, :5].tolist() == [0.5] * 4 + [0]
-    assert scores(RUN)[-1]["success_rate"] == "0.0", "predicted success is not reported"
+    assert not replay["success"].any(), "predicted success ends an episode, and is not believed"
     assert train(*short, f"--config.reward_model.source={unbroken}", "--seed=1").code == 0
     replay = Checkpoints(RUN.with_name("1")).newest()["learner"]["replay"]["data"]
     assert replay["rewards"][0].numpy() == pytest.approx(replay["predicted"][0].numpy())
     assert replay["predicted"].std() > 0
 
 
-def test_one_policy_learns_two_tasks_with_every_switch_option(train, cli):
+def test_two_tasks_share_a_policy_and_get_their_own_paths_with_every_switch_option(train, cli):
     options = "ramp_steps=200 replan_after=40 reward_targets=true guard=false"
     flags = [f"--config.switch.{option}" for option in options.split()]
     flags += ["--env_name=faucet-open,faucet-close", "--experiment_name=both"]
@@ -246,6 +247,8 @@ def test_one_policy_learns_two_tasks_with_every_switch_option(train, cli):
         Checkpoints(folder).newest()["learner"]["replay"]["data"]["task"][:4].tolist() == [0, 1] * 2
     )
     assert EventAccumulator(str(folder / "tb")).Reload().Scalars("planner/replanned")[-1].value > 0
+    opening, closing = (paths["demos"] for paths in Checkpoints(folder).newest()["policy"]["paths"])
+    assert (opening[:, -1, 0].mean() - closing[:, -1, 0].mean()).abs() > 0.1
     told = cli("evaluate", f"--run={folder}", "--env_name=faucet-open", "--instruction=wave")
     assert "one of 'faucet open', 'faucet close'" in told.err
 
@@ -287,7 +290,17 @@ def test_demo_actions_are_cloned_and_survive_a_resume(train, monkeypatch):
         assert train(*flags, "--experiment_name=stopped").code == 130
     assert train(*flags, "--experiment_name=stopped", "--resume").code == 0
     assert_same_learning(Path("runs/drawer-close/0"), Path("runs/stopped/0"))
-    assert scores(Path("runs/stopped/0"))[-1]["success_rate"] == "1.0"
+    state = Checkpoints(Path("runs/stopped/0")).newest()
+    cloned = BehaviourCloning(16, 4)
+    cloned.load_state_dict(state["policy"]["guide"])
+    (recording,) = Path(state["job"].config.demos.cache_dir).glob("drawer-close-*")
+    for demo, features in zip(read_demos(recording), state["learner"]["demos"][0], strict=True):
+        found, wanted = cloned.act(features.numpy()[:-1]), demo.actions
+        assert np.abs(found.mean(0) - wanted.mean(0)).max() < 0.15
+        assert (
+            np.abs(found[[0, -1]] - wanted[[0, -1]]).mean()
+            < np.abs(wanted[0] - wanted[-1]).mean() / 2
+        )
 
 
 def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
@@ -317,8 +330,8 @@ def test_the_success_flag_and_the_subgoal_can_be_hidden_from_the_learner(train):
     assert any(call.args[1].solved for call in add.call_args_list)
     state = Checkpoints(Path("runs/drawer-close/0")).newest()
     assert not state["learner"]["replay"]["data"]["success"].any()
-    features, hand, suggested = 16, 6 * 4, 4
-    assert state["policy"]["actor"]["weight0"].shape[1] == features + hand + suggested
+    features, proprio, base = 16, 6 * 4, 4 + 1 + 4
+    assert state["policy"]["actor"]["weight0"].shape[1] == features + proprio + base
 
 
 def test_the_reference_recipe_runs_and_logs_its_terms(cli):

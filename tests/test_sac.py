@@ -4,11 +4,12 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from subgoal_sac.agents.adam import Adam
 from subgoal_sac.agents.networks import LOG_STD_RANGE, Actor, Critics
-from subgoal_sac.agents.replay import Batch
+from subgoal_sac.agents.replay import Batch, Layout, Replay
 from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import SacConfig
 
@@ -55,13 +56,37 @@ def test_it_learns_a_sparse_reaching_task(precision):
     assert success_rate(agent) > 0.9
 
 
-def test_a_guided_actor_begins_as_its_guide_and_spares_what_demos_hold_still():
-    actor, states = Actor(4, 2, CONFIG, guided=True), torch.tensor([[1.0, 1.0, 0.2, 0.2]])
+def test_a_residual_actor_begins_as_its_base_policy_and_spares_what_demos_hold_still():
+    actor, states = Actor(4, 2, CONFIG, residual=True), torch.tensor([[1.0, 1.0, 0.2, 0.2]])
     actor.keep_to(torch.tensor([[-1.0, 0.2], [1.0, 0.2]]))
     calm, noisy = (actor(states, torch.full((1, 2), noise))[0][0] for noise in (0.0, 1.0))
     assert calm.tolist() == pytest.approx([0.2, 0.2], abs=0.02)
     free, held = noisy.atanh() - calm.atanh()
     assert held / free == pytest.approx(0.05, rel=0.01)
+
+
+def test_the_residual_penalty_holds_the_actor_to_its_base_policy():
+    def residual(weight):
+        torch.manual_seed(0)
+        config = CONFIG.model_copy(update={"guide_weight": weight})
+        agent = Sac(Actor(4, 2, config, True), Critics(4, 2, config), config, torch.device("cpu"))
+        states = train(agent, 200).observations
+        return (agent.actor(states, torch.zeros(128, 2))[0] - states[:, 2:]).abs().mean()
+
+    assert residual(30.0) < 0.05 < 0.2 < residual(0.0)
+
+
+def test_training_keeps_its_tensors_on_a_gpu_that_is_only_pretended():
+    """Fake tensors refuse to mix devices, as a real GPU does."""
+    layout = Layout(2, 3, 2, 4, 1, 2, 4, 2, 2)
+    episode = {name: np.ones(shape) for name, (shape, _) in layout.fields().items()}
+    labels = {"active": np.ones((1, 4), np.uint8), "rewards": np.ones((1, 3), np.float32)}
+    with FakeTensorMode(allow_non_fake_inputs=True), mock.patch.object(Replay, "_count_steps"):
+        replay, rng = Replay(layout, torch.device("cuda")), np.random.default_rng(0)
+        replay.label(replay.add(episode), **labels)
+        replay._ends = np.array([3])
+        batch = replay.batch(*replay.sample(8, rng), 2, 0.9, 1)
+    assert {field.device.type for field in batch} == {"cuda"}
 
 
 def test_log_density_is_that_of_a_squashed_gaussian():

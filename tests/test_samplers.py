@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from subgoal_sac.agents import diffusion
-from subgoal_sac.agents.samplers import ChunkNoise, Sampler, _contrast
+from subgoal_sac.imitation import diffusion
+from subgoal_sac.policies.samplers import ChunkNoise, Sampler, _contrast
 
 
 def chunks(*rows):

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.policies.client import ServerPolicy
 from subgoal_sac.policies.interface import ChunkPolicy, Query
-from subgoal_sac.policies.server import open_server
+from subgoal_sac.serving.server import open_server
 
 PICTURE = np.zeros((1, 512, 512, 3), np.uint8)
 
@@ -21,7 +21,7 @@ class Notes(ChunkPolicy):
     def __init__(self):
         self.episodes, self.all_ended = set(), threading.Event()
 
-    def draw(self, queries, count, guidance):
+    def sample(self, queries, count, guidance):
         self.episodes.add(queries[0].episode_id)
         return np.zeros((1, 1, 1, 2))
 

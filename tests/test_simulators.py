@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from conftest import SLIDER
 
-from subgoal_sac import seeds, tasks
 from subgoal_sac.config import Config
-from subgoal_sac.envs.initial_states import read_initial_states
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import EpisodeOptions
+from subgoal_sac.envs.adapters.initial_states import read_initial_states
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Watch
 
 # `make test-libero` names a venv with LIBERO and robosuite 1.4, which then runs the simulators.
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
@@ -40,19 +40,19 @@ def call(pool, env, method, *arguments):
 
 def test_a_seed_decides_the_first_frame_whatever_came_before(pool):
     call(pool, 0, "reset", 9)
-    call(pool, 0, "advance", np.ones((5, len(pool.spec.low))))
+    call(pool, 0, "step", np.tile(pool.spec.high, (5, 1)))
     first, other_process, other_seed = pool.stream("reset", {0: (5,), 1: (5,), 2: (6,)})
     np.testing.assert_array_equal(first.frame, other_process.frame)
     assert (first.frame != other_seed.frame).any()
     actions = np.full((5, len(pool.spec.low)), 0.5)
-    first, other_process = pool.stream("advance", {0: (actions,), 1: (actions,)})
+    first, other_process = pool.stream("step", {0: (actions,), 1: (actions,)})
     np.testing.assert_array_equal(first.frame, other_process.frame)
 
 
 def test_a_second_env_leaves_the_first_ones_picture_alone(pool):
     before = call(pool, 0, "reset", 5).frame
     call(pool, 2, "reset", 6)
-    call(pool, 2, "advance", np.ones((5, len(pool.spec.low))))
+    call(pool, 2, "step", np.tile(pool.spec.high, (5, 1)))
     np.testing.assert_array_equal(call(pool, 0, "reset", 5).frame, before)
 
 
@@ -67,50 +67,55 @@ def test_frames_are_upright_rgb(pool):
     before = call(pool, 0, "reset", 5).frame.astype(int)
     sideways = np.zeros((6, len(pool.spec.low)))
     sideways[:, :2] = 1
-    moved = np.abs(call(pool, 0, "advance", sideways).frame - before).sum(axis=(1, 2))
+    moved = np.abs(call(pool, 0, "step", sideways).frame - before).sum(axis=(1, 2))
     assert moved[:56].sum() > 2 * moved[56:].sum(), "the arm is above the table"
 
 
 def test_idling_ends_by_time_out(pool):
     call(pool, 0, "reset", 5)
-    step = call(pool, 0, "advance", np.zeros((LIMIT + 5, len(pool.spec.low))))
-    assert (step.sim_steps, step.timed_out, step.terminated, step.successes) == (LIMIT, 1, 0, 0)
+    step = call(pool, 0, "step", pool.spec.from_unit(np.zeros((LIMIT + 5, 1))))
+    assert (step.sim_steps, step.timed_out, step.terminated, sum(step.successes)) == (
+        LIMIT,
+        1,
+        0,
+        0,
+    )
 
 
 def test_actions_are_scaled_to_each_dimensions_range(pool):
     signs = np.resize([1, -1], len(pool.spec.low))
     own_units = np.where(signs > 0, pool.spec.high, pool.spec.low)
     list(pool.stream("reset", {0: (5,), 1: (5,)}))
-    scaled = call(pool, 0, "advance", np.tile(signs, (4, 1)))
-    np.testing.assert_array_equal(scaled.frame, call(pool, 1, "execute", [own_units] * 4).frame)
+    scaled = call(pool, 0, "step", pool.spec.from_unit(np.tile(signs, (4, 1))))
+    np.testing.assert_array_equal(scaled.frame, call(pool, 1, "step", [own_units] * 4).frame)
 
 
 def test_skipping_renders_changes_nothing_else(pool):
     actions = np.tile(pool.spec.high, (8, 1))
-    list(pool.stream("begin", dict.fromkeys((0, 1), (5, Watch("low_dim", False, False), 1))))
-    last, every = pool.stream("play", {0: (actions, 1), 1: (actions, 8)})
+    list(pool.stream("reset", dict.fromkeys((0, 1), (5, EpisodeOptions("low_dim"), 1))))
+    last, every = pool.stream("step", {0: (actions, 1), 1: (actions, 8)})
     assert (len(last.frames), len(every.frames)) == (1, 8)
     np.testing.assert_array_equal(last.frames[-1], every.frames[-1])
     np.testing.assert_array_equal(last.states, every.states)
 
 
 def test_absolute_actions_take_the_hand_to_a_pose(pool):
-    watch = Watch("pose", absolute_actions=True, stop_at_success=False)
+    watch = EpisodeOptions("pose", absolute_actions=True, stop_at_success=False)
     if not tasks.family(pool.settings.name).draws_states:
         pytest.skip("only robosuite's controller takes poses")
-    (state,) = call(pool, 0, "begin", 5, watch, 0).states
+    (state,) = call(pool, 0, "reset", 5, watch, 0).states
     assert state.shape == (8,)
     target = state[:3] + np.array([0.03, -0.04, 0.02])
     down = [2.22, 2.22, 0]
-    played = call(pool, 0, "play", np.tile([*target, *down, -1], (LIMIT, 1)), 0)
+    played = call(pool, 0, "step", np.tile([*target, *down, -1], (LIMIT, 1)), 0)
     np.testing.assert_allclose(played.states[-1][:3], target, atol=0.01)
     call(pool, 0, "reset", 5)  # a reset brings relative actions back
-    idle = call(pool, 0, "advance", np.zeros((LIMIT, 7)))
-    np.testing.assert_allclose(idle.hand[:3], state[:3], atol=0.01)
+    idle = call(pool, 0, "step", np.zeros((LIMIT, 7)))
+    np.testing.assert_allclose(idle.state[:3], state[:3], atol=0.01)
 
 
 def test_cameras_stand_side_by_side_and_stock_is_robosuites_own_picture():
-    from subgoal_sac.envs.robosuite import Robosuite, stock_env
+    from subgoal_sac.envs.adapters.robosuite import Robosuite, stock_env
 
     wanted = settings("Lift", camera="agentview,robot0_eye_in_hand", quality="stock")
     wanted = replace(wanted, python="")  # the stock env below runs in this process
@@ -141,8 +146,8 @@ def test_the_scripted_experts_succeed(task, steps):
 
 
 def first_states(pool, env, starts):
-    watch = Watch("low_dim", False, False)
-    return np.array([call(pool, env, "begin", start, watch, 0).states[0] for start in starts])
+    watch = EpisodeOptions("low_dim")
+    return np.array([call(pool, env, "reset", start, watch, 0).states[0] for start in starts])
 
 
 @pytest.mark.parametrize("task", ["PickPlaceSingle", "NutAssemblySingle"])
@@ -177,7 +182,7 @@ def test_a_scene_that_is_chosen_with_its_model_is_chosen_again_at_each_reset(tmp
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with EnvPool(settings("Square_D1", camera="birdview"), 1, 1) as pool:
         first, other, again = (pool.call("reset", start).frame for start in (1, 2, 1))
-        assert (pool.call("advance", np.ones((5, 7))).frame != again).any()
+        assert (pool.call("step", np.ones((5, 7))).frame != again).any()
     np.testing.assert_array_equal(first, again)
     assert (first[0, 0] != other[0, 0]).any(), "the floor is in the corner"
 
@@ -188,7 +193,7 @@ def test_a_scene_that_is_chosen_with_its_model_is_chosen_again_at_each_reset(tmp
     [("Lift", "Panda", True), ("TwoArmLift", "UR5e", True), ("Lift", "IIWA", False)],
 )
 def test_robosuites_physics_is_bit_identical_to_stock(task, robot, accelerated):
-    from subgoal_sac.envs.robosuite import HEADLESS, Robosuite, stock_env
+    from subgoal_sac.envs.adapters.robosuite import HEADLESS, Robosuite, stock_env
 
     np.random.seed(0)
     stock = stock_env(settings(task, robot=robot), **HEADLESS)
@@ -211,10 +216,10 @@ def test_initial_states_come_in_their_order_and_only_for_evaluation(tmp_path):
     rows[:, 11] = 0.1, -0.1
     with h5py.File(path := tmp_path / "demos.hdf5", "w") as file:
         file["data/demo_10/states"], file["data/demo_9/states"] = rows[[1, 0]], rows
-    watch, stream = Watch("low_dim", False, False), seeds.Stream
+    watch, stream = EpisodeOptions("low_dim"), seeds.Stream
     starts = [seeds.start(stream.EVALUATION_START, index) for index in range(3)]
     with EnvPool(settings("Lift", initial_states=str(path)), 1, 1) as pool:
-        found = [pool.call("begin", s, watch, 0).states[0][-6] for s in [*starts, 7]]
+        found = [pool.call("reset", s, watch, 0).states[0][-6] for s in [*starts, 7]]
     assert found[:3] == pytest.approx([0.1, -0.1, 0.1])
     assert abs(found[3]) < 0.05
 

@@ -10,12 +10,12 @@ import pytest
 import torch
 from conftest import read_demos
 
-from subgoal_sac import run_files, tensor_files
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.store import Store
-from subgoal_sac.errors import UserError
 from subgoal_sac.policies.cloned import ClonedPolicy
 from subgoal_sac.policies.interface import Query
-from subgoal_sac.training import checkpoints
+from subgoal_sac.runs import checkpoints, run_files
+from subgoal_sac.utils import tensor_files
 from subgoal_sac.video_planner.planner import VideoPlanner
 
 V1 = Path(__file__).parent / "formats/v1"
@@ -70,7 +70,7 @@ def test_a_version_1_planner_draws_what_it_drew():
 
 def test_a_version_1_diffusion_policy_does_what_it_did():
     query = Query("", "", {}, np.zeros((1, 13), np.float32), seed=0)
-    drawn = ClonedPolicy(V1 / "policy.pt", "cpu").draw([query], 1, 0)
+    drawn = ClonedPolicy(V1 / "policy.pt", "cpu").sample([query], 1, 0)
     np.testing.assert_allclose(drawn, np.load(V1 / "chunk.npy"), atol=1e-3)
 
 

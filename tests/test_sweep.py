@@ -10,10 +10,11 @@ from types import SimpleNamespace
 import pytest
 from conftest import command
 
-from subgoal_sac import run_files, storage
 from subgoal_sac.config import Config, Job
 from subgoal_sac.experiments import grid, local, states, task_sets
-from subgoal_sac.training.checkpoints import Checkpoints
+from subgoal_sac.runs import run_files
+from subgoal_sac.runs.checkpoints import Checkpoints
+from subgoal_sac.utils import storage
 
 SWEEP = ["sweep", "--tasks=reach", "--seeds=0", "--config.save_dir=runs"]
 JOB = Job(env_name="reach", experiment_name="sweep/reach", config=Config(save_dir="runs"))

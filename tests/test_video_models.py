@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from subgoal_sac.config import PlannerConfig
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.video_planner import outside
 
 CPU = torch.device("cpu")

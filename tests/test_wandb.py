@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
-from subgoal_sac.errors import UserError
-from subgoal_sac.training.board import Board
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.runs.event_writer import EventWriter
 
 
 @pytest.fixture
@@ -24,12 +24,12 @@ def run(tmp_path, monkeypatch):
 def test_wandb_gets_what_tensorboard_does_and_a_resume_joins_the_same_run(run):
     wandb = pytest.importorskip("wandb")
     frames = np.random.default_rng(0).integers(256, size=(2, 8, 8, 3), dtype=np.uint8)
-    board = Board(run / "tb", {}, 0)
-    board.scalars({"training/return": 0.625}, 400)
-    board.pictures("evaluation/plans", frames[:1], 400)
-    board.pictures("evaluation/rollout", frames, 400)
-    board.close()
-    resumed = Board(run / "tb", board.sizes(), 200)
+    writer = EventWriter(run / "tb", {}, 0)
+    writer.scalars({"training/return": 0.625}, 400)
+    writer.pictures("evaluation/plans", frames[:1], 400)
+    writer.pictures("evaluation/rollout", frames, 400)
+    writer.close()
+    resumed = EventWriter(run / "tb", writer.sizes(), 200)
     resumed.scalars({"training/return": 0.875}, 300)
     resumed.close()
     wandb.teardown()
@@ -46,7 +46,7 @@ def test_wandb_gets_what_tensorboard_does_and_a_resume_joins_the_same_run(run):
 def test_wandb_is_needed_only_when_asked_for(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(UserError, match="needs the 'wandb' extra"):
-        Board(run / "tb", {}, 0)
+        EventWriter(run / "tb", {}, 0)
     monkeypatch.delenv("SUBGOAL_SAC_WANDB")
-    Board(run / "tb", {}, 0).close()
+    EventWriter(run / "tb", {}, 0).close()
     assert not (run / "wandb").exists()

@@ -21,13 +21,14 @@ import pytest
 import torch
 from conftest import ROOT
 
-from subgoal_sac import tasks
 from subgoal_sac.config import Config
-from subgoal_sac.envs import backend, gpu, libero_assets, messages, pool
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import StepResult
+from subgoal_sac.envs import backend, gpu, messages, pool
+from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Step
-from subgoal_sac.training.hardware import find_hardware
+from subgoal_sac.runs.devices import find_hardware
 
 ROBOTWIN_TASK = """
 import importlib.util
@@ -98,7 +99,7 @@ def test_a_stand_in_for_robotwin_runs_in_its_own_venv(python, tmp_path, monkeypa
     assert settings.episode_length == 400
     with EnvPool(settings, 1, 1) as envs:
         assert (envs.call("reset", 3).frame == 7).all()
-        np.testing.assert_allclose(envs.call("advance", np.ones((1, 14))).hand[5:7], [np.pi, 1])
+        np.testing.assert_allclose(envs.call("step", envs.spec.high[None]).state[5:7], [np.pi, 1])
     misspelt = EnvPool(replace(settings, task_config="demo_claen"), 1, 1)
     with misspelt, pytest.raises(UserError, match="Did you mean demo_clean"):
         misspelt.call("spec")
@@ -121,14 +122,14 @@ def test_an_interpreter_that_cannot_serve_is_explained(python, tmp_path):
 def test_messages_name_nothing_that_another_numpy_lacks():
     frame = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)[:, ::-1]
     ours, theirs = Pipe()
-    messages.send(ours, Step(frame, np.zeros(0, np.float32), np.int64(3), success=np.True_))
+    messages.send(ours, StepResult([frame], [np.zeros(0, np.float32)], [np.True_], [np.float64(3)]))
     data = theirs.recv_bytes()
     names = {argument for _, argument, _ in pickletools.genops(data) if isinstance(argument, str)}
     assert {name for name in names if name.startswith("numpy")} == {"numpy"}
     step = pickle.loads(data)
     np.testing.assert_array_equal(step.frame, frame, strict=True)
-    assert step.frame.flags.writeable and step.hand.dtype == np.float32
-    assert step.success is np.True_ and step.sim_steps == 3
+    assert step.frame.flags.writeable and step.state.dtype == np.float32
+    assert step.successes[0] is np.True_ and step.rewards == [3]
 
 
 # EGL lists a software renderer, and then the GPUs 2, 0 and 1.

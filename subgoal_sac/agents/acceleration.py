@@ -8,20 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from subgoal_sac import stopping
-from subgoal_sac.errors import first_line
+from subgoal_sac.core.errors import first_line
+from subgoal_sac.utils import stopping
 
 log = logging.getLogger(__name__)
 
-Step = Callable[..., None]
+Update = Callable[..., None]
 
 
-def accelerate(step: Step, inputs: Sequence[Tensor]) -> Step:
+def accelerate(step: Update, inputs: Sequence[Tensor]) -> Update:
     """Calls `step` a few times on the way, so the caller must undo its effects."""
     return _capture(step, inputs) if inputs[0].is_cuda else _compile(step, inputs)
 
 
-def _compile(step: Step, inputs: Sequence[Tensor]) -> Step:
+def _compile(step: Update, inputs: Sequence[Tensor]) -> Update:
     torch._dynamo.config.trace_autograd_ops = True  # so that the backward pass is in the graph
     options: dict[str, Any] = {"cpp_wrapper": True, "compile_threads": 1}
     compiled = torch.compile(step, fullgraph=True, dynamic=False, options=options)
@@ -35,7 +35,7 @@ def _compile(step: Step, inputs: Sequence[Tensor]) -> Step:
     return compiled
 
 
-def _capture(step: Step, inputs: Sequence[Tensor]) -> Step:
+def _capture(step: Update, inputs: Sequence[Tensor]) -> Update:
     fixed = [tensor.clone() for tensor in inputs]
     side = torch.cuda.Stream()  # CUDA's libraries must set themselves up before a capture
     side.wait_stream(torch.cuda.current_stream())

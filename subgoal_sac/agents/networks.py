@@ -9,30 +9,30 @@ from torch.nn import functional
 
 from subgoal_sac.config import Config, SacConfig
 
-HAND_REPEATS = 6  # so that a few readings are not drowned out by the features
+PROPRIO_REPEATS = 6  # so that a few readings are not drowned out by the features
 LOG_STD_RANGE = (-5.0, 2.0)
 FREE_SPREAD = 0.3
 LEAST_FREEDOM = 0.05
-GUIDE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
+BASE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
 
 
-def observation(history: Tensor, goal: Tensor, hand: Tensor, suggested: Tensor) -> Tensor:
-    """Joins features `[batch, stack, dim]`, the subgoal's, hand readings and the guide's action.
+def observation(history: Tensor, goal: Tensor, proprio: Tensor, base: Tensor) -> Tensor:
+    """Joins features `[batch, stack, dim]`, the subgoal's, proprioception and the base's inputs.
 
-    `suggested` ends in that action, and has no columns without a guide.
+    `base` ends in the base action, and has no columns without a base policy.
     """
-    return torch.cat([history.flatten(1), goal, *[hand] * HAND_REPEATS, suggested], dim=1).float()
+    return torch.cat([history.flatten(1), goal, *[proprio] * PROPRIO_REPEATS, base], dim=1).float()
 
 
-def observation_dim(config: Config, feature_dim: int, hand_dim: int, action_dim: int) -> int:
+def observation_dim(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> int:
     subgoal_dim = config.encoder.subgoal_width(feature_dim)
-    others = HAND_REPEATS * hand_dim + suggested_dim(config, hand_dim, action_dim)
+    others = PROPRIO_REPEATS * proprio_dim + base_dim(config, proprio_dim, action_dim)
     return config.frame_stack * feature_dim + subgoal_dim + others
 
 
-def suggested_dim(config: Config, hand_dim: int, action_dim: int) -> int:
+def base_dim(config: Config, proprio_dim: int, action_dim: int) -> int:
     """A follower also tells how far it is off its path, and how far along it."""
-    return config.guided * action_dim + config.follows * (hand_dim + 1)
+    return config.has_base_policy * action_dim + config.follows * (proprio_dim + 1)
 
 
 class StackedMLP(nn.Module):
@@ -71,12 +71,12 @@ class StackedMLP(nn.Module):
 
 class Actor(StackedMLP):
     def __init__(
-        self, observation_dim: int, action_dim: int, config: SacConfig, guided: bool = False
+        self, observation_dim: int, action_dim: int, config: SacConfig, residual: bool = False
     ) -> None:
-        """A guided actor begins as its guide, with little noise."""
+        """A residual actor begins as its base policy, with little noise."""
         super().__init__(1, observation_dim, 2 * action_dim, config)
-        self.guided = guided
-        if guided:
+        self.residual = residual
+        if residual:
             self.weights()[-2].zero_()
             self.freedom = nn.Parameter(torch.ones(action_dim), requires_grad=False)
 
@@ -94,8 +94,8 @@ class Actor(StackedMLP):
         low, high = LOG_STD_RANGE
         log_std = low + (high - low) * spread.sigmoid()
         raw = mean + log_std.exp() * noise
-        if self.guided:  # the density leaves out the freedom's constant, so entropy targets hold
-            raw = self.freedom * raw + (GUIDE_REACH * observations[:, -raw.shape[1] :]).atanh()
+        if self.residual:  # the density leaves out the freedom's constant, so entropy targets hold
+            raw = self.freedom * raw + (BASE_REACH * observations[:, -raw.shape[1] :]).atanh()
         log_gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
         log_squash = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         return raw.tanh(), (log_gaussian - log_squash).sum(1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from subgoal_sac.agents.networks import observation
-from subgoal_sac.records import Array, Outcomes, pad
+from subgoal_sac.core.records import Array, Outcomes, pad
 
 
 class Batch(NamedTuple):
@@ -27,10 +27,10 @@ class Layout:
     horizon: int
     keyframes: int
     feature_dim: int
-    hand_dim: int
+    proprio_dim: int
     action_dim: int
     subgoal_dim: int
-    suggested_dim: int
+    base_dim: int
     pose_dim: int = 0
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
@@ -38,7 +38,7 @@ class Layout:
         steps, frames = self.horizon, self.horizon + 1
         return {
             "features": ((frames, self.feature_dim), torch.float16),
-            "hand": ((frames, self.hand_dim), torch.float16),
+            "proprio": ((frames, self.proprio_dim), torch.float16),
             "plan": ((self.keyframes, self.feature_dim), torch.float16),
             "poses": ((self.keyframes, self.pose_dim), torch.float32),
             "generated": ((), torch.bool),
@@ -51,7 +51,7 @@ class Layout:
             "terminated": ((), torch.bool),
             "active": ((frames,), torch.uint8),
             "rewards": ((steps,), torch.float32),
-            "suggested": ((frames, self.suggested_dim), torch.float16),
+            "base": ((frames, self.base_dim), torch.float16),
         }
 
     def bytes(self) -> int:
@@ -140,8 +140,8 @@ class Replay:
         history = (times[:, None] + torch.arange(1 - stack, 1, device=self._device)).clamp(min=0)
         goal = rows("plan", self._data["active"][slots, times][:, None])[:, 0]
         goal = goal[:, : self.layout.subgoal_dim]
-        hand, suggested = (rows(name, times[:, None])[:, 0] for name in ("hand", "suggested"))
-        return observation(rows("features", history), goal, hand, suggested)
+        proprio, base = (rows(name, times[:, None])[:, 0] for name in ("proprio", "base"))
+        return observation(rows("features", history), goal, proprio, base)
 
     def _count_steps(self) -> None:
         self._ends = self.read("length").cumsum()

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.agents.acceleration import Step, accelerate
+from subgoal_sac.agents.acceleration import Update, accelerate
 from subgoal_sac.agents.adam import Adam
 from subgoal_sac.agents.networks import Actor, Critics
 from subgoal_sac.agents.replay import Batch
 from subgoal_sac.config import SacConfig
-from subgoal_sac.precision import fastest_precision
+from subgoal_sac.utils.precision import fastest_precision
 
 METRICS = ("critic_loss", "q_value", "actor_loss", "entropy", "temperature")
 
@@ -37,8 +37,8 @@ class Sac:
         actor_rates = [config.actor_lr] * len(actor.weights()) + [config.alpha_lr]
         self._critic_optimiser = Adam(critics.weights(), critic_rates)
         self._actor_optimiser = Adam([*actor.weights(), self.log_alpha], actor_rates)
-        self._critic_step: Step = self._update_critics
-        self._actor_step: Step = self._update_actor
+        self._critic_step: Update = self._update_critics
+        self._actor_step: Update = self._update_actor
 
     def update(self, batch: Batch, rng: np.random.Generator, critics_only: bool = False) -> None:
         def noise() -> Tensor:
@@ -67,9 +67,9 @@ class Sac:
         actions, log_density = self.actor(observations, noise, weights)
         alpha, entropy = self.log_alpha.exp(), -log_density.mean()
         loss = -self.critics(observations, actions).amin(0).mean() - alpha * entropy
-        if self.actor.guided:
-            corrections = actions - observations[:, -actions.shape[1] :]
-            loss = loss + self.config.guide_weight * corrections.square().sum(1).mean()
+        if self.actor.residual:
+            residuals = actions - observations[:, -actions.shape[1] :]
+            loss = loss + self.config.guide_weight * residuals.square().sum(1).mean()
         target_entropy = self.config.target_entropy * actions.shape[1]
         alpha_gradient = alpha * (entropy.detach() - target_entropy)
         self._actor_optimiser.step([*torch.autograd.grad(loss, weights), alpha_gradient])

@@ -5,8 +5,8 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.errors import UserError
-from subgoal_sac.tasks import canonical_name
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.tasks import canonical_name
 
 
 def run(arguments: list[str]) -> None:
@@ -19,8 +19,8 @@ def run(arguments: list[str]) -> None:
     parsing.parse("audit --run=DIR [flags]", given, arguments)
 
     from subgoal_sac.envs.pool import EnvPool
-    from subgoal_sac.training import audit
-    from subgoal_sac.training.saved_policy import load_policy
+    from subgoal_sac.evaluation import audit
+    from subgoal_sac.runs.saved_policy import load_policy
 
     folder = Path(given.run).expanduser()
     job, policy, _ = load_policy(folder, best=False, device=given.device)
@@ -31,5 +31,5 @@ def run(arguments: list[str]) -> None:
         trials = audit.run_trials(policy, job.tasks.index(name), pool, given.episodes)
     picture = folder / "plots" / "audit.png"
     audit.plot(picture, trials, job.config.stride)
-    result = audit.judge(trials) | {"plot": str(picture)}
+    result = audit.verdict(trials) | {"plot": str(picture)}
     parsing.show(result, given.json)

@@ -5,9 +5,9 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.configs import load_config
-from subgoal_sac.errors import UserError
-from subgoal_sac.tasks import canonical_name
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.tasks import canonical_name
 
 
 def run(arguments: list[str]) -> None:
@@ -30,7 +30,7 @@ def run(arguments: list[str]) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
 
     from subgoal_sac.policies import cloned, cloning
-    from subgoal_sac.training.hardware import prepare
+    from subgoal_sac.runs.devices import prepare
 
     recipe = given.observation, given.history, given.horizon, given.updates, given.seed
     cloned.write(out, cloning.clone(task, config, prepare(given.device, config), *recipe))

@@ -10,11 +10,12 @@ from typing import Any
 from absl import flags
 from packaging.requirements import Requirement
 
-from subgoal_sac import console, tasks
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
-from subgoal_sac.configs import load_config
-from subgoal_sac.errors import UserError, first_line
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.utils import console
 
 REINSTALL = "Install subgoal-sac again, in a new virtual environment."
 
@@ -95,8 +96,8 @@ def check_weights(config: Config) -> str:
 def check_device(name: str) -> str:
     import torch
 
-    from subgoal_sac.cores import usable_cores
-    from subgoal_sac.training.hardware import find_device
+    from subgoal_sac.runs.devices import find_device
+    from subgoal_sac.utils.cores import usable_cores
 
     device = find_device(name)
     torch.ones(2, 2, device=device).matmul(torch.ones(2, device=device)).cpu()

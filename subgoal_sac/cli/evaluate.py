@@ -21,8 +21,8 @@ def run(arguments: list[str]) -> None:
     options = {name: given[name].value for name in Options.model_fields if given[name].present}
     policy = parsing.chosen_policy(given)
 
-    from subgoal_sac.policies.evaluation import evaluate
-    from subgoal_sac.training.hardware import prepare
+    from subgoal_sac.evaluation.evaluate import evaluate
+    from subgoal_sac.runs.devices import prepare
 
     if given.run or given.policy.endswith(".pt"):  # a user's function keeps its threads
         prepare(given.device, Config())

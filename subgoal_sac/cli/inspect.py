@@ -10,18 +10,20 @@ import numpy as np
 from absl import flags
 from PIL import Image
 
-from subgoal_sac import seeds, stopping, storage, tasks
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
-from subgoal_sac.configs import load_config
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.keyframes import keyframes, moving
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.demos import FROM_STATES, Demos
-from subgoal_sac.datasets.keyframes import keyframes, moving
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.sources import Source
+from subgoal_sac.envs import interpreter
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
+from subgoal_sac.utils import stopping, storage
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,7 @@ def run(arguments: list[str]) -> None:
     config = load_config(given.config, parsed.overrides | {"demos.path": str(path)})
     task = given.env_name and tasks.canonical_name(given.env_name)
     with _kept_warnings() as warnings:
-        kind, sources = find_episodes(path)
+        kind, sources = find_episodes(path, config.demos.reader)
         report = {"format": kind, **_contents(sources)}
         try:
             report |= _look(sources, config, task, Path(given.out).expanduser())
@@ -91,6 +93,7 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
     if not task and first.states and (not first.views or config.demos.camera == FROM_STATES):
         try:
             task = tasks.canonical_name(first.task)
+            interpreter.check(config.env.python, task)
         except UserError as error:
             reason = error if first.task else "The file names no task: pass --env_name."
             return {"problems": [], "note": f"Frames must be drawn from the states. {reason}"}

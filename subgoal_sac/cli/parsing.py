@@ -11,7 +11,7 @@ import yaml
 from absl import flags
 
 from subgoal_sac.config import Config, flatten
-from subgoal_sac.errors import UserError, suggest
+from subgoal_sac.core.errors import UserError, suggest
 
 OVERRIDE = "--config."
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.configs import load_config
-from subgoal_sac.errors import UserError
-from subgoal_sac.tasks import canonical_names
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.tasks import canonical_names
 
 USAGE = "planner (train | sample | score) [flags]"
 EPISODES = {"train": 0, "sample": 4, "score": 50}
@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> None:
     source = {"planner.source": given.planner} if given.planner else {}
     config = load_config(given.config, parsed.overrides | source)
     env_name = given.env_name and canonical_names(given.env_name)
-    config = config.for_task(env_name, training=True) if env_name else config
+    config = config.for_task(env_name) if env_name else config
     if action != "score" and not given.out:
         raise UserError(f"planner {action} needs a folder. Pass --out.")
     if action == "train" and (given.run or config.planner.source):
@@ -44,8 +44,8 @@ def run(arguments: list[str]) -> None:
         raise UserError(f"planner {action} needs --env_name or {other}.")
     out, episodes = Path(given.out or "").expanduser(), given.episodes or EPISODES[action]
 
-    from subgoal_sac.training import planner_jobs
-    from subgoal_sac.training.hardware import prepare
+    from subgoal_sac.experiments import planner_jobs
+    from subgoal_sac.runs.devices import prepare
 
     if action == "train":
         planner_jobs.train(env_name, config, prepare(given.device, config), out)

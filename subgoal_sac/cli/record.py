@@ -5,11 +5,11 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.configs import load_config
-from subgoal_sac.cores import usable_cores
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core.tasks import canonical_name
 from subgoal_sac.datasets.recording import record
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.tasks import canonical_name
+from subgoal_sac.utils.cores import usable_cores
 
 MAX_WORKERS = 8
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 
 
 def run(arguments: list[str]) -> None:

@@ -7,7 +7,7 @@ from absl import flags
 
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ def run(arguments: list[str]) -> None:
 
     from subgoal_sac.policies.cloned import ClonedPolicy
     from subgoal_sac.policies.run import RunPolicy
-    from subgoal_sac.policies.server import open_server
-    from subgoal_sac.training.hardware import prepare
+    from subgoal_sac.runs.devices import prepare
+    from subgoal_sac.serving.server import open_server
 
     prepare(given.device, Config())
     policy = (

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from absl import flags
 
-from subgoal_sac import storage
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.experiments import grid, local, slurm
 from subgoal_sac.experiments.states import DUE, Status, status
 from subgoal_sac.experiments.task_sets import expand_sets
+from subgoal_sac.utils import storage
 
 
 def run(arguments: list[str]) -> None:
@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> None:
         _show_status(jobs, folder)
         return
     if given.executor == "local" and given.device not in ("auto", "cpu"):
-        from subgoal_sac.training.hardware import find_device
+        from subgoal_sac.runs.devices import find_device
 
         find_device(given.device)  # refused once here, not in every run
     with storage.exclusive(folder, wait=False):

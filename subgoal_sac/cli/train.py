@@ -4,8 +4,8 @@ from absl import flags
 
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
-from subgoal_sac.configs import checked, load_config
-from subgoal_sac.tasks import canonical_names
+from subgoal_sac.config.loading import checked, load_config
+from subgoal_sac.core.tasks import canonical_names
 
 
 def run(arguments: list[str]) -> None:

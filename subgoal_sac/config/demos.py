@@ -10,6 +10,7 @@ from subgoal_sac.config.fields import Location, Names, Section
 
 class DemosConfig(Section):
     path: Location = ""
+    reader: str = ""
     episodes: Annotated[int, Field(ge=1, le=1000)] = 20
     cache_dir: Location = "datasets"
     task: str = "auto"

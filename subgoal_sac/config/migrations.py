@@ -3,24 +3,26 @@
 from typing import Any
 
 from subgoal_sac.config.schema import Config, Job, flatten
-from subgoal_sac.records import HAND_CAMERA
+from subgoal_sac.core.records import HAND_CAMERA
 
-DEFAULTS_VERSION = 2
 # By version: the keys whose defaults have changed since.
 CHANGED_SINCE = {
     1: (
         "base_policy",
+        "episode_length",
         "num_seed_steps",
         "threshold_for_vgen",
         "planner.updates",
         "render.camera",
         "render.quality",
+        "sac.target_entropy",
+        "sac.updates_per_step",
         "switch.check_frequency",
     )
 }
 
 
-def completed(stored: dict[str, Any]) -> dict[str, Any]:
+def _completed(stored: dict[str, Any]) -> dict[str, Any]:
     """A run's config, with the keys that it lacks set to what the run really did."""
     if "base_policy" in stored:
         return stored
@@ -31,15 +33,25 @@ def completed(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"base_policy": "clone" if cloned else "none", "switch": switch}
 
 
-def as_begun(wanted: Job, stored: Job, version: int) -> Job:
-    """`wanted`, in which a default that is newer than the run gives way to the run's value."""
+def stored_job(flags: dict[str, Any], config: dict[str, Any]) -> Job:
+    return Job(**{"defaults": 1, **flags}, config=Config(**_completed(config)))
+
+
+def as_begun(wanted: Job, stored: Job) -> Job:
+    """`wanted`, in which a default that is newer than the stored run gives way to its value."""
     values, before = wanted.config.model_dump(), flatten(stored.config.model_dump())
-    for key in CHANGED_SINCE.get(version, ()):
-        *section, name = key.split(".")
-        unset = wanted.config.model_dump()
-        del (unset[section[0]] if section else unset)[name]
-        default = flatten(Config(**unset).for_task(wanted.env_name).model_dump())[key]
-        holder = values[section[0]] if section else values
-        if holder[name] == default:
+    present = _present_defaults(wanted)
+    for key in CHANGED_SINCE.get(stored.defaults, ()):
+        section, _, name = key.rpartition(".")
+        holder = values[section] if section else values
+        if holder[name] == present[key]:
             holder[name] = before[key]
-    return wanted.model_copy(update={"config": Config(**values)})
+    return wanted.model_copy(update={"config": Config(**values), "defaults": stored.defaults})
+
+
+def _present_defaults(job: Job) -> dict[str, Any]:
+    """For this task, given the keys on which other keys' `auto` values depend."""
+    config = job.config
+    guide = Config().guide.model_copy(update={"infer_actions": config.guide.infer_actions})
+    unset = Config(demos=config.demos, env=config.env, use_hand=config.use_hand, guide=guide)
+    return flatten(unset.for_task(job.env_name).model_dump())

@@ -11,7 +11,6 @@ from pydantic import (
     model_validator,
 )
 
-from subgoal_sac import tasks
 from subgoal_sac.config.demos import DemosConfig
 from subgoal_sac.config.fields import (
     Count,
@@ -25,8 +24,11 @@ from subgoal_sac.config.fields import (
     Weight,
     Width,
 )
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import HAND_CAMERA, EnvSettings
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
+
+DEFAULTS_VERSION = 2
 
 
 class GuideConfig(Section):
@@ -91,6 +93,7 @@ class RewardConfig(Section):
     hit: Weight = 0.0
     finish: Weight = 0.0
     shortcut: Weight = 0.0
+    extra: Names = ""  # functions of the user's, which weigh their own terms
 
 
 class RewardModelConfig(Section):
@@ -208,18 +211,8 @@ class Config(Section):
         return self
 
     @property
-    def guided(self) -> bool:
+    def has_base_policy(self) -> bool:
         return self.base_policy != "none"
-
-    @property
-    def learning(self) -> SacConfig:
-        """`sac`, with the changes that a guide calls for."""
-        changes = {
-            "target_entropy": self.sac.target_entropy - self.guide.entropy_drop,
-            "updates_per_step": self.sac.updates_per_step
-            + self.guide.extra_updates * (not self.follows),
-        }
-        return self.sac.model_copy(update=changes) if self.guided else self.sac
 
     @property
     def follows(self) -> bool:
@@ -228,7 +221,7 @@ class Config(Section):
     @property
     def labels_demos(self) -> bool:
         """Whether the robot reads poses off the demos, and practises to do it well."""
-        return self.guided and (self.follows or not self.demos.use_actions)
+        return self.has_base_policy and (self.follows or not self.demos.use_actions)
 
     @property
     def stride(self) -> int:
@@ -246,7 +239,7 @@ class Config(Section):
         return EnvSettings(name, config.episode_length, config.settle_steps, **sections)
 
     def for_task(self, name: str) -> "Config":
-        """With the values that are left to the task filled in."""
+        """The one place where `auto` and other values that depend on the task are resolved."""
         values, names = self.model_dump(), name.split(",")
         values["episode_length"] = self.episode_length or max(map(tasks.step_limit, names))
         one_hand = all(map(tasks.has_one_hand, names))
@@ -254,6 +247,11 @@ class Config(Section):
         if self.base_policy == "auto":
             unlabelled = "follow" if knows_pose and self.guide.infer_actions else "none"
             values["base_policy"] = "clone" if self.demos.use_actions else unlabelled
+        if values["base_policy"] != "none":  # folded in, so that `sac` holds what is really used
+            values["sac"]["target_entropy"] -= self.guide.entropy_drop
+            if values["base_policy"] == "clone":
+                values["sac"]["updates_per_step"] += self.guide.extra_updates
+        values["guide"] |= {"entropy_drop": 0.0, "extra_updates": 0}
         if self.render.camera == "auto":
             # Cloning needs a close view, but a user's own demos seldom have one.
             close = self.demos.use_actions and one_hand and not self.demos.path
@@ -280,6 +278,7 @@ class Job(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     num_envs: Annotated[int, Field(ge=1, le=256)] = 4
     randomize_initial_state: bool = True
+    defaults: int = DEFAULTS_VERSION  # those that the run began with
     config: Config = Field(Config(), validate_default=True)
 
     @field_validator("config")

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from subgoal_sac.datasets.keyframes import NOISE_LEVEL
-from subgoal_sac.records import Array
+from subgoal_sac.core.keyframes import NOISE_LEVEL
+from subgoal_sac.core.records import Array
 
 CENTER, WHOLE = "center", "none"
 WATCHED_SIDE = 96  # motion is followed at about this many pixels

@@ -7,14 +7,15 @@ from typing import Protocol
 
 import numpy as np
 
-from subgoal_sac import stopping, tasks
 from subgoal_sac.config import DemosConfig
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, Demo, EnvSettings, EnvSpec, States
 from subgoal_sac.datasets import cropping
 from subgoal_sac.datasets.selection import ALL, AUTO, Selection
 from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, MAX_FRAMES, Source, reading
-from subgoal_sac.errors import UserError
-from subgoal_sac.images import flip, resize
-from subgoal_sac.records import Array, Demo, EnvSettings, EnvSpec, States
+from subgoal_sac.utils import stopping
+from subgoal_sac.utils.images import flip, resize
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Live(Protocol):
     @property
     def spec(self) -> EnvSpec: ...
 
-    def film(self, states: States) -> Array: ...
+    def render_states(self, states: States) -> Array: ...
 
     def measure(self, states: States) -> Array: ...
 
@@ -82,7 +83,7 @@ class Demos:
         with reading(source.name):
             if not self.cameras:
                 assert self.live and source.states
-                return self.live.film(source.states())
+                return self.live.render_states(source.states())
             # One array, made first: small ones kept between a decoder's large buffers would
             # fragment the heap, and hold on to gigabytes.
             count = min(source.length(self.cameras), limit or MAX_FRAMES)

@@ -7,8 +7,8 @@ viewpoint is judged by all that stays put, and the task by all that does not.
 import cv2
 import numpy as np
 
-from subgoal_sac.images import flip, resize
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
+from subgoal_sac.utils.images import flip, resize
 
 SIZE = 112
 FLAT = 2.0  # of 255; weaker edges are noise

@@ -9,15 +9,15 @@ from itertools import compress
 
 import numpy as np
 
-from subgoal_sac import seeds, tasks
 from subgoal_sac.config import DemosConfig
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets import likeness
 from subgoal_sac.datasets.demos import Demos, Live
-from subgoal_sac.datasets.keyframes import keyframes
 from subgoal_sac.datasets.likeness import Firsts
 from subgoal_sac.datasets.readers import names
-from subgoal_sac.images import FLIPS, flip
-from subgoal_sac.records import Array
+from subgoal_sac.utils.images import FLIPS, flip
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,11 @@ from typing import Protocol
 
 from tqdm import tqdm
 
-from subgoal_sac import seeds, stopping, storage
+from subgoal_sac.core import seeds
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec
 from subgoal_sac.datasets.store import MANIFEST, Store
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Demo, EnvSettings, EnvSpec
+from subgoal_sac.utils import stopping, storage
 
 SPARE_ATTEMPTS = 20
 ATTEMPTS_PER_SUCCESS = 10

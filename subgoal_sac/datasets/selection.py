@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from subgoal_sac import tasks
 from subgoal_sac.config import DemosConfig
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.datasets.readers import names
 from subgoal_sac.datasets.sources import Source
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import EnvSpec
 
 log = logging.getLogger(__name__)
 

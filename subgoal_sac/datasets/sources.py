@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from subgoal_sac.errors import UserError, first_line
-from subgoal_sac.records import Array, States
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.records import Array, States
 
 MAX_SIDE = 8192
 MAX_FRAMES = 20_000

@@ -8,9 +8,9 @@ import timm
 import torch
 from torch import nn
 
-from subgoal_sac import storage
+from subgoal_sac.core.errors import UserError, first_line, suggest
 from subgoal_sac.encoders import r3m
-from subgoal_sac.errors import UserError, first_line, suggest
+from subgoal_sac.utils import storage, user_code
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,8 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, network: Any, features: str) -> None:
         super().__init__()
+        # A user's own network has no timm settings: it takes [0, 1], and its output is used whole.
+        settings = getattr(network, "pretrained_cfg", {"mean": [0.0] * 3, "std": [1.0] * 3})
         if features == "map" and not hasattr(network, "forward_intermediates"):
             raise UserError(f"{name} offers no feature map. Set encoder.features=pooled.")
         self.name = name
@@ -30,7 +32,7 @@ class Backbone(nn.Module):
         self.fingerprint = storage.fingerprint(None, *weights)
         self.network = network.to(memory_format=torch.channels_last)
         self.features = features
-        mean, std = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
+        mean, std = (torch.tensor(settings[key]) for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * std))
         self.register_buffer("shift", -mean / std)
         self.eval().requires_grad_(False)
@@ -41,7 +43,7 @@ class Backbone(nn.Module):
         rows = frames.flatten(2).float() * self.scale.repeat(width) + self.shift.repeat(width)
         images = rows.view(frames.shape).permute(0, 3, 1, 2)  # stays channels-last
         if self.features == "pooled":
-            return self.network(images)
+            return self.network(images).flatten(1)
         # A ResNet's second stage still shows small things, and the last two need not be run.
         (feature_map,) = self.network.forward_intermediates(
             images, indices=[-3], stop_early=True, intermediates_only=True
@@ -59,6 +61,9 @@ def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
             return load_backbone(FALLBACK, features, shape)
     if name in r3m.NAMES:
         return Backbone(name, r3m.load(r3m.locate(name)), features)
+    if user_code.names_function(name):
+        with user_code.blamed(name):
+            return Backbone(name, user_code.load_function(name)(), "pooled")
     if Path(name).is_file():
         return Backbone(str(Path(name).resolve()), r3m.load(Path(name)), features)
     return Backbone(name, _load_timm(name, shape), features)

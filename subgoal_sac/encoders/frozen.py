@@ -9,10 +9,10 @@ from itertools import islice
 import numpy as np
 import torch
 
-from subgoal_sac import timing
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.records import Array
 from subgoal_sac.encoders.backbones import Backbone
-from subgoal_sac.errors import UserError, first_line
-from subgoal_sac.records import Array
+from subgoal_sac.utils import timing
 
 log = logging.getLogger(__name__)
 

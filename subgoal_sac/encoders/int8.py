@@ -12,7 +12,7 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 WEIGHT_LEVELS = 64  # a side; ONNX Runtime's reduced range
 

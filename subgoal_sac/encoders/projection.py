@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 MAX_FITTED_FRAMES = 3000
 LARGE_BASIS = 10**6  # values

@@ -8,7 +8,7 @@ import timm
 import torch
 from torch import nn
 
-from subgoal_sac.errors import UserError, first_line
+from subgoal_sac.core.errors import UserError, first_line
 
 NAMES = ("r3m-18", "r3m-34", "r3m-50")
 PREFIX = re.compile(r"^(module\.)?convnet\.")  # "module." only if saved through DataParallel

@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs import gpu
-from subgoal_sac.errors import UserError
 
 INSTALL_HINT = "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0 libgl1"
 

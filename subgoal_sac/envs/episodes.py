@@ -1,106 +1,83 @@
-"""Episodes on one simulator: the time limit, runs of actions, and one frame for each run."""
+"""Episodes on one simulator: the time limit, runs of actions, and the frames that are wanted."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from subgoal_sac import timing
+from subgoal_sac.core.records import Array, Demo, EnvSpec, EpisodeOptions, States, StepResult
 from subgoal_sac.envs.simulator import Simulator
-from subgoal_sac.records import Array, Demo, EnvSpec, Played, States, Step, Watch
+from subgoal_sac.utils import timing
+
+LEARNER = EpisodeOptions()
 
 
 class Env:
-    """Actions lie in [-1, 1] here, and in the simulator's own units in a demo."""
+    """What a worker offers for each simulator. Actions are in the simulator's own units."""
 
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         self._settings = simulator.settings
-        self._elapsed = 0
+        self._options, self._elapsed = LEARNER, 0
 
     def spec(self) -> EnvSpec:
         return self._simulator.spec
 
-    def reset(self, start: int) -> Step:
-        self.restore(start, np.empty(0))
-        return Step(self._render(), self._simulator.hand())
+    def reset(self, start: int, options: EpisodeOptions = LEARNER, frames: int = 1) -> StepResult:
+        self.restore(start, [], options)
+        return StepResult([self._render()] if frames else [], [self._state()])
 
     @timing.stage("physics")
-    def restore(self, start: int, actions: Array) -> None:
-        """Rebuilds an episode in progress from its start and its `[steps, action]` so far."""
+    def restore(
+        self, start: int, actions: Sequence[Array], options: EpisodeOptions = LEARNER
+    ) -> None:
+        """Rebuilds an episode in progress from its start and its actions so far."""
+        if options.rewards:
+            self._simulator.report_rewards()
         self._simulator.reset(start)
-        for action in actions:
-            self._simulator.step(self.spec().from_unit(action))
-        self._elapsed = len(actions)
-
-    def advance(self, actions: Array, blind: bool = False) -> Step:
-        """Takes `[steps, action]`, or as many as the episode has left."""
-        return self.execute(self.spec().from_unit(actions), blind)
-
-    def execute(self, actions: Array, blind: bool = False) -> Step:
-        """The same in the simulator's own units."""
-        flags, terminated, limit = [], False, self._settings.episode_length
-        with timing.stage("physics"):
-            for action in actions[: limit - self._elapsed]:
-                success, terminated = self._simulator.step(action)
-                flags.append(success)
-                if terminated:
-                    break
-        truncated = terminated and self._simulator.truncated
-        terminated &= not truncated
-        self._elapsed += len(flags)
-        return Step(
-            np.zeros((0, 0, 3), np.uint8) if blind else self._render(),
-            self._simulator.hand(),
-            sim_steps=len(flags),
-            successes=sum(flags),
-            success=flags[-1],
-            terminated=terminated,
-            timed_out=truncated or (not terminated and self._elapsed == limit),
-        )
-
-    def begin(self, start: int, watch: Watch, frames: int) -> Played:
-        """`reset`, for an evaluation."""
-        self._watch = watch
-        self._simulator.report_rewards()
-        self.restore(start, np.empty(0))
-        if watch.absolute_actions:
+        if options.absolute_actions:
             self._simulator.use_absolute_actions()
-        first = [self._render()] if frames else []
-        return Played(first, [self._simulator.state(watch.state)], [], [], ended=False)
+        for action in actions:
+            self._simulator.step(action)
+        self._options, self._elapsed = options, len(actions)
 
-    def play(self, actions: Array, frames: int) -> Played:
-        """Draws only the last `frames` steps, and the step at which the episode ends early."""
-        actions = actions[: self._settings.episode_length - self._elapsed]
-        drawn, states, rewards, flags = [], [], [], []
+    def step(self, actions: Array, frames: int = 1) -> StepResult:
+        """Takes `[steps, action]`, or as many as the episode has left.
+
+        It renders only the last `frames` steps, and the step at which the episode ends early.
+        """
+        simulator, limit = self._simulator, self._settings.episode_length
+        actions = actions[: limit - self._elapsed]
+        rendered, states, successes, rewards = [], [], [], []
         for index, action in enumerate(actions):
-            success, ended = self._simulator.step(action)
-            self._elapsed += 1
-            ended |= success and self._watch.stop_at_success
+            with timing.stage("physics"):
+                success, ended = simulator.step(action)
+            truncated = ended and simulator.truncated
+            ended |= success and self._options.stop_at_success
             if frames and (ended or len(actions) - index <= frames):
-                drawn.append(self._render())
-            states.append(self._simulator.state(self._watch.state))
-            rewards.append(self._simulator.reward)
-            flags.append(success)
+                rendered.append(self._render())
+            states.append(self._state())
+            successes.append(success)
+            if self._options.rewards:
+                rewards.append(simulator.reward)
             if ended:
                 break
-        ended |= self._elapsed == self._settings.episode_length
-        return Played(drawn, states, rewards, flags, ended)
+        self._elapsed += len(states)
+        terminated = ended and not truncated
+        timed_out = truncated or (not ended and self._elapsed == limit)
+        return StepResult(rendered, states, successes, rewards, terminated, timed_out)
 
     def demonstrate(self, start: int) -> Demo | None:
         """The scripted expert's episode up to its first success, or None if it fails."""
-        frames, actions = [self.reset(start).frame], []
-        states = [self._simulator.state("low_dim")]
-        while True:
+        results, actions = [self.reset(start, EpisodeOptions(state="low_dim"))], []
+        while not results[-1].ended:
             actions.append(self._simulator.expert_action())
-            step = self.execute(actions[-1][None])
-            frames.append(step.frame)
-            states.append(self._simulator.state("low_dim"))
-            if step.success:
+            results.append(self.step(actions[-1][None]))
+            if results[-1].successes[-1]:
+                frames, states = [r.frame for r in results], [r.state for r in results]
                 return Demo(np.stack(frames), np.stack(actions), np.stack(states))
-            if step.terminated or step.timed_out:
-                return None
+        return None
 
-    def film(self, states: States) -> Array:
+    def render_states(self, states: States) -> Array:
         """A frame for each recorded state."""
         return np.stack([self._render() for _ in self._simulator.pose(states)])
 
@@ -113,8 +90,11 @@ class Env:
         return [self._simulator.render(camera) for camera in cameras]
 
     def timings(self) -> dict[str, float]:
-        """Of the whole worker."""
+        """The seconds that the whole worker has spent in each stage."""
         return dict(timing.seconds)
+
+    def _state(self) -> Array:
+        return self._simulator.state(self._options.state)
 
     @timing.stage("render")
     def _render(self) -> Array:

@@ -7,11 +7,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from subgoal_sac import seeds, tasks
-from subgoal_sac.configs import load_config
+from subgoal_sac.config.loading import load_config
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, StepResult
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array, Step
 
 Observation = dict[str, Array]
 
@@ -34,7 +34,7 @@ class _PoolEnv(gymnasium.Env[Observation, Array]):
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
         self.render_mode, self.text = "rgb_array", pool.spec.text
         self._pool, self._repeat, self._evaluation = pool, repeat, evaluation
-        self._latest: Step = pool.call("reset", 0)
+        self._latest: StepResult = pool.call("reset", 0)
         self._episode, self._ended = -1, True
         self.action_space = spaces.Box(-1, 1, pool.spec.low.shape)
         self.observation_space: Any = spaces.Dict(
@@ -63,10 +63,11 @@ class _PoolEnv(gymnasium.Env[Observation, Array]):
         if np.shape(action) != self.action_space.shape or not np.isfinite(action).all():
             raise UserError(f"An action must be finite and in {self.action_space}, not {action}.")
         held = np.tile(np.clip(action, -1, 1), (self._repeat, 1))
-        step = self._latest = self._pool.call("advance", held)
-        self._ended = step.terminated or step.timed_out
-        info = {"success": step.successes > 0, "sim_steps": step.sim_steps}
-        return self._observe(), step.successes / self._repeat, step.terminated, step.timed_out, info
+        step = self._latest = self._pool.call("step", self._pool.spec.from_unit(held))
+        self._ended = step.ended
+        info = {"success": any(step.successes), "sim_steps": step.sim_steps}
+        reward = sum(step.successes) / self._repeat
+        return self._observe(), reward, step.terminated, step.timed_out, info
 
     def render(self) -> Any:
         return self._latest.frame.copy()
@@ -78,4 +79,4 @@ class _PoolEnv(gymnasium.Env[Observation, Array]):
         cameras, step = self._pool.settings.cameras, self._latest
         names = ["image", *(f"image_{camera}" for camera in cameras[1:])]
         views = dict(zip(names, np.hsplit(step.frame.copy(), len(cameras)), strict=True))
-        return views | ({"hand": step.hand} if len(step.hand) else {})
+        return views | ({"hand": step.state} if len(step.state) else {})

@@ -10,11 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from subgoal_sac import tasks, timing
-from subgoal_sac.envs import interpreter, libero_assets, messages
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, Demo, EnvSettings, EnvSpec, States
+from subgoal_sac.envs import interpreter, messages
+from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.backend import environment, working_backend
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array, Demo, EnvSettings, EnvSpec, States
+from subgoal_sac.utils import timing
 
 ANSWER_TIMEOUT_S = 300.0
 BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
@@ -101,7 +103,7 @@ class EnvPool:
         """Views of the same workers, each set to one task."""
         views = [copy.copy(self) for _ in _by_task(self.settings)]
         for task, (view, settings) in enumerate(zip(views, _by_task(self.settings), strict=True)):
-            view.settings, view._task = settings, task
+            view.settings, view._task = settings, self._task + task
         return views
 
     def stream(
@@ -113,7 +115,7 @@ class EnvPool:
         """Yields each env's result as it is ready, in the order of `arguments`. Read them all."""
         for worker in self.workers:
             calls = [
-                (index, tasks[index] if tasks else self._task, given)
+                (index, self._task + (tasks[index] if tasks else 0), given)
                 for index, given in arguments.items()
                 if index in worker.indices
             ]
@@ -133,8 +135,8 @@ class EnvPool:
             self._specs[self._task] = self.call("spec")
         return self._specs[self._task]
 
-    def film(self, states: States) -> Array:
-        return self.call("film", states)
+    def render_states(self, states: States) -> Array:
+        return self.call("render_states", states)
 
     def measure(self, states: States) -> Array:
         return self.call("measure", states)

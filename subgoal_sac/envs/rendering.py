@@ -7,8 +7,8 @@ import cv2
 import mujoco
 import numpy as np
 
+from subgoal_sac.core.records import HAND_CAMERA, Array, EnvSettings
 from subgoal_sac.envs.meshes import lighten
-from subgoal_sac.records import HAND_CAMERA, Array, EnvSettings
 
 STATIC = int(mujoco.mjtCatBit.mjCAT_STATIC)
 EVERYTHING = int(mujoco.mjtCatBit.mjCAT_ALL)

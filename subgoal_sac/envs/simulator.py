@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subgoal_sac import tasks
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array, EnvSettings, EnvSpec, States
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
 
 
 class Simulator(ABC):
@@ -34,7 +34,7 @@ class Simulator(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def hand(self) -> Array:
+    def proprio(self) -> Array:
         """The robot's own readings, with nothing about objects."""
         return np.zeros(0, np.float32)
 
@@ -43,15 +43,15 @@ class Simulator(ABC):
         raise UserError(f"{self.settings.name} has no state 'pose'. Use --state=hand.")
 
     def low_dim(self) -> Array:
-        """With objects in it."""
+        """The whole state, objects included. No learner may see it."""
         raise UserError(f"{self.settings.name} has no state 'low_dim'. Use --state=hand.")
 
     def state(self, kind: str) -> Array:
-        readings = {"hand": self.hand, "pose": self.hand_pose, "low_dim": self.low_dim}
+        readings = {"hand": self.proprio, "pose": self.hand_pose, "low_dim": self.low_dim}
         return np.array(readings[kind](), np.float32)
 
     def report_rewards(self) -> None:  # noqa: B027
-        """For an adapter that saves time by leaving `reward` wrong."""
+        """Makes `reward` right, in an adapter that saves time by leaving it wrong."""
 
     def use_absolute_actions(self) -> None:
         """Until the next reset, each arm takes a position and an axis-angle in the world."""
@@ -74,7 +74,9 @@ def build(settings: EnvSettings) -> Simulator:
     if settings.initial_states and not family.draws_states:
         raise UserError(f"env.initial_states is for robosuite and LIBERO, not {settings.name}.")
     module, _, name = family.adapter.partition(":")
-    simulator = getattr(importlib.import_module(f"subgoal_sac.envs.{module}"), name)(settings)
+    simulator = getattr(importlib.import_module(f"subgoal_sac.envs.adapters.{module}"), name)(
+        settings
+    )
     for camera in settings.cameras:
         if camera not in simulator.spec.cameras:
             simulator.close()

@@ -28,7 +28,7 @@ def profiles(groups: Sequence[Group]) -> list[tuple[Group, Estimate]]:
 
 
 def improvements(groups: Sequence[Group]) -> list[Improvement]:
-    """Of the first method over each of the others."""
+    """How likely the first method is to beat each of the others."""
     methods = complete(groups)
     scores = [[seeds for _, seeds in sorted(final_scores(group).items())] for group in methods]
     return [

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.experiments import styles
 from subgoal_sac.experiments.comparisons import Improvement
 from subgoal_sac.experiments.references import Reference
 from subgoal_sac.experiments.results import SECONDS, STEPS, SUCCESS, Group, task_order
 from subgoal_sac.experiments.statistics import THRESHOLDS, Estimate, summarise
 from subgoal_sac.experiments.styles import PAGE_WIDTH, Style, paper_figure, wrapped
-from subgoal_sac.records import Array
 
 AXES = {
     "steps": (STEPS, 1000, "Simulator steps (thousands)"),

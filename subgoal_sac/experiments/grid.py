@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from subgoal_sac import storage
 from subgoal_sac.config import Job
-from subgoal_sac.configs import checked, load_config
-from subgoal_sac.errors import UserError
+from subgoal_sac.config.loading import checked, load_config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.utils import storage
 
 MANIFEST = "sweep.json"
 MAX_RUNS = 10_000

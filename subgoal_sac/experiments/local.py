@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 import submitit
 
-from subgoal_sac import stopping
 from subgoal_sac.config import Job
-from subgoal_sac.cores import usable_cores
 from subgoal_sac.experiments.states import DUE, status
 from subgoal_sac.experiments.task import Task
+from subgoal_sac.utils import stopping
+from subgoal_sac.utils.cores import usable_cores
 
 log = logging.getLogger(__name__)
 

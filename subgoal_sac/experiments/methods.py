@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from subgoal_sac.configs import FIELDS
-from subgoal_sac.errors import UserError
+from subgoal_sac.config.loading import FIELDS
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.experiments.results import ALL_TASKS, Group, Run, shown
 from subgoal_sac.experiments.task_sets import DIFFICULTIES
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from subgoal_sac.errors import UserError, suggest
+from subgoal_sac.core.errors import UserError, suggest
 
 
 class Reference(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from subgoal_sac import storage
 from subgoal_sac.experiments import comparisons, figures, latex, styles, tables
 from subgoal_sac.experiments.methods import DIFFICULTY_ROWS
 from subgoal_sac.experiments.references import parse_reference
 from subgoal_sac.experiments.results import Group
+from subgoal_sac.utils import storage
 
 
 def write_report(

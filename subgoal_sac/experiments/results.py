@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac import run_files
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array
 from subgoal_sac.experiments import grid
 from subgoal_sac.experiments.settings import deciding
-from subgoal_sac.records import Array
+from subgoal_sac.runs import run_files
 
 ALL_TASKS = "all tasks"
 STEPS, SECONDS, SUCCESS = range(3)

@@ -8,10 +8,10 @@ from typing import Any
 
 import submitit
 
-from subgoal_sac import stopping, storage
 from subgoal_sac.config import Job
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.experiments.task import Task
+from subgoal_sac.utils import stopping, storage
 
 JOB_ID = "slurm_job.txt"
 DEFAULTS = {"time": 240, "cpus_per_task": 2, "signal_delay_s": 60, "job_name": "subgoal-sac"}

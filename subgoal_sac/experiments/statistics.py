@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.experiments.results import STEPS, SUCCESS, Group, Run
-from subgoal_sac.records import Array
 
 RESAMPLES = 2000
 MAX_POINTS = 200

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import submitit
 
-from subgoal_sac import console, stopping, storage
 from subgoal_sac.config import Job
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.experiments import states
+from subgoal_sac.utils import console, stopping, storage
 
 
 @dataclass

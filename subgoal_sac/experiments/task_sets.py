@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from subgoal_sac.tasks import METAWORLD_TASKS, canonical_name
+from subgoal_sac.core.tasks import METAWORLD_TASKS, canonical_name
 
 SETS = {
     "MT10": [

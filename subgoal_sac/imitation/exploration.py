@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.imitation.inverse_dynamics import InverseDynamics
 from subgoal_sac.imitation.paths import sample
-from subgoal_sac.records import Array
 
 KNOTS = 6
 WIDE = 3.0  # times the usual spread, in half of the practice episodes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 LOOKAHEAD = 2  # agent steps to the pose that is aimed at; 1 overshoots on contact
 REWEIGHTINGS = 5

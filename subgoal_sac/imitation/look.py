@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 EDGES = (0.007, 0.027)  # the two blurs whose difference keeps edges, as shares of the height
 RIDGE = 0.01

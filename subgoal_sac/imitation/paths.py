@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import cdist
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 FINENESS = 2  # points of a demo for each point of the timeline, while they are aligned
 PLACE_WEIGHT = 0.08  # demos differ in where they go, and agree in how they move

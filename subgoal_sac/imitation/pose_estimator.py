@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 THUMBNAIL = 32  # pixels high
 BLUR = 0.6  # in its pixels

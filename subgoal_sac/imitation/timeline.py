@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.imitation.inverse_dynamics import LOOKAHEAD, InverseDynamics
 from subgoal_sac.imitation.paths import align, corners, sample
-from subgoal_sac.records import Array
 
 DURATION = 0.74  # of the time limit. A video's frame rate says nothing of how fast to go
 OVERSHOOT = 0.17  # of the duration. Demos end on the very edge of success, so paths go on

@@ -11,11 +11,11 @@ import numpy as np
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from subgoal_sac.errors import UserError, first_line
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.records import Array
 from subgoal_sac.policies import protocol
 from subgoal_sac.policies.interface import ChunkPolicy, Query, as_chunks
 from subgoal_sac.policies.run import scene_of
-from subgoal_sac.records import Array
 
 KEY_VARIABLE = "OPENPI_API_KEY"
 # A server may say how it is to be called, but not what is written or run here.
@@ -47,7 +47,7 @@ class ServerPolicy(ChunkPolicy):
             self.config = scene_of(ours["config"])
             self.config.pop("env.python", None)  # a server must not choose what runs here
 
-    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+    def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         chunks = [[self._infer(query) for _ in range(count)] for query in queries]
         return as_chunks(self._url, chunks, (len(queries), count))
 

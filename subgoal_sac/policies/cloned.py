@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from subgoal_sac import storage, tensor_files
-from subgoal_sac.agents.diffusion import ChunkDiffusion
 from subgoal_sac.config import Config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, EnvSpec
+from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.encoders.projection import Projection
-from subgoal_sac.errors import UserError
+from subgoal_sac.imitation.diffusion import ChunkDiffusion
 from subgoal_sac.policies.interface import ChunkPolicy, Query
 from subgoal_sac.policies.run import joined_frames, scene_of
-from subgoal_sac.records import Array, EnvSpec
-from subgoal_sac.training.hardware import find_hardware
-from subgoal_sac.training.senses import Senses
+from subgoal_sac.runs.devices import find_hardware
+from subgoal_sac.utils import storage, tensor_files
 
 FORMAT_VERSION = 1
 KIND = "diffusion policy"
@@ -37,7 +37,7 @@ class ClonedPolicy(ChunkPolicy):
             raise UserError(f"{path} is not from `subgoal-sac clone`. For a run, give its folder.")
         storage.check_format(path, state["format_version"], FORMAT_VERSION)
         self._config = config = Config(**state["config"])
-        self._senses = state["senses"] and Senses.from_state(
+        self._obs_encoder = state["senses"] and ObservationEncoder.from_state(
             state["senses"], config, find_hardware(device, config)
         )
         self._scale = Projection.from_state(state["scale"])
@@ -46,7 +46,7 @@ class ClonedPolicy(ChunkPolicy):
         self._history, self._dim, horizon, *_ = state["shape"]
         self.name = f"the diffusion policy {storage.fingerprint('', path.read_bytes())}"
         self.env_name, self.config = state["env_name"], scene_of(state["config"])
-        self.looks = bool(self._senses)
+        self.looks = bool(self._obs_encoder)
         self.options = {
             "history": self._history,
             "execute": min(EXECUTE, horizon),
@@ -60,7 +60,7 @@ class ClonedPolicy(ChunkPolicy):
 
     _network: ChunkDiffusion
 
-    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+    def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         chunks = []
         for query in queries:  # one by one, since the rounding of a product depends on its batch
             seen = torch.from_numpy(self._inputs(query)).float()
@@ -75,8 +75,8 @@ class ClonedPolicy(ChunkPolicy):
         return self._range.to_unit(actions)
 
     def _inputs(self, query: Query) -> Array:
-        if self._senses:
-            return self._senses.features(joined_frames(query, self._config.render))
+        if self._obs_encoder:
+            return self._obs_encoder.features(joined_frames(query, self._config.render))
         if query.state.shape[1] != self._dim:
             raise UserError(
                 f"This policy takes the {self._dim} values of state 'low_dim', and got "

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from tqdm import trange
 
-from subgoal_sac import seeds
-from subgoal_sac.agents.diffusion import ChunkDiffusion
 from subgoal_sac.config import Config
+from subgoal_sac.core import seeds
+from subgoal_sac.core.records import Array, EnvSpec
 from subgoal_sac.encoders import projection
-from subgoal_sac.records import Array, EnvSpec
-from subgoal_sac.training import lessons
-from subgoal_sac.training.examples import checked_actions, window
-from subgoal_sac.training.hardware import Hardware
+from subgoal_sac.imitation.demo_actions import checked_actions, window
+from subgoal_sac.imitation.diffusion import ChunkDiffusion
+from subgoal_sac.preprocessing import demo_sets
+from subgoal_sac.utils.hardware import Hardware
 
 WIDTH = 256
 BATCH = 128
@@ -33,15 +33,15 @@ def clone(
     seed: int,
 ) -> dict[str, Any]:
     """What `cloned.write` stores."""
-    senses, scale = None, projection.IDENTITY
-    with lessons.opened(config, env_name) as (lesson,):
-        demos = lesson.demos
+    obs_encoder, scale = None, projection.IDENTITY
+    with demo_sets.opened(config, env_name) as (demo_set,):
+        demos = demo_set.demos
         assert demos.live
         spec = demos.live.spec
         actions = [spec.from_unit(checked_actions(demo, spec)) for demo in demos]
         if observation == "image":
-            senses = lessons.senses_from([lesson], config, hardware)
-            seen = [senses.features(demo.frames) for demo in demos]
+            obs_encoder = demo_sets.encoder_from_demos([demo_set], config, hardware)
+            seen = [obs_encoder.features(demo.frames) for demo in demos]
         else:
             states = [demos.low_dim(source) for source in demos.sources]
             scale = projection.standardisation(np.concatenate(states))
@@ -57,7 +57,7 @@ def clone(
     return {
         "env_name": env_name,
         "config": config.model_dump(),
-        "senses": senses and senses.state(),
+        "senses": obs_encoder and obs_encoder.state(),
         "scale": scale.state(),
         "bounds": np.stack([used.low, used.high]),
         "shape": shape,

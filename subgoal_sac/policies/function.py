@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac import user_code
+from subgoal_sac.core.records import Array
 from subgoal_sac.policies.interface import ChunkPolicy, Query, as_chunks
-from subgoal_sac.records import Array
+from subgoal_sac.utils import user_code
 
 
 class FunctionPolicy(ChunkPolicy):
     def __init__(self, name: str, function: Callable[[dict[str, Any]], Any]) -> None:
         self.name, self._function = name, function
 
-    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+    def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         rows = [query for query in queries for _ in range(count)]
         batch = {
             "images": {name: np.stack([q.images[name] for q in rows]) for name in rows[0].images},

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
 from subgoal_sac.policies.options import FOREIGN_CONFIG
-from subgoal_sac.records import Array
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ChunkPolicy(ABC):
     weak: "ChunkPolicy | None" = None
 
     @abstractmethod
-    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+    def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         """`[queries, count, horizon, action]`. With guidance, a history is one step longer."""
 
     def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:  # noqa: B027

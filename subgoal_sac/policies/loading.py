@@ -5,18 +5,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from subgoal_sac import extras, user_code
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.policies.cloned import ClonedPolicy
 from subgoal_sac.policies.function import FunctionPolicy
 from subgoal_sac.policies.interface import ChunkPolicy
 from subgoal_sac.policies.options import Options
 from subgoal_sac.policies.run import RunPolicy
+from subgoal_sac.utils import extras, user_code
 
-Source = str | PathLike[str] | Callable[[dict[str, Any]], Any]
+PolicySource = str | PathLike[str] | Callable[[dict[str, Any]], Any]
 
 
-def load(source: Source, options: Options) -> ChunkPolicy:
+def load(source: PolicySource, options: Options) -> ChunkPolicy:
     if options.plans != "reached" and (callable(source) or not Path(source).expanduser().is_dir()):
         raise UserError("--plans is for a training run's folder. Other policies have no plans.")
     if callable(source):

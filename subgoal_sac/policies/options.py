@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from subgoal_sac.agents import samplers
 from subgoal_sac.config import Location, Section
+from subgoal_sac.policies import samplers
 
 # A policy from elsewhere has learned on the simulator's own picture.
 FOREIGN_CONFIG = {"render.quality": "stock", "render.image_size": 256}

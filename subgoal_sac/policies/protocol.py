@@ -5,7 +5,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from subgoal_sac.errors import UserError
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.policies.interface import Query
 
 MAX_MESSAGE_BYTES = 2**28

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac import storage
+from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Job, RenderConfig, flatten
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, EnvSpec
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.images import side_by_side, square
 from subgoal_sac.policies.interface import ChunkPolicy, Query
-from subgoal_sac.records import Array, EnvSpec
-from subgoal_sac.training.hardware import find_hardware
-from subgoal_sac.training.plans import task_with_text
-from subgoal_sac.training.policy import Policy
-from subgoal_sac.training.rollouts import Episode
-from subgoal_sac.training.saved_policy import read_state
+from subgoal_sac.runs.devices import find_hardware
+from subgoal_sac.runs.saved_policy import read_state
+from subgoal_sac.utils import storage
+from subgoal_sac.utils.images import side_by_side, square
+from subgoal_sac.video_planner.sources import task_with_text
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
 
@@ -69,7 +69,7 @@ class RunPolicy(ChunkPolicy):
                 name: pool.call("reset", start + 1).frame for name, start in starts.items()
             }
 
-    def draw(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
+    def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         policy, config, chunks = self._policy, self._policy.config, []
         for query in queries:
             episode = self._observe(query)
@@ -104,22 +104,22 @@ class RunPolicy(ChunkPolicy):
         policy, config = self._policy, self._policy.config
         task = task_with_text([task.text for task in policy.plans.tasks], query.text)
         frame = joined_frames(query, config.render)[-1]
-        hand = query.state[-1:, : None if policy.hand_dim else 0]
-        if hand.shape[1] != policy.hand_dim:
+        proprio = query.state[-1:, : None if policy.proprio_dim else 0]
+        if proprio.shape[1] != policy.proprio_dim:
             raise UserError(
-                f"This policy takes the {policy.hand_dim} values of state 'hand', and got "
-                f"{hand.shape[1]}."
+                f"This policy takes the {policy.proprio_dim} values of state 'hand', and got "
+                f"{proprio.shape[1]}."
             )
         episode = self._episodes.get(query.episode_id)
         if episode is None or episode.task != task:
             episode = self._episodes[query.episode_id] = Episode(_key(query.episode_id), 0, task)
         if (other := self._other_starts.pop(query.episode_id, None)) is not None:
             other = side_by_side(other, *config.frame_shape)
-            features = list(policy.senses.features([other]))
+            features = list(policy.obs_encoder.features([other]))
             episode.plan = policy.plans.of(replace(episode, frames=[other], features=features))
         episode.frames[1:] = [frame]
-        episode.features.append(policy.senses.features([frame])[0])
-        episode.hand.append(policy.senses.scale_hand(hand)[0])
+        episode.features.append(policy.obs_encoder.features([frame])[0])
+        episode.proprio.append(policy.obs_encoder.scale_proprio(proprio)[0])
         return episode
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from subgoal_sac import timing
 from subgoal_sac.config import EmbeddingConfig
-from subgoal_sac.layers import mlp
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 from subgoal_sac.rewards.losses import Experience, TccLoss, TimeLoss
+from subgoal_sac.utils import timing
+from subgoal_sac.utils.layers import mlp
 
 WIDTH = 128
 TCC_DIM = 32

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from subgoal_sac.config import Config
-from subgoal_sac.records import Array, Outcomes
+from subgoal_sac.core.records import Array, Outcomes
 from subgoal_sac.rewards.embedding import Embedding
 from subgoal_sac.rewards.losses import Experience
-from subgoal_sac.rewards.terms import reward_terms
+from subgoal_sac.rewards.terms import reward_terms, user_term
 from subgoal_sac.rewards.tracker import Tracker
 
 
@@ -25,6 +25,7 @@ class RewardModel:
         self._config = config
         self._demo_plans = demo_plans
         self.embedding = Embedding(demo_plans.shape[-1], config.embedding)
+        self._extra = {name: user_term(name) for name in config.reward.extra.split(",") if name}
         self.pose_scale = np.zeros(0, np.float32)  # [proprio], if plans have poses
         self.retarget()
 
@@ -39,12 +40,12 @@ class RewardModel:
         self.retarget()
         return loss
 
-    def embed(self, features: Array, hands: Array | None = None) -> Array:
+    def embed(self, features: Array, proprio: Array | None = None) -> Array:
         """The learned embedding, and beside it the robot's pose if plans have poses."""
         learned = self.embedding.embed(features)
-        if hands is None or not self.pose_scale.size:
+        if proprio is None or not self.pose_scale.size:
             return learned
-        return np.concatenate([learned, hands * self.pose_scale], axis=-1)
+        return np.concatenate([learned, proprio * self.pose_scale], axis=-1)
 
     def tracker_for(self, plans: Array, generated: Array, poses: Array) -> Tracker:
         """For episodes that follow `plans` `[episodes, keyframes, dim]`, with `Plan.poses`."""
@@ -63,14 +64,19 @@ class RewardModel:
         features: Array,
         outcomes: Outcomes,
         tracker: Tracker | None = None,
-        hands: Array | None = None,
+        proprio: Array | None = None,
+        actions: Array | None = None,
     ) -> Labels:
         """Scores whole episodes from their features and readings, `[episodes, time + 1, dim]`."""
-        tracker, embeddings = tracker or self.tracker, self.embed(features, hands)
+        tracker, embeddings = tracker or self.tracker, self.embed(features, proprio)
         passed = tracker.follow(embeddings)
         raw = reward_terms(tracker, embeddings, passed, outcomes, self._config.sac.discount)
         if self._config.reward_model.source and outcomes.predicted is not None:
             raw["progress"] = outcomes.predicted * outcomes.duration
-        terms = {name: weight * raw[name] for name, weight in self._config.reward if weight}
+        weights = self._config.reward.model_dump(exclude={"extra"})
+        terms = {name: weight * raw[name] for name, weight in weights.items() if weight}
+        if actions is not None:
+            seen = {"features": features, "proprio": proprio, "actions": actions}
+            terms |= {name: term(seen, outcomes) for name, term in self._extra.items()}
         rewards = sum(terms.values(), np.zeros_like(outcomes.duration))
         return Labels(tracker.active(passed), terms, rewards.astype(np.float32))

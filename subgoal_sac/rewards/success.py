@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from subgoal_sac.layers import mlp
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
+from subgoal_sac.utils.layers import mlp
 
 WIDTH = 128
 BATCH = 64  # from each group

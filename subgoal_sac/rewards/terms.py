@@ -1,9 +1,14 @@
 """The terms of the reward, before their weights. docs/method.md defines them."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from subgoal_sac.records import Array, Outcomes
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, Outcomes
 from subgoal_sac.rewards.tracker import Tracker
+from subgoal_sac.utils import user_code
 
 
 def reward_terms(
@@ -28,3 +33,23 @@ def reward_terms(
         "finish": 1.0 * (ends_solved & (after >= last_but_one)),
         "shortcut": -1.0 * (ends_solved & (tracker.active(after) < last_but_one)),
     }
+
+
+def user_term(name: str) -> Callable[[dict[str, Any], Outcomes], Array]:
+    """A term from `module:function`, which scores one whole episode at a time."""
+    function = user_code.load_function(name)
+
+    def term(episodes: dict[str, Any], outcomes: Outcomes) -> Array:
+        values = np.zeros_like(outcomes.duration)
+        for row, length in enumerate(outcomes.length):
+            episode = {
+                key: part[row, : length + (key != "actions")] for key, part in episodes.items()
+            }
+            with user_code.blamed(name):
+                found = np.asarray(function(episode), float)
+            if found.shape != (length,) or not np.isfinite(found).all():
+                raise UserError(f"{name} must give a finite number for each of {length} actions.")
+            values[row, :length] = found
+        return values
+
+    return term

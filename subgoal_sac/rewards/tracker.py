@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 MIN_SEGMENT = 0.25  # of the mean segment; near-equal keyframes would blow distances up
 

@@ -9,9 +9,9 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
-from subgoal_sac.configs import checked
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import SUCCESS_KEYS, Array
+from subgoal_sac.config.loading import checked
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import SUCCESS_KEYS, Array
 from subgoal_sac.rewards.prediction import Model
 from subgoal_sac.rewards.scoring import Scorer, ScoringOptions, Transition
 

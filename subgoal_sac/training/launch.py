@@ -1,24 +1,28 @@
 """Starts or resumes a run in its folder."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from subgoal_sac import run_files, storage
-from subgoal_sac.config import Job
+from subgoal_sac.config import Job, migrations
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.training import step_limits
-from subgoal_sac.training.checkpoints import Checkpoints
-from subgoal_sac.training.hardware import prepare
+from subgoal_sac.runs import run_files
+from subgoal_sac.runs.checkpoints import Checkpoints
+from subgoal_sac.runs.devices import prepare
+from subgoal_sac.runs.wandb_log import wandb_project
+from subgoal_sac.utils import storage
 
 log = logging.getLogger(__name__)
 
 
-def launch(job: Job, device: str, resume: bool) -> None:
+def launch(job: Job, device: str, resume: bool, factory: Callable[[], Any] | None = None) -> None:
+    wandb_project()  # a missing extra is reported now, not after warm-up
     hardware = prepare(device, job.config)
     with storage.exclusive(job.folder, wait=False):
         job, state = _stored_state(job, resume)
-        settings = job.config.env_settings(job.env_name)
+        settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:
             from subgoal_sac.training.trainer import Trainer  # slow; the workers start meanwhile
 
@@ -37,7 +41,7 @@ def _stored_state(job: Job, resume: bool) -> tuple[Job, dict[str, Any] | None]:
         )
     state = checkpoints.newest()
     if state:
-        job = step_limits.keep_stored(state["job"], job)
+        job = migrations.as_begun(job, state["job"])
         for change in run_files.check_resumable(state["job"], job):
             log.info("Changed: %s", change)
         log.info("Resuming %s from step %d", job.folder, state["progress"]["sim_steps"])

@@ -4,24 +4,26 @@ import copy
 import logging
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 
-from subgoal_sac import seeds, timing
-from subgoal_sac.agents.networks import Critics, suggested_dim
+from subgoal_sac.agents.networks import Critics, base_dim
+from subgoal_sac.agents.policy import Policy
 from subgoal_sac.agents.replay import Batch, Layout, Replay
 from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import Config
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
+from subgoal_sac.core import seeds
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array
+from subgoal_sac.rewards.experience import replayed_experience
 from subgoal_sac.rewards.model import Labels
-from subgoal_sac.training.experience import experience_of
-from subgoal_sac.training.hardware import Hardware
-from subgoal_sac.training.policy import Policy
-from subgoal_sac.training.rollouts import Episode
+from subgoal_sac.utils import timing
+from subgoal_sac.utils.hardware import Hardware
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +31,18 @@ RELABEL_EPISODES = 256
 BATCHES_AT_ONCE = 8
 
 
-def replay_layout(config: Config, feature_dim: int, hand_dim: int, action_dim: int) -> Layout:
+def replay_layout(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> Layout:
     episodes = config.replay_buffer_capacity // config.episode_length
     return Layout(
         episodes,
         config.horizon,
         config.sample_per_seq,
         feature_dim,
-        hand_dim,
+        proprio_dim,
         action_dim,
         config.encoder.subgoal_width(feature_dim),
-        suggested_dim(config, hand_dim, action_dim),
-        config.follows * (1 + hand_dim),
+        base_dim(config, proprio_dim, action_dim),
+        config.follows * (1 + proprio_dim),
     )
 
 
@@ -62,13 +64,13 @@ class Learner:
         self._policy = policy
         self.demos = demos
         self._seed = seed
-        layout = replay_layout(config, policy.feature_dim, policy.hand_dim, policy.action_dim)
+        layout = replay_layout(config, policy.feature_dim, policy.proprio_dim, policy.action_dim)
         check_memory(layout, hardware)
         steps = layout.episodes * layout.horizon
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
         critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
-        self.sac = Sac(copy.deepcopy(policy.actor), critics, config.learning, hardware.device)
+        self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device)
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._queued: list[Future[None]] = []
 
@@ -97,8 +99,8 @@ class Learner:
         slots = self.replay.add(
             {
                 "features": features,
-                "suggested": self._policy.suggest(episode, np.arange(len(features))),
-                "hand": np.stack(episode.hand),
+                "base": self._policy.base_inputs(episode, np.arange(len(features))),
+                "proprio": np.stack(episode.proprio),
                 "plan": plan.features,
                 "poses": plan.poses,
                 "generated": np.array(plan.generated),
@@ -118,7 +120,7 @@ class Learner:
     @timing.stage("update")
     def _update(self, agent_steps: int, critics_only: bool) -> None:
         rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self.sac.updates)
-        for batch in self._batches(agent_steps * self._config.learning.updates_per_step, rng):
+        for batch in self._batches(agent_steps * self._config.sac.updates_per_step, rng):
             self.sac.update(batch, rng, critics_only)
 
     def accelerate(self) -> None:
@@ -139,20 +141,22 @@ class Learner:
         self.wait()
         rng, losses = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates), []
         for task, (reward, demos) in enumerate(zip(self._policy.rewards, self.demos, strict=True)):
-            losses.append(reward.fit(demos, experience_of(self.replay, task, rng), updates, rng))
-            slots = np.flatnonzero(self.replay.read("task") == task)
+            ours, features = self.replay.read("task") == task, partial(self.replay.pick, "features")
+            own = replayed_experience(features, self.replay.outcomes(), ours, rng)
+            losses.append(reward.fit(demos, own, updates, rng))
+            slots = np.flatnonzero(ours)
             for first in range(0, len(slots), RELABEL_EPISODES):
                 self._label(slots[first : first + RELABEL_EPISODES], task)
         return fmean(losses)
 
     def _label(self, slots: Array, task: int) -> Labels:
-        features, hands, *plans = (
+        features, proprio, actions, *plans = (
             self.replay.read(name, slots)
-            for name in ("features", "hand", "plan", "generated", "poses")
+            for name in ("features", "proprio", "actions", "plan", "generated", "poses")
         )
         reward = self._policy.rewards[task]
         tracker = reward.tracker_for(*plans)
-        labels = reward.label(features, self.replay.outcomes(slots), tracker, hands)
+        labels = reward.label(features, self.replay.outcomes(slots), tracker, proprio, actions)
         self.replay.label(slots, active=labels.active.astype(np.uint8), rewards=labels.rewards)
         return labels
 

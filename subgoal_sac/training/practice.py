@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac import seeds, timing
-from subgoal_sac.agents.guide import Examples
-from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.agents.policy import Policy
+from subgoal_sac.core import seeds
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.records import Array
+from subgoal_sac.imitation import demo_actions
+from subgoal_sac.imitation.behaviour_cloning import Examples
 from subgoal_sac.imitation.inverse_dynamics import InverseDynamics
 from subgoal_sac.imitation.look import look_offset
 from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
 from subgoal_sac.imitation.timeline import Timeline, timeline
-from subgoal_sac.records import Array
-from subgoal_sac.tensor_files import as_arrays
-from subgoal_sac.training import examples
-from subgoal_sac.training.plans import TaskPaths
-from subgoal_sac.training.policy import Policy
-from subgoal_sac.training.rollouts import Episode
+from subgoal_sac.utils import timing
+from subgoal_sac.utils.tensor_files import as_arrays
 from subgoal_sac.video_planner.path_model import Attempts, PathModel
+from subgoal_sac.video_planner.sources import TaskPaths
 
 MAX_POSE_FRAMES = 2400  # the fit's cost is cubic in them
 WARM_UP_SHARE = 0.2  # of those, which the random episodes keep, since they range widest
@@ -48,9 +49,9 @@ class Practice:
     labelling: bool = True
     refits: int = 0
 
-    def add(self, episode: Episode, policy: Policy, score: float = 0.0) -> None:
-        """Takes an ended episode that has kept its frames."""
-        if self.labelling:
+    def add(self, episode: Episode, policy: Policy) -> None:
+        """Takes an ended episode, which has kept its frames if labelling is still going on."""
+        if self.labelling and episode.keep_frames:
             self._keep_poses(episode, policy.config.horizon)
         task, plan = self.tasks[episode.task], episode.plan
         task.first_frames = [*task.first_frames, episode.frames[0]][-FIRST_FRAMES:]
@@ -59,12 +60,12 @@ class Practice:
             # Kept as a difference, so that better labels of the demos still move the paths.
             models = policy.plans.paths[episode.task].model, PathModel.from_state(task.demo_model)
             improved, plain = (model.path(episode.frames[0]) for model in models)
-            row = [episode.frames[0], improved - plain, episode.detour, np.array(score)]
+            row = [episode.frames[0], improved - plain, episode.detour, _score(episode, policy)]
             task.attempts = [*task.attempts, row][-ATTEMPTS:]
 
     def _keep_poses(self, episode: Episode, horizon: int) -> None:
         self.seen.append(thumbnails(np.stack(episode.frames)))
-        self.poses.append(np.stack(episode.hand))
+        self.poses.append(np.stack(episode.proprio))
         oldest = int(WARM_UP_SHARE * MAX_POSE_FRAMES / (horizon + 1))
         while sum(map(len, self.seen)) > MAX_POSE_FRAMES and len(self.seen) > oldest + 1:
             del self.seen[oldest], self.poses[oldest]
@@ -87,8 +88,8 @@ class Practice:
     def pose_error(self, episodes: Sequence[Episode], policy: Policy) -> float:
         """The mean error of position, in the robot's own units, on episodes with frames."""
         read = self._estimator()(thumbnails(np.concatenate([e.frames for e in episodes])))
-        errors = read - np.concatenate([e.hand for e in episodes])
-        scale = policy.senses.scale_hand.basis
+        errors = read - np.concatenate([e.proprio for e in episodes])
+        scale = policy.obs_encoder.scale_proprio.basis
         assert scale is not None
         return float(np.linalg.norm((errors / scale.diagonal())[:, POSITION], axis=1).mean())
 
@@ -105,7 +106,7 @@ class Practice:
             seen = [thumbnails(demo) for demo in stills]
             poses = list(np.split(estimator(np.concatenate(seen)), len(seen)))
             line = timeline(poses, self.dynamics, config.horizon, config.sample_per_seq)
-            if policy.guide:
+            if policy.cloned:
                 shown.append(self._examples(policy, line, features, stills.shape[1]))
                 continue
             model = PathModel.fit(stills[:, 0], line.paths, live)
@@ -127,8 +128,8 @@ class Practice:
                 ]
                 policy.plans.set_keyframes(index, clips, np.stack(plans))
             policy.set_paths(index, paths)
-        if policy.guide:
-            policy.fit_guide(shown, seeds.generator(seeds.Stream.GUIDE, self.refits))
+        if policy.cloned:
+            policy.fit_clone(shown, seeds.generator(seeds.Stream.BASE_POLICY, self.refits))
 
     def _examples(
         self, policy: Policy, line: Timeline, demos: list[Array], stills: int
@@ -139,7 +140,7 @@ class Practice:
             places = np.linspace(0, stills - 1, len(features))
             times = np.interp(places, frames, np.arange(len(frames))).round().astype(int)
             actions = self.dynamics.follow(path, path, times)
-            found.append(Examples(features, examples.held(actions, policy.config)))
+            found.append(Examples(features, demo_actions.held(actions, policy.config)))
         return found
 
     def state(self) -> dict[str, Any]:
@@ -152,3 +153,10 @@ class Practice:
         parts["dynamics"] = InverseDynamics(**parts["dynamics"])
         parts["tasks"] = [TaskPractice(**task) for task in parts["tasks"]]
         return cls(**parts)
+
+
+def _score(episode: Episode, policy: Policy) -> Array:
+    """From 0 to 1: the episode's success and its progress, weighted as the reward has them."""
+    weights, solved = policy.config.reward, episode.solved and policy.config.use_success_flag
+    earned = weights.success * solved + weights.progress * policy.best_progress(episode)
+    return np.array(earned / (weights.success + weights.progress or 1))

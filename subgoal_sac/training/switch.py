@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subgoal_sac import seeds
+from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config
-from subgoal_sac.datasets.keyframes import keyframes
+from subgoal_sac.core import seeds
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.records import Clips
+from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.records import Clips
-from subgoal_sac.training.hardware import Hardware
-from subgoal_sac.training.plans import Generator
-from subgoal_sac.training.policy import Policy
-from subgoal_sac.training.rollouts import Episode
-from subgoal_sac.training.senses import Senses
+from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.video_planner import training
 from subgoal_sac.video_planner.outside import load_planner, try_planner
+from subgoal_sac.video_planner.sources import Generator
 from subgoal_sac.video_planner.text import load_encoder
 
 log = logging.getLogger(__name__)
@@ -26,13 +26,23 @@ log = logging.getLogger(__name__)
 @dataclass
 class Switch:
     due: bool = False
+    check_due: bool = False  # stored, so that a stop in the middle of a check repeats it
     at_step: int = 0
     validation: float = 0.0  # success just before it
 
     def prepare(self, episode: Episode, policy: Policy, sim_steps: int) -> None:
-        """Of a training episode that is about to begin."""
+        """Decides whether a new training episode may have a generated plan."""
         luck = seeds.generator(seeds.Stream.RAMP, episode.key).random()
         episode.may_generate = luck * policy.config.switch.ramp_steps <= sim_steps - self.at_step
+
+    def worth_checking(self, policy: Policy) -> bool:
+        """Whether a validation between evaluations could switch plans, or end the run."""
+        config = policy.config
+        return (
+            config.stop_when_solved > 0
+            if policy.plans.generator
+            else config.threshold_for_vgen <= 1
+        )
 
     def review(self, validation: float, policy: Policy) -> bool:
         """After each validation. Returns whether plans went back to the demos'."""
@@ -49,7 +59,7 @@ class Switch:
 
     def make(self, policy: Policy, hardware: Hardware, sim_steps: int) -> None:
         clips = policy.plans.demo_clips()
-        policy.plans.generator = generator_for(clips, policy.senses, policy.config, hardware)
+        policy.plans.generator = generator_for(clips, policy.obs_encoder, policy.config, hardware)
         self.due, self.at_step = False, sim_steps
         log.info("Step %d: switched to generated subgoals", sim_steps)
 
@@ -64,7 +74,9 @@ def check_planner(config: Config, pools: Sequence[EnvPool], hardware: Hardware) 
         load_encoder(config.planner.text_encoder)
 
 
-def generator_for(demos: Clips, senses: Senses, config: Config, hardware: Hardware) -> Generator:
+def generator_for(
+    demos: Clips, obs_encoder: ObservationEncoder, config: Config, hardware: Hardware
+) -> Generator:
     """`planner.source`, or else a planner that has learned from the demos."""
     clips = _with_late_starts(demos) if config.switch.replan_after else demos
     with hardware.all_cores():
@@ -72,7 +84,7 @@ def generator_for(demos: Clips, senses: Senses, config: Config, hardware: Hardwa
             planner = load_planner(config.planner, config.sample_per_seq, hardware.device)
         else:
             planner = training.planner_from_demos(clips, config.planner, hardware.device)
-    return Generator.fit(planner, clips, senses, config.planner.sampling_steps)
+    return Generator.fit(planner, clips, obs_encoder, config.planner.sampling_steps)
 
 
 def _with_late_starts(clips: Clips) -> Clips:

@@ -7,26 +7,28 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-import psutil
 from tqdm import tqdm
 
-from subgoal_sac import run_files, stopping, timing
+from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Job
-from subgoal_sac.config.migrations import DEFAULTS_VERSION
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.errors import UserError
-from subgoal_sac.seeds import Stream
-from subgoal_sac.training import checkpoints, evaluation
-from subgoal_sac.training.board import Board
-from subgoal_sac.training.hardware import SMALL_UPDATE, Hardware
-from subgoal_sac.training.judging import outside_judge
+from subgoal_sac.evaluation import scores
+from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.runs import checkpoints, run_files
+from subgoal_sac.runs.event_writer import EventWriter
+from subgoal_sac.training.external_reward import external_reward
 from subgoal_sac.training.learner import Learner
-from subgoal_sac.training.monitor import Monitor
-from subgoal_sac.training.policy import Policy
+from subgoal_sac.training.logger import Logger
 from subgoal_sac.training.practice import Practice
-from subgoal_sac.training.rollouts import Episode, Rollouts
+from subgoal_sac.training.setup import new_episode, warm_up
 from subgoal_sac.training.switch import Switch
-from subgoal_sac.training.warm_up import new_episode, warm_up
+from subgoal_sac.utils import stopping, timing
+from subgoal_sac.utils.hardware import SMALL_UPDATE, Hardware
+from subgoal_sac.utils.tensor_files import as_arrays
 
 log = logging.getLogger(__name__)
 
@@ -40,41 +42,47 @@ class Progress:
     episodes: int = 0  # begun
     best_validation: float = -1.0
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
-    defaults: int = DEFAULTS_VERSION  # those that the run began with
     wall_s: float = 0.0  # of earlier processes
-    board_sizes: dict[str, int] = field(default_factory=dict)
+    board_sizes: dict[str, int] = field(default_factory=dict)  # of TensorBoard's files
 
 
 class Trainer:
     def __init__(
-        self, job: Job, pool: EnvPool, hardware: Hardware, state: dict[str, Any] | None
+        self,
+        job: Job,
+        pool: EnvPool,
+        hardware: Hardware,
+        state: dict[str, Any] | None,
     ) -> None:
         """Continues from a checkpoint's `state`, or else records, encodes and warms up."""
         self.job, self.config, self.pool, self.hardware = job, job.config, pool, hardware
+        self._began = timing.command_began()
         self.checkpoints = checkpoints.Checkpoints(job.folder)
-        self.switch, running, judge = Switch(), {}, outside_judge(job.config, pool, hardware)
+        self.switch, running, external = Switch(), {}, external_reward(job.config, pool, hardware)
         if state is None:
-            self.policy, self.learner, self.practice, episodes = warm_up(job, pool, hardware, judge)
-            self.progress = Progress(sum(sum(e.sim_steps) for e in episodes), len(episodes))
+            self.policy, self.learner, self.practice, warm = warm_up(job, pool, hardware, external)
+            self.progress = Progress(sum(sum(e.sim_steps) for e in warm), len(warm))
         else:
             self.policy = Policy.from_state(state["policy"], job.config, hardware)
             self.learner = Learner.from_state(state["learner"], self.policy, job.seed, hardware)
             self.practice = state["practice"] and Practice.from_state(state["practice"])
             self.progress = Progress(**state["progress"])
             self.switch = Switch(**state["switch"])
-            running = {env: Episode.from_state(e) for env, e in state["running"].items()}
-        self.rollouts = Rollouts(pool, self.policy.senses, job.config, judge)
-        self.rollouts.running = running
-        self.rollouts.restore()
-        self._monitor = Monitor(self.policy, job.folder, job.tasks)
+            running = {env: Episode.from_state(e) for env, e in as_arrays(state["running"]).items()}
+        explore = partial(self.policy.act, explore=True)
+        self._driver = AgentDriver(pool, self.policy.obs_encoder, job.config, explore, external)
+        self.runner = RolloutRunner(pool, self._driver)
+        self.runner.running = running
+        self._restore_simulators()
+        self._logger = Logger(self.policy, job.folder, job.tasks)
 
     def train(self) -> None:
-        progress, encoder = self.progress, self.policy.senses.encoder
+        progress, encoder = self.progress, self.policy.obs_encoder.encoder
         self.checkpoints.set_aside_after(progress.sim_steps)
         device = str(self.hardware.device)
         run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
-        self.board = Board(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
-        with closing(self.board):
+        self.writer = EventWriter(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
+        with closing(self.writer):
             with stopping.deferred():
                 self.save()
             if not self._finished():
@@ -94,92 +102,71 @@ class Trainer:
             while True:
                 stopping.check()
                 if self._evaluation_due():
-                    self._evaluate()
-                    self.save()
+                    self._evaluate(self._validate())
+                elif self.switch.check_due:
+                    self._check()
                 if self._finished():
                     return
                 if self.switch.due:
                     self.switch.make(self.policy, self.hardware, progress.sim_steps)
-                    self.board.scalars({"planner/switched": 1}, progress.sim_steps)
+                    self.writer.scalars({"planner/switched": 1}, progress.sim_steps)
                     self.save()
                 before = progress.sim_steps
                 self.step()
-                if self._check_due(before):
-                    self._check()
                 if self._crossed(config.log_frequency, before):
                     self._check_finite()
-                    self._monitor.log(self.board, progress.sim_steps, self.learner.sac.metrics())
+                    self._logger.log(self.writer, progress.sim_steps, self.learner.sac.metrics())
                 if self._crossed(config.checkpoint_frequency, before):
                     self.save()
                 bar.update(min(progress.sim_steps, total) - bar.n)
 
     def step(self) -> int:
-        """A few agent steps in each env, while the last ones are learned. Returns sim steps."""
-        began, progress, before = time.perf_counter(), self.progress, self.progress.sim_steps
-        planned_s = timing.seconds["plan"]
-        self.rollouts.begin({env: self._next_episode() for env in self.rollouts.idle_envs()})
-        explore = partial(self.policy.act, explore=True)
-        agent_steps, sim_steps, ended = self.rollouts.advance(explore, self._rounds())
+        """One rollout segment, while SAC learns from the last. Returns its simulator steps."""
+        config, progress, before = self.config, self.progress, self.progress.sim_steps
+        began, planned_s = time.perf_counter(), timing.seconds["plan"]
+
+        # Follow a plan made for each start, with SAC's residual on top.
+        self.runner.begin({env: self._next_episode() for env in self.runner.idle_envs()})
+        agent_steps, sim_steps, ended = self.runner.advance(self._rounds())
         progress.sim_steps += sim_steps
         self.learner.publish()
+
+        # Reward the ended episodes for their progress along those plans.
         for episode in ended:
-            self._monitor.note_episode(episode, self.learner.add(episode))
+            self._logger.note_episode(episode, self.learner.add(episode))
             if self.practice:
-                self.practice.add(episode, self.policy, self._score(episode))
-        if self.practice and self._crossed(self.config.practice.refit_frequency, before):
-            self.practice.refit(
-                self.policy, self.learner.demos, self._practising(progress.sim_steps)
-            )
-        if self._crossed(self.config.embedding.refit_frequency, before):
-            loss = self.learner.refit(self.config.embedding.refit_updates)
-            self._monitor.note({"training/embedding_loss": loss})
+                self.practice.add(episode, self.policy)
+
+        # Label the demos again, improve the plans, and refit the reward.
+        if self.practice and self._crossed(config.practice.refit_frequency, before):
+            self.practice.refit(self.policy, self.learner.demos, self._practising())
+        if self._crossed(config.embedding.refit_frequency, before):
+            loss = self.learner.refit(config.embedding.refit_updates)
+            self._logger.note({"training/embedding_loss": loss})
+
+        # Update SAC. Its actor waits until the base policy has settled.
         self.learner.queue_updates(agent_steps, critics_only=self._practising(before))
+        checks = self._crossed(config.switch.check_frequency, before) and not self._practising()
+        self.switch.check_due = checks and self.switch.worth_checking(self.policy)
         planning_s = timing.seconds["plan"] - planned_s
-        self._monitor.note_speed(sim_steps, time.perf_counter() - began, planning_s)
+        self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
 
-    def _practising(self, sim_steps: int) -> bool:
-        return self.practice is not None and sim_steps < self.config.practice.steps
+    def _next_episode(self) -> Episode:
+        episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
+        episode.keep_frames = self.practice is not None and self.practice.labelling
+        episode.practising = self._practising()
+        self.switch.prepare(episode, self.policy, self.progress.sim_steps)
+        self.progress.episodes += 1
+        return episode
 
-    def _score(self, episode: Episode) -> float:
-        """From 0 to 1: the episode's success and its progress, weighted as the reward has them."""
-        weights, solved = self.config.reward, episode.solved and self.config.use_success_flag
-        earned = weights.success * solved + weights.progress * self.policy.best_progress(episode)
-        return earned / (weights.success + weights.progress or 1)
-
-    def _finished(self) -> bool:
-        config, progress = self.config, self.progress
-        solved = progress.scores and run_files.is_solved(progress.scores[-1], config)
-        return bool(solved) or progress.sim_steps >= config.num_train_steps
-
-    def _check_due(self, before: int) -> bool:
-        """Keyframes move while the robot practises, so the planner waits for that to end."""
-        config, switched = self.config, self.policy.plans.generator is not None
-        useful = config.stop_when_solved > 0 if switched else config.threshold_for_vgen <= 1
-        due = self._crossed(config.switch.check_frequency, before) and not self._evaluation_due()
-        return useful and due and not self._practising(self.progress.sim_steps)
-
-    def _check(self) -> None:
-        """A validation between evaluations, to switch or to stop without waiting for the next."""
-        validation = self._validate()
-        self.rollouts.restore()
-        if self.policy.plans.generator is None:
-            self.switch.review(validation, self.policy)
-        elif validation >= self.config.stop_when_solved:
-            self._evaluate(validation)
-            self.save()
-
-    def _validate(self) -> float:
-        self.learner.wait()
-        indices = range(self.config.num_validation_episodes * len(self.job.tasks))
-        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
-        rate = evaluation.validate(self.policy, self.pool, held_out)
-        self.board.scalars({"validation/success_rate": rate}, self.progress.sim_steps)
-        return rate
+    def _practising(self, sim_steps: int | None = None) -> bool:
+        steps = self.progress.sim_steps if sim_steps is None else sim_steps
+        return self.practice is not None and steps < self.config.practice.steps
 
     def _rounds(self) -> int:
-        """Dear updates get short steps, since a stop must wait for them."""
-        sac, envs = self.config.learning, self.pool.size
+        """Expensive updates get short segments, since a stop must wait for them."""
+        sac, envs = self.config.sac, self.pool.size
         work = envs * sac.updates_per_step * sac.batch_size * sac.hidden_dim**2
         left = self.config.num_train_steps - self.progress.sim_steps
         return max(1, min(MAX_ROUNDS, MAX_WORK // work, left // (envs * self.config.stride)))
@@ -187,42 +174,61 @@ class Trainer:
     def _crossed(self, frequency: int, before: int) -> bool:
         return frequency > 0 and self.progress.sim_steps // frequency > before // frequency
 
-    def _next_episode(self) -> Episode:
-        episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
-        episode.keep_frames = self.practice is not None
-        episode.practising = self._practising(self.progress.sim_steps)
-        self.switch.prepare(episode, self.policy, self.progress.sim_steps)
-        self.progress.episodes += 1
-        return episode
+    def _finished(self) -> bool:
+        rows, config = self.progress.scores, self.config
+        solved = bool(rows) and run_files.is_solved(rows[-1], config)
+        return solved or self.progress.sim_steps >= config.num_train_steps
 
     def _evaluation_due(self) -> bool:
-        steps, scores = self.progress.sim_steps, self.progress.scores
-        last = scores[-1]["sim_steps"] if scores else 0
+        steps, rows = self.progress.sim_steps, self.progress.scores
+        last = rows[-1]["sim_steps"] if rows else 0
         finished = steps >= self.config.num_train_steps
         return self._crossed(self.config.eval_frequency, last) or (finished and last < steps)
 
-    def _evaluate(self, validation: float | None = None) -> None:
+    def _validate(self) -> float:
         self._check_finite()
-        config, progress, policy = self.config, self.progress, self.policy
-        validation = self._validate() if validation is None else validation
-        episodes = evaluation.evaluation_episodes(config.num_eval_episodes, len(self.job.tasks))
-        score = evaluation.evaluate(policy, self.pool, episodes)
-        row = asdict(score) | {"validation_success_rate": validation}
-        row["base_success_rate"] = evaluation.base_success(policy, self.pool, episodes)
-        self.rollouts.restore()
-        row |= evaluation.success_by_task(episodes, self.job.tasks)
-        filmed = episodes[: evaluation.FILMED_EPISODES]
+        indices = range(self.config.num_validation_episodes * len(self.job.tasks))
+        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
+        return scores.validate(self.policy, self.pool, held_out)
+
+    def _check(self) -> None:
+        """A validation between evaluations, to switch or to stop without waiting for the next."""
+        validation, switched = self._validate(), self.policy.plans.generator is not None
+        if switched and validation >= self.config.stop_when_solved:
+            self._evaluate(validation)
+            return
+        self._restore_simulators()
+        self.writer.scalars({"validation/success_rate": validation}, self.progress.sim_steps)
+        self.switch.check_due = False
+        if not switched:
+            self.switch.review(validation, self.policy)
+
+    def _evaluate(self, validation: float) -> None:
+        progress, policy, tasks = self.progress, self.policy, self.job.tasks
+        episodes = scores.evaluation_episodes(self.config.num_eval_episodes, len(tasks))
+        score = scores.evaluate(policy, self.pool, episodes)
+        filmed = episodes[: scores.FILMED_EPISODES]
+        row = asdict(score) | scores.success_by_task(episodes, tasks)
+        row["validation_success_rate"] = validation
+        row["base_success_rate"] = scores.base_success(policy, self.pool, episodes)
         row["pose_error"] = self.practice and round(self.practice.pose_error(filmed, policy), 5)
-        self._monitor.log_evaluation(self.board, progress.sim_steps, row, filmed)
+        self._restore_simulators()
+        self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
+        self._logger.log_evaluation(self.writer, progress.sim_steps, row, filmed)
         if validation >= progress.best_validation:
             progress.best_validation = validation
             best = {"policy": policy.state(), "sim_steps": progress.sim_steps}
             checkpoints.write(self.checkpoints.best, self.job, best)
+        self.switch.check_due = False
         if self.switch.review(validation, policy):
-            self.board.scalars({"planner/switched": 0}, progress.sim_steps)
+            self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": self._wall_s(), **row})
         summary = f"success {score.success_rate:.0%} on {score.plan_source} plans"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
+        self.save()
+
+    def _restore_simulators(self) -> None:
+        self.runner.restore([self._driver.history(e) for e in self.runner.running.values()])
 
     def _check_finite(self) -> None:
         self.learner.wait()
@@ -233,18 +239,18 @@ class Trainer:
             )
 
     def _wall_s(self) -> float:
-        return round(self.progress.wall_s + time.time() - psutil.Process().create_time(), 1)
+        return round(self.progress.wall_s + time.time() - self._began, 1)
 
     def save(self) -> None:
         self._check_finite()
-        so_far = {"wall_s": self._wall_s(), "board_sizes": self.board.sizes()}
+        so_far = {"wall_s": self._wall_s(), "board_sizes": self.writer.sizes()}
         state = {
             "policy": self.policy.state(),
             "learner": self.learner.state(),
             "practice": self.practice and self.practice.state(),
             "progress": asdict(self.progress) | so_far,
             "switch": dict(vars(self.switch)),
-            "running": {env: episode.state() for env, episode in self.rollouts.running.items()},
+            "running": {env: episode.state() for env, episode in self.runner.running.items()},
         }
         self.checkpoints.save(self.job, state, self.progress.sim_steps)
         run_files.write_scores(self.job.folder, self.progress.scores)

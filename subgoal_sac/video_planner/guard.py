@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from subgoal_sac.images import resize
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
+from subgoal_sac.utils.images import resize
 
 FAULTS = ("no_progress", "far", "wrong_order")
 SIZE = 16

@@ -13,11 +13,11 @@ import torch
 from diffusers import DiffusionPipeline
 from PIL import Image, ImageOps
 
-from subgoal_sac import extras, user_code
 from subgoal_sac.config import PlannerConfig
-from subgoal_sac.errors import UserError, first_line
-from subgoal_sac.images import resize
-from subgoal_sac.records import Array
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.records import Array
+from subgoal_sac.utils import extras, user_code
+from subgoal_sac.utils.images import resize
 from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout

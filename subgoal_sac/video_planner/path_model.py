@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 from subgoal_sac.video_planner.starts import StartEncoder
 
 RIDGES = np.logspace(-3.5, 0, 8)

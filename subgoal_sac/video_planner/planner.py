@@ -13,11 +13,11 @@ from diffusers import DDIMScheduler, UNet2DModel
 from torch import Tensor
 from torch.nn import functional
 
-from subgoal_sac import storage
 from subgoal_sac.config import PlannerConfig
-from subgoal_sac.errors import UserError, first_line
-from subgoal_sac.images import resize
-from subgoal_sac.records import Array, Clips
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.records import Array, Clips
+from subgoal_sac.utils import storage
+from subgoal_sac.utils.images import resize
 from subgoal_sac.video_planner.scene import Scene, as_channels
 from subgoal_sac.video_planner.text import TextCode
 

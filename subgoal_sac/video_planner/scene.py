@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
 
 PIXEL_SCALE = 127.5
 GAIN = 4.0  # deviations are far smaller than pixels
@@ -20,7 +20,7 @@ def as_channels(clips: Array, device: torch.device) -> Tensor:
 
 
 def changes(clips: Tensor) -> Tensor:
-    """Of each later frame, from the first."""
+    """How each later frame differs from the first."""
     return (clips[:, 3:].unflatten(1, (-1, 3)) - clips[:, None, :3]).flatten(1, 2)
 
 

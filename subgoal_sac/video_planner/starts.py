@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from subgoal_sac.images import resize
-from subgoal_sac.records import Array
+from subgoal_sac.core.records import Array
+from subgoal_sac.utils.images import resize
 
 HEIGHT = 112  # the sizes below are in pixels at this height
 BLUR = 6.0

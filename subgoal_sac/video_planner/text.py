@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from subgoal_sac.errors import UserError, first_line
+from subgoal_sac.core.errors import UserError, first_line
 
 
 @dataclass(frozen=True)

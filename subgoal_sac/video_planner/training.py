@@ -10,11 +10,12 @@ from diffusers.training_utils import EMAModel
 from torch import Tensor
 from tqdm import trange
 
-from subgoal_sac import seeds, stopping, storage, tensor_files
 from subgoal_sac.config import PlannerConfig
-from subgoal_sac.errors import UserError
-from subgoal_sac.precision import fastest_precision
-from subgoal_sac.records import Clips
+from subgoal_sac.core import seeds
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Clips
+from subgoal_sac.utils import stopping, storage, tensor_files
+from subgoal_sac.utils.precision import fastest_precision
 from subgoal_sac.video_planner import planner as model
 from subgoal_sac.video_planner.planner import VideoPlanner
 from subgoal_sac.video_planner.scene import as_channels
@@ -26,7 +27,7 @@ SHIFTED_SHARE = 0.5  # shifts help where demos are sparse, and blur where they a
 PROGRESS = "progress.pt"
 NOT_SHAPING = {"source", "pipeline_options", "sampling_steps", "cache_dir"}
 
-Watch = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
+Callback = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
 
 
 def fingerprint(clips: Clips, config: PlannerConfig) -> str:
@@ -40,14 +41,14 @@ def planner_from_demos(
     config: PlannerConfig,
     device: torch.device,
     folder: Path | None = None,
-    watch: Watch | None = None,
+    callback: Callback | None = None,
 ) -> VideoPlanner:
     """It depends on no run's seed, so all runs with these demos share it."""
     folder = folder or Path(config.cache_dir, fingerprint(clips, config))
     with storage.exclusive(folder, wait=True):
         if not (folder / model.MANIFEST).exists():
             planner = VideoPlanner.untrained(clips, config).to(device)
-            fit(planner, clips, config, folder / PROGRESS, watch)
+            fit(planner, clips, config, folder / PROGRESS, callback)
             planner.save(folder)
             (folder / PROGRESS).unlink(missing_ok=True)
         return VideoPlanner.load(folder).to(device)
@@ -58,7 +59,7 @@ def fit(
     clips: Clips,
     config: PlannerConfig,
     progress: Path,
-    watch: Watch | None = None,
+    callback: Callback | None = None,
 ) -> None:
     """Keeps its place in `progress`, and leaves the planner with its averaged weights."""
     key, weights = fingerprint(clips, config), list(planner.unet.parameters())
@@ -88,10 +89,10 @@ def fit(
             optimiser.step()
             average.step(weights)
             due = (update + 1) % SAVE_EVERY == 0 or update + 1 == updates
-            if due and watch:
+            if due and callback:
                 average.store(weights)
                 average.copy_to(weights)
-                watch(planner, update + 1, loss.item())
+                callback(planner, update + 1, loss.item())
                 average.restore(weights)
             if due or stopping.received:
                 state = {name: part.state_dict() for name, part in parts.items()}

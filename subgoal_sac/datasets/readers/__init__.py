@@ -9,22 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from subgoal_sac import tasks
-from subgoal_sac.datasets.readers import formats, names, patterns
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.datasets.readers import formats, names, patterns, user_reader
 from subgoal_sac.datasets.sources import Source
-from subgoal_sac.errors import UserError
-from subgoal_sac.naming import natural_order
+from subgoal_sac.utils.naming import natural_order
 
 log = logging.getLogger(__name__)
 
 UNFINISHED = (".part", ".partial", ".crdownload", ".incomplete")
 
 
-def find_episodes(path: Path) -> tuple[str, list[Source]]:
+def find_episodes(path: Path, reader: str = "") -> tuple[str, list[Source]]:
     """The format's name, and all episodes at a file, a folder or a pattern of paths."""
     root, pattern = patterns.split(path)
     if not root.exists():
         raise UserError(f"There are no demos at {path}: it does not exist.")
+    if reader:
+        return reader, user_reader.read(reader, path)
     files = _files_under(root) if root.is_dir() else [root]
     if unfinished := [file for file in files if file.suffix in UNFINISHED]:
         log.warning("Left out unfinished downloads: %s.", names.some(unfinished))

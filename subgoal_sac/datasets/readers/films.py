@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.readers import media
 from subgoal_sac.datasets.sources import check_size
-from subgoal_sac.records import Array
 
 MIN_SIDE = 8  # smaller matrices are poses
 BLOCK_BYTES = 2**26

@@ -9,8 +9,8 @@ import av
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.sources import check_size
-from subgoal_sac.records import Array
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif")

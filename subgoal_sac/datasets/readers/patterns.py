@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import clips, media, numbering
 from subgoal_sac.datasets.readers.clips import CAMERA_SLOT, FRAME_SLOT, Clip
 from subgoal_sac.datasets.readers.formats import frame_folders, videos
 from subgoal_sac.datasets.sources import UNNAMED, Source
-from subgoal_sac.errors import UserError
 
 SLOTS = {
     "*": "[^/]*?",

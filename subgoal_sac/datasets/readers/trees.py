@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.readers import films, names
 from subgoal_sac.datasets.readers.films import Stored
 from subgoal_sac.datasets.sources import UNNAMED, Source, View
-from subgoal_sac.naming import natural_order
-from subgoal_sac.records import Array
+from subgoal_sac.utils.naming import natural_order
 
 log = logging.getLogger(__name__)
 

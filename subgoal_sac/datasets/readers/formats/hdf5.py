@@ -11,10 +11,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from subgoal_sac import tasks
+from subgoal_sac.core import tasks
+from subgoal_sac.core.records import Array, States
 from subgoal_sac.datasets.readers import films, trees
 from subgoal_sac.datasets.sources import Source, View, reading
-from subgoal_sac.records import Array, States
 
 NAME, RANK = "HDF5", 30
 SUFFIXES = (".hdf5", ".h5", ".hdf")

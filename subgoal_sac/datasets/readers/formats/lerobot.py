@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from pyarrow import dataset, parquet
 
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.readers import media, names
 from subgoal_sac.datasets.sources import Source, View, check_downloaded, is_lfs_pointer, reading
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
 
 log = logging.getLogger(__name__)
 

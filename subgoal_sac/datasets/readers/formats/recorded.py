@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, Source, View, reading
 from subgoal_sac.datasets.store import MANIFEST, Store
-from subgoal_sac.errors import UserError
-from subgoal_sac.records import Array
 
 NAME, RANK = "subgoal-sac", 10
 

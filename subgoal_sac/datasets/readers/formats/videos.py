@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import clips, layout
 from subgoal_sac.datasets.sources import Source
-from subgoal_sac.errors import UserError
 
 NAME, RANK = "videos", 90
 

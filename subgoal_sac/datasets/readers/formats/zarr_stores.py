@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import trees
 from subgoal_sac.datasets.sources import Source, check_downloaded, reading
-from subgoal_sac.errors import UserError
 
 NAME, RANK = "Zarr", 40
 MARKERS = (".zgroup", "zarr.json")  # of formats 2 and 3

@@ -1,0 +1,1 @@
+"""Records, seeds, errors and task names, which all other parts share."""

@@ -1,0 +1,82 @@
+"""Any Gymnasium env that takes bounded continuous actions, renders RGB and reports success."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import partial
+
+import gymnasium
+import numpy as np
+
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.records import SUCCESS_KEYS, Array, EnvSettings, EnvSpec
+from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.utils.images import square
+
+MAX_READINGS = 256
+
+
+class Gym(Simulator):
+    def __init__(self, settings: EnvSettings) -> None:
+        super().__init__(settings)
+        name = settings.name
+        options = {"render_mode": "rgb_array"} | json.loads(settings.kwargs)
+        try:  # -1 leaves the time limit to us
+            by_name = partial(gymnasium.make, name.removeprefix("gym/"), -1, **options)
+            self.env = (settings.factory or by_name)()
+        except (gymnasium.error.Error, ImportError, TypeError) as error:
+            raise UserError(f"Cannot make {name}: {first_line(error)}") from None
+        space = self.env.action_space
+        if not isinstance(space, gymnasium.spaces.Box) or not space.is_bounded():
+            raise UserError(f"{name} takes {space}, but only a bounded Box can be learned.")
+        self._space = space
+        text, cameras = tasks.in_words(name), [tasks.GYM.camera]
+        self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), text, cameras)
+
+    def reset(self, start: int) -> None:
+        # Many envs pass the seed on to generators that take 32 bits.
+        seed = int(np.random.SeedSequence(start).generate_state(1)[0])
+        self._seen, _ = self.env.reset(seed=seed)
+        for _ in range(self.settings.settle_steps):
+            self.step(np.clip(0, self.spec.low, self.spec.high))
+
+    def step(self, action: Array) -> tuple[bool, bool]:
+        shaped = action.reshape(self._space.shape).astype(self._space.dtype)
+        self._seen, reward, terminated, truncated, info = self.env.step(shaped)
+        self.reward = float(reward)
+        self.truncated = bool(truncated and not terminated)
+        return any(bool(info.get(key)) for key in SUCCESS_KEYS), bool(terminated or truncated)
+
+    def render(self, camera: str) -> Array:
+        frame = np.asarray(self.env.render())
+        if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
+            raise UserError(
+                f"{self.settings.name} does not render uint8 RGB: is its render_mode rgb_array?"
+            )
+        return square(frame, self.settings.image_size)
+
+    def proprio(self) -> Array:
+        parts = filter(None, self.settings.proprio.split(","))
+        return np.concatenate([[], *map(self._reading, parts)]).astype(np.float32)
+
+    def _reading(self, part: str) -> Array:
+        """A key of the observation, a slice of it such as `[0:3]`, or both."""
+        keys = list(self._seen) if isinstance(self._seen, Mapping) else [""]
+        match = re.fullmatch(r"([^\[]*)(?:\[(-?\d*):(-?\d*)\])?", part)
+        if not match or match[1] not in keys:
+            offered = f"its keys ({', '.join(keys)})" if keys[0] else "a slice of it, such as [0:3]"
+            raise UserError(f"env.proprio: '{part}' is not in the observation. Give {offered}.")
+        values = np.ravel(self._seen[match[1]] if match[1] else self._seen)
+        values = values[slice(*(int(bound) if bound else None for bound in match.groups()[1:]))]
+        if not 0 < len(values) <= MAX_READINGS:
+            raise UserError(
+                f"env.proprio: '{part}' has {len(values)} values, not 1 to {MAX_READINGS}."
+            )
+        return values
+
+    def low_dim(self) -> Array:
+        return np.asarray(gymnasium.spaces.flatten(self.env.observation_space, self._seen))
+
+    def close(self) -> None:
+        self.env.close()

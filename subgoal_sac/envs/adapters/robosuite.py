@@ -1,0 +1,196 @@
+"""robosuite 1.4 and 1.5, and MimicGen's tasks, drawn by our renderer."""
+
+import importlib
+import logging
+import random
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.errors import UserError, first_line, suggest
+from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
+from subgoal_sac.envs.adapters import robosuite_control, robosuite_experts
+from subgoal_sac.envs.adapters.scenes import arranged_as
+from subgoal_sac.envs.rendering import Cameras, Follower
+from subgoal_sac.envs.simulator import Simulator
+
+logging.getLogger("robosuite_logs").disabled = True  # it greets every import and reset
+
+RESET_ATTEMPTS = 20
+# The time limit and the drawing are ours, and a soft reset keeps the model that is on the GPU.
+HEADLESS = {
+    "has_offscreen_renderer": False,
+    "use_camera_obs": False,
+    "ignore_done": True,
+    "hard_reset": False,
+}
+# These choose part of their scene as they build the model, as do several of MimicGen's. So does
+# Lift, but its cube's side varies by 4 mm, and building takes longer than an episode.
+REBUILT_AT_RESET = ("TwoArmHandover", "TwoArmPegInHole", "TwoArmTransport")
+
+
+def stock_env(settings: EnvSettings, **options: Any) -> Any:
+    import robosuite
+
+    if tasks.MIMICGEN_TASK.fullmatch(settings.name):
+        with suppress(ImportError):
+            importlib.import_module("mimicgen")  # it registers its tasks
+    if settings.name not in robosuite.ALL_ENVIRONMENTS:
+        raise UserError(
+            f"robosuite has no task {settings.name}. MimicGen's tasks need robosuite 1.4, and "
+            "mimicgen from github.com/NVlabs/mimicgen (the package on PyPI is another)."
+        )
+    if settings.robot not in robosuite.ALL_ROBOTS:
+        hint = suggest(settings.robot, robosuite.ALL_ROBOTS)
+        raise UserError(f"robosuite has no robot '{settings.robot}'.{hint}")
+    if hasattr(robosuite, "load_controller_config"):  # 1.5 has this controller by default
+        options["controller_configs"] = robosuite.load_controller_config(None, "OSC_POSE")
+    robots = [settings.robot] * tasks.arms(settings.name)
+    try:
+        return robosuite.make(settings.name, robots=robots, **options)
+    except ValueError as error:  # MuJoCo refuses some robots' meshes
+        raise UserError(
+            f"Cannot build {settings.name} with env.robot={settings.robot}: {first_line(error)}"
+        ) from None
+
+
+def _right(part: Any) -> Any:
+    """1.5 keeps a robot's parts by arm."""
+    return part["right"] if isinstance(part, dict) else part
+
+
+class Robosuite(Simulator):
+    settle_steps = 0
+
+    def __init__(self, settings: EnvSettings) -> None:
+        super().__init__(settings)
+        np.random.seed(0)  # objects' sizes are drawn here, and must agree between envs
+        random.seed(0)
+        self.env, text = self._make()
+        name = settings.name
+        self.env.hard_reset = name in REBUILT_AT_RESET or bool(tasks.MIMICGEN_TASK.fullmatch(name))
+        # Nothing reads them, and they would be worked out at each of a step's 25 substeps.
+        self.env._update_observables = lambda force=False: None
+        self._attach()
+        low, high = self.env.action_spec
+        scripted = settings.name in robosuite_experts.EXPERTS
+        self.spec = EnvSpec(low, high, text, self._cameras.names, scripted)
+        self._initial_states = self._read_initial_states()
+
+    def _attach(self) -> None:
+        """Takes hold of the env's present model."""
+        self._model, self._data = self.env.sim.model._model, self.env.sim.data._data
+        self.grippers = [_right(robot.gripper) for robot in self.env.robots]
+        hand = Follower(self.grippers[0].root_body, (0.26, 0.12, 0.06), (0, 0, -0.12))
+        self._cameras = Cameras(self._model, self.settings, hand)
+        self._cameras.options.geomgroup[0] = False  # collision shapes
+
+    def _make(self) -> tuple[Any, str]:
+        return stock_env(self.settings, **HEADLESS), tasks.in_words(self.settings.name)
+
+    def _read_initial_states(self) -> Array | None:
+        from subgoal_sac.envs.adapters.initial_states import read_initial_states
+
+        path = self.settings.initial_states
+        return self._checked(read_initial_states(path), path) if path else None
+
+    def reset(self, start: int) -> None:
+        np.random.seed(np.random.SeedSequence(start).generate_state(4))
+        random.seed(start)
+        self._place_objects()
+        if self.env.hard_reset:
+            self._cameras.close()
+            self._attach()
+        robosuite_control.accelerate(self.env)
+        for gripper in self.grippers:  # 1.4 carries the last grip over
+            gripper.current_action = np.zeros(gripper.dof)
+        stream, index = seeds.origin(start)
+        if self._initial_states is not None and stream == seeds.Stream.EVALUATION_START:
+            self._set_state(self._initial_states[index % len(self._initial_states)])
+        rest = np.zeros(len(self.spec.low))
+        if self.grippers[-1].dof:
+            rest.reshape(len(self.grippers), -1)[:, -1] = -1
+        for _ in range(max(self.settle_steps, self.settings.settle_steps)):
+            self.step(rest)
+
+    def _place_objects(self) -> None:
+        from robosuite.utils.errors import RandomizationError
+
+        for _ in range(RESET_ATTEMPTS):
+            try:
+                self.env.reset()
+                return
+            except RandomizationError as error:
+                failure = first_line(error)
+        raise UserError(f"{self.settings.name} failed to reset {RESET_ATTEMPTS} times: {failure}")
+
+    def step(self, action: Array) -> tuple[bool, bool]:
+        self.reward = float(self.env.step(np.array(action, float))[1])
+        return bool(self.env._check_success()), False
+
+    def render(self, camera: str) -> Array:
+        return self._cameras.render(self._data, camera)
+
+    def proprio(self) -> Array:
+        """For each arm: position, two axes of its orientation, and the fingers' opening."""
+        readings = []
+        for gripper in self.grippers:
+            site = self._data.site(gripper.important_sites["grip_site"])
+            opening = sum(abs(self._data.joint(name).qpos[0]) for name in gripper.joints)
+            readings += [*site.xpos, *site.xmat[:6], 10 * opening]
+        return np.array(readings, np.float32)
+
+    def hand_pose(self) -> Array:
+        from robosuite.utils.transform_utils import quat2axisangle
+
+        readings = []
+        for robot, gripper in zip(self.env.robots, self.grippers, strict=True):
+            turn = self._data.body(_right(robot.robot_model.eef_name)).xquat
+            readings += [*self._data.site(gripper.important_sites["grip_site"]).xpos]
+            readings += [*quat2axisangle(np.roll(turn, -1))]
+            readings += [self._data.joint(name).qpos[0] for name in gripper.joints]
+        return np.array(readings)
+
+    def low_dim(self) -> Array:
+        return np.concatenate([self.proprio(), self._data.qpos])
+
+    def use_absolute_actions(self) -> None:
+        """Each reset makes new controllers."""
+        for robot in self.env.robots:
+            if hasattr(robot, "part_controllers"):
+                controller = robot.part_controllers["right"]
+                controller.input_type, controller.input_ref_frame = "absolute", "world"
+            else:
+                robot.controller.use_delta = False
+
+    def expert_action(self) -> Array:
+        return robosuite_experts.EXPERTS[self.settings.name](self.env, self.grippers[0])
+
+    def pose(self, states: States) -> Iterator[None]:
+        rows = self._checked(states.rows, states.name)
+        self.reset(0)
+        with arranged_as(self._model, states):
+            for row in rows:
+                self._set_state(row)
+                yield
+
+    def _checked(self, rows: Array, name: str) -> Array:
+        width = 1 + self._model.nq + self._model.nv
+        if rows.shape[1:] != (width,) or not np.isfinite(rows).all():
+            raise UserError(
+                f"The states in {name} do not fit {self.settings.name}: they have "
+                f"{rows.shape[-1]} values, and it takes {width} finite ones. "
+                "Check --env_name and env.robot."
+            )
+        return rows
+
+    def _set_state(self, row: Array) -> None:
+        self.env.sim.set_state_from_flattened(row)
+        mujoco.mj_forward(self._model, self._data)
+
+    def close(self) -> None:
+        self._cameras.close()

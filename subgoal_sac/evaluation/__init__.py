@@ -1,0 +1,1 @@
+"""The rollout runner, and all that is measured with it."""

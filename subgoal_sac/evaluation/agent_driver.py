@@ -1,0 +1,83 @@
+"""Drives the learner's own episodes: frames become features, and chunks become actions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from subgoal_sac.config import Config
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.records import Array, EpisodeOptions, StepResult
+from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.envs.pool import EnvPool
+
+Choose = Callable[[list[Episode]], Array]  # a flat chunk in [-1, 1] for each episode
+ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says which to end
+
+
+@dataclass
+class AgentDriver:
+    pool: EnvPool
+    obs_encoder: ObservationEncoder
+    config: Config
+    choose: Choose
+    external_reward: ExternalReward | None = None
+    until_solved: bool = False
+    blind: bool = False  # renders only the first frame, for a policy that needs no more
+
+    def __post_init__(self) -> None:
+        self.options = EpisodeOptions()  # so it gets no object's position, and no dense reward
+        self._specs = [each.spec for each in self.pool.by_task()]
+
+    def origin(self, episode: Episode) -> tuple[int, int]:
+        return episode.start, episode.task
+
+    def frames(self, episode: Episode) -> int:
+        return int(not (self.blind and episode.frames))
+
+    def act(self, episodes: list[Episode]) -> list[Array]:
+        for episode, chunk in zip(episodes, self.choose(episodes), strict=True):
+            episode.actions.append(chunk.copy())
+        return [self._unroll(episode, episode.actions[-1]) for episode in episodes]
+
+    def history(self, episode: Episode) -> list[Array]:
+        """All the simulator actions that it has taken."""
+        return [action for chunk in episode.actions for action in self._unroll(episode, chunk)]
+
+    def observe(self, episodes: list[Episode], results: Iterator[StepResult]) -> list[bool]:
+        steps: list[StepResult] = []
+
+        def frames() -> Iterator[Array]:
+            for result in results:
+                steps.append(result)
+                yield from result.frames
+
+        if self.frames(episodes[0]):  # each is encoded while the next is rendered
+            for episode, features in zip(
+                episodes, self.obs_encoder.features(frames()), strict=True
+            ):
+                episode.features.append(features)
+        else:
+            steps += results
+        states = np.stack([step.state[: None if self.config.use_hand else 0] for step in steps])
+        rows = zip(episodes, steps, self.obs_encoder.scale_proprio(states), strict=True)
+        for episode, step, proprio in rows:
+            self._record(episode, step, proprio)
+        stops = [self.until_solved and episode.solved for episode in episodes]
+        if self.external_reward and steps[0].sim_steps:
+            stops = self.external_reward(episodes)
+        return [step.ended or stop for step, stop in zip(steps, stops, strict=True)]
+
+    def _record(self, episode: Episode, step: StepResult, proprio: Array) -> None:
+        episode.proprio.append(proprio)
+        if not (episode.keep_frames or self.external_reward):
+            del episode.frames[1:]
+        episode.frames += step.frames
+        if step.sim_steps:
+            episode.sim_steps.append(step.sim_steps)
+            episode.successes.append(sum(step.successes))
+            episode.ends_solved, episode.terminated = step.successes[-1], step.terminated
+
+    def _unroll(self, episode: Episode, chunk: Array) -> Array:
+        executed = chunk.reshape(self.config.chunk_len, -1)[: self.config.action_execute_dim]
+        return self._specs[episode.task].from_unit(executed.repeat(self.config.action_repeat, 0))

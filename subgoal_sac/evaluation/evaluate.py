@@ -1,0 +1,110 @@
+"""Scores any policy on tasks x trials."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from subgoal_sac.config import Config
+from subgoal_sac.config.loading import checked, load_config
+from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import EnvSettings
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation import results
+from subgoal_sac.evaluation.chunk_driver import ChunkDriver, Rollout, check_sampler
+from subgoal_sac.evaluation.conventions import read_bounds
+from subgoal_sac.policies import loading
+from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
+from subgoal_sac.policies.run import scene_of
+from subgoal_sac.policies.samplers import ChunkNoise
+from subgoal_sac.utils import storage
+from subgoal_sac.utils.cores import usable_cores
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    policy: loading.PolicySource,
+    env_name: str | None = None,
+    *,
+    config: Mapping[str, Any] | None = None,
+    config_file: str | PathLike[str] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Returns the rates, overall and under `tasks`, and a row for each episode under `rollouts`."""
+    asked, path = checked(Options, options), str(config_file or "")
+    load_config(path, config or {})  # mistakes are refused before a slow policy loads
+    names = tasks.expand_suites(env_name) if env_name else []
+    read_bounds(asked)
+    if not asked.out and (asked.videos or asked.dump or asked.trajectories != "none"):
+        raise UserError("Videos, dumps and trajectories need a folder. Pass --out.")
+    with ExitStack() as stack:
+        strong = stack.enter_context(closing(loading.load(policy, asked)))
+        weak = strong.weak
+        if asked.weak_policy:
+            weak = stack.enter_context(closing(loading.load(asked.weak_policy, asked)))
+        if not (env_name or strong.env_name):
+            raise UserError("Pass --env_name: this policy names no task.")
+        names = names or tasks.expand_suites(strong.env_name)
+        chosen = checked(Options, {**strong.options, **PRESETS[asked.preset], **options})
+        scene = load_config(path, config or {}, strong.config)
+        check_sampler(strong, weak, chosen.sampler)
+
+        folder = None
+        if chosen.out:
+            stack.enter_context(storage.exclusive(Path(chosen.out), wait=False))
+            settings = {"policy": strong.name, **chosen.model_dump(exclude=CHANGEABLE)}
+            folder = results.Folder(
+                Path(chosen.out), settings | scene_of(scene.model_dump()), chosen
+            )
+        done = {_place(row): row for row in (folder.rows if folder else [])}
+        places = list(product(names, range(chosen.episodes), range(chosen.group)))
+        todo = [place for place in places if place not in done]
+        if len(todo) < len(places):
+            log.info("%s already has %d of the episodes.", chosen.out, len(places) - len(todo))
+        bar = stack.enter_context(tqdm(desc="Evaluating", total=len(todo), unit="episode"))
+        for name in dict.fromkeys(task for task, _, _ in todo):
+            left = [place for place in todo if place[0] == name]
+            size, cores = min(chosen.num_envs, len(left)), usable_cores(scene.cores)
+            with EnvPool(_settings(scene, name, chosen), size, cores) as pool:
+                rollouts = [_rollout(place, chosen) for place in left]
+                strong.meet(pool, {rollout.id: rollout.start for rollout in rollouts})
+                rollouts.reverse()  # each is let go once it has been written
+                waiting = (rollouts.pop() for _ in left)
+                for rollout in ChunkDriver(strong, weak, pool, chosen).run(waiting):
+                    done[_place(vars(rollout))] = results.row_of(rollout)
+                    if folder:
+                        folder.add(rollout, pool.settings)
+                    bar.update()
+        rows = [done[place] for place in places]
+        result = results.summary(rows)
+        if folder:
+            folder.finish(rows, result)
+    return result | {"rollouts": rows}
+
+
+def _place(row: Mapping[str, Any]) -> tuple[str, int, int]:
+    return row["task"], row["trial"], row["member"]
+
+
+def _rollout(place: tuple[str, int, int], options: Options) -> Rollout:
+    filmed = place[1] < options.videos or options.trajectories != "none"
+    return Rollout(*place, filmed, ChunkNoise(options.noise))
+
+
+def _settings(scene: Config, task: str, options: Options) -> EnvSettings:
+    settings, wrists = scene.env_settings(task), tasks.family(task).wrist_cameras
+    if not options.wrist:
+        return settings
+    if not wrists:
+        raise UserError(f"{task} has no wrist camera. Pass --nowrist.")
+    if task.startswith("TwoArm"):
+        wrists += ",robot1_eye_in_hand"
+    return replace(settings, camera=",".join(dict.fromkeys(settings.cameras + wrists.split(","))))

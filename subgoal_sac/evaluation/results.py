@@ -1,0 +1,138 @@
+"""What an evaluation reports, and the folder from which it can go on."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from scipy import stats
+
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Demo, EnvSettings
+from subgoal_sac.datasets.sources import reading
+from subgoal_sac.datasets.store import MANIFEST, Store
+from subgoal_sac.evaluation.chunk_driver import Rollout
+from subgoal_sac.policies.options import Options
+from subgoal_sac.runs.media import write_video
+from subgoal_sac.utils import storage
+
+FORMAT_VERSION = 1
+SETTINGS, EPISODES = "settings.json", "episodes.jsonl"
+STEPS_PER_SECOND = 30
+
+Row = dict[str, Any]
+
+
+def row_of(rollout: Rollout) -> Row:
+    success = any(rollout.successes)
+    return {
+        "task": rollout.task,
+        "trial": rollout.trial,
+        "member": rollout.member,
+        "success": success,
+        "final_success": rollout.successes[-1],
+        "finish_step": rollout.successes.index(True) + 1 if success else len(rollout.successes),
+        "policy_calls": rollout.calls,
+        "best_reward": max(rollout.rewards),
+        "best_reward_step": int(np.argmax(rollout.rewards)) + 1,
+        **(rollout.remarks or {}),
+    }
+
+
+def summary(rows: Sequence[Row]) -> Row:
+    names = dict.fromkeys(row["task"] for row in rows)
+    by_task = {name: _rates([row for row in rows if row["task"] == name]) for name in names}
+    return _rates(rows) | {"tasks": by_task}
+
+
+def _rates(rows: Sequence[Row]) -> Row:
+    rate = fmean(row["success"] for row in rows)
+    starts = len({(row["task"], row["trial"]) for row in rows})  # a group is not independent
+    low, high = stats.binomtest(round(rate * starts), starts).proportion_ci(method="wilson")
+    rates = {
+        "episodes": len(rows),
+        "success_rate": rate,
+        "success_low": round(float(low), 4),
+        "success_high": round(float(high), 4),
+        "final_success_rate": fmean(row["final_success"] for row in rows),
+    }
+    if not all("plan_source" in row for row in rows):
+        return rates
+    reached = [row["subgoals_reached"] for row in rows if row["success"]]
+    return rates | {
+        "plan_source": rows[0]["plan_source"],
+        "generated_share": fmean(row["generated"] for row in rows),
+        "subgoals_reached": round(fmean(reached), 4) if reached else None,
+    }
+
+
+class Folder:
+    def __init__(self, path: Path, settings: Row, options: Options) -> None:
+        """Goes on from the episodes that it holds, if they had the same `settings`."""
+        self._path, self._options, self.rows = path, options, []
+        if not (path / SETTINGS).exists():
+            if any(path.glob("[!.]*")):
+                raise UserError(f"{path} holds other files. Give --out a new or empty folder.")
+        elif (path / EPISODES).exists():
+            self.rows = self._read(settings)
+        content = {"format_version": FORMAT_VERSION, "settings": settings}
+        storage.write_text(path / SETTINGS, json.dumps(content, indent=2) + "\n")
+
+    def _read(self, settings: Row) -> list[Row]:
+        with reading(path := self._path / SETTINGS):
+            stored = json.loads(path.read_bytes())
+            storage.check_format(path, stored["format_version"], FORMAT_VERSION)
+            before = {"plans": "reached"} | stored["settings"]  # older folders lack it
+        changes = [
+            f"{k} was {v!r}, now {settings.get(k)!r}"
+            for k, v in before.items()
+            if v != settings.get(k)
+        ]
+        if changes:
+            raise UserError(
+                f"{self._path} holds another evaluation: {'; '.join(changes)}. Change --out."
+            )
+        with reading(path := self._path / EPISODES), path.open("rb+") as file:
+            whole = [line for line in file if line.endswith(b"\n")]  # a kill may cut the last
+            file.truncate(sum(map(len, whole)))
+            return [json.loads(line) for line in whole if line.strip()]
+
+    def add(self, rollout: Rollout, settings: EnvSettings) -> None:
+        """The row comes last: an episode that has one has all of its files."""
+        options, row = self._options, row_of(rollout)
+        task = quote(rollout.task.replace("/", "-"), safe="")
+        member = f"_rollout{rollout.member}" if options.group > 1 else ""
+        stem = f"{task}_trial{rollout.trial:03d}{member}"
+        if rollout.trial < options.videos:
+            name = f"{stem}_{'success' if row['success'] else 'failure'}.mp4"
+            write_video(self._path / "videos" / name, np.stack(rollout.frames), STEPS_PER_SECOND)
+        if options.dump:
+            arrays: Row = {key: [call[key] for call in rollout.dumps] for key in rollout.dumps[0]}
+            with storage.replacing(self._path / "dumps" / f"{stem}.npz") as file:
+                np.savez_compressed(file, **arrays)
+        if options.trajectories != "none":
+            self._keep(rollout, self._path / "demos" / task, settings)
+        with (self._path / EPISODES).open("a", encoding="utf-8") as lines:
+            lines.write(json.dumps(row) + "\n")
+
+    def _keep(self, rollout: Rollout, folder: Path, settings: EnvSettings) -> None:
+        options = self._options
+        store = Store(folder) if (folder / MANIFEST).exists() else Store.create(folder, settings)
+        if store.attempts > rollout.trial * options.group + rollout.member:
+            return  # it was kept just before a kill
+        demo = Demo(
+            np.stack(rollout.frames),
+            np.stack(rollout.actions) if options.actions == "native" else None,
+            np.stack(rollout.states) if options.state == "low_dim" else None,
+        )
+        store.append(demo if options.trajectories == "all" or any(rollout.successes) else None)
+
+    def finish(self, rows: Sequence[Row], result: Row) -> None:
+        overall = {key: value for key, value in result.items() if key != "tasks"}
+        rates = [{"task": name, **row} for name, row in {**result["tasks"], "all": overall}.items()]
+        storage.write_csv(self._path / "episodes.csv", rows)
+        storage.write_csv(self._path / "summary.csv", rates)
+        storage.write_text(self._path / "summary.json", json.dumps(result, indent=2) + "\n")

@@ -1,0 +1,52 @@
+"""A run's policy for the user's own loop, one simulator step at a time."""
+
+from collections import deque
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array
+from subgoal_sac.policies.interface import Query
+from subgoal_sac.policies.run import RunPolicy
+
+EPISODE = "own"
+
+
+class StepwisePolicy:
+    def __init__(self, policy: RunPolicy) -> None:
+        self._policy, self._text = policy, ""
+        self._waiting: deque[Array] = deque()
+
+    def reset(self, text: str = "") -> None:
+        """Begins an episode. A run of several tasks needs the task's text."""
+        self._policy.forget(EPISODE)
+        self._waiting.clear()
+        self._text = text
+
+    def act(self, image: ArrayLike, proprio: ArrayLike = ()) -> Array:
+        """One action in the simulator's own units, from upright RGB and the robot's readings."""
+        frame, state = np.asarray(image), np.ravel(proprio).astype(np.float32)
+        if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+            raise UserError(
+                f"The image must be uint8 [height, width, 3], not {frame.dtype} {frame.shape}."
+            )
+        if not np.isfinite(state).all():
+            raise UserError(f"The readings must be finite, not {state}.")
+        if not self._waiting:
+            cameras = self._policy.config["render.camera"].split(",")
+            views = np.array_split(frame[None], len(cameras), axis=2)
+            query = Query(
+                EPISODE, self._text, dict(zip(cameras, views, strict=True)), state[None], 0
+            )
+            chunk = self._policy.sample([query], 1, 0)[0, 0]
+            self._waiting.extend(chunk[: self._policy.options["execute"]])
+        return self._waiting.popleft().astype(np.float32)
+
+
+def load_policy(
+    folder: str | PathLike[str], *, best: bool = False, device: str = "auto"
+) -> StepwisePolicy:
+    return StepwisePolicy(RunPolicy(Path(folder).expanduser(), best, device, explore=False))

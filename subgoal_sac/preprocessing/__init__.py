@@ -1,0 +1,1 @@
+"""From demos on disk to keyframes and features."""

@@ -1,0 +1,128 @@
+"""What a task's demos give a learner: keyframes at once, and features once there is an encoder."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from subgoal_sac.config import Config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.keyframes import keyframes, moving
+from subgoal_sac.core.records import Array, Demo
+from subgoal_sac.datasets.demos import Demos
+from subgoal_sac.datasets.matching import mismatches
+from subgoal_sac.datasets.readers import find_episodes
+from subgoal_sac.datasets.recording import cached_recording
+from subgoal_sac.encoders import projection
+from subgoal_sac.encoders.backbones import Backbone, load_backbone
+from subgoal_sac.encoders.frozen import FrozenEncoder
+from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.utils.cores import usable_cores
+from subgoal_sac.utils.hardware import Hardware
+
+log = logging.getLogger(__name__)
+
+MAX_WORKERS = 4
+MAX_LABELLED_DEMOS = 100  # their frames go into every checkpoint
+STILLS_PER_STEP = 0.8  # of the time limit in agent steps; about one for each waypoint
+SAMPLED_FRAMES = 1200  # for the projection; a set's raw features might not fit in memory
+
+
+def open_demos(config: Config, pool: EnvPool | None) -> Demos:
+    """The user's, checked against the pool's camera; or else the scripted expert's."""
+    options = config.demos
+    if options.path or pool is None:
+        path = Path(options.path)
+    else:
+        path = cached_recording(pool, options.episodes, Path(options.cache_dir)).folder
+    demos = Demos(
+        find_episodes(path, options.reader if options.path else "")[1],
+        options,
+        config.render.image_size,
+        pool,
+    )
+    if len(demos.available) > len(demos):
+        log.info("Using %d of %d demos; see demos.episodes.", len(demos), len(demos.available))
+    if pool and options.path and options.check and (problems := mismatches(demos, pool)):
+        raise UserError(f"{path} does not match the simulator. {' '.join(problems)}")
+    return demos
+
+
+class DemoSet:
+    """It passes over the demos, and never holds more than one of them."""
+
+    def __init__(self, demos: Demos, config: Config) -> None:
+        self.demos = demos
+        self.text = demos.live.spec.text if demos.live else demos.sources[0].text
+        self._times, clips, self.sample = [], [], []
+        self.stills: list[Array] = []  # the frames that get pose labels
+        share = -(-SAMPLED_FRAMES // len(demos))
+        for source, demo in zip(demos.sources, self._read("Reading demos"), strict=True):
+            self._times.append(times := moving(demo.frames))
+            if len(times) < 2:
+                raise UserError(f"Nothing moves in {source.name}.")
+            clips.append(demo.frames[keyframes(times, config.sample_per_seq)])
+            if config.labels_demos and len(self.stills) < MAX_LABELLED_DEMOS:
+                count = max(config.sample_per_seq, round(STILLS_PER_STEP * config.horizon))
+                self.stills.append(demo.frames[keyframes(times, count)])
+            self.sample += list(demo.frames[np.unique(keyframes(times, share))])
+        self.clips = np.stack(clips)
+
+    def encoded(self, encoder: FrozenEncoder) -> Iterator[tuple[Demo, Array, Array]]:
+        """Each demo, its raw features, and its moments of motion."""
+        for demo, times in zip(self._read("Encoding demos"), self._times, strict=True):
+            yield demo, encoder(demo.frames, then=projection.IDENTITY), times
+
+    def _read(self, title: str) -> Iterator[Demo]:
+        yield from tqdm(self.demos, title, len(self.demos), unit="demo")
+
+
+@contextmanager
+def opened(config: Config, env_name: str | None) -> Iterator[list[DemoSet]]:
+    """A demo set for each task, outside a run. Their simulators last as long as the context."""
+    if not env_name:
+        yield [DemoSet(open_demos(config, None), config)]
+        return
+    workers = min(usable_cores(config.cores), MAX_WORKERS)
+    with EnvPool(config.env_settings(env_name), workers, workers) as pool:
+        yield [DemoSet(open_demos(config, each), config) for each in pool.by_task()]
+
+
+def chosen_backbone(config: Config) -> Backbone:
+    return load_backbone(config.encoder.name, config.encoder.features, config.frame_shape)
+
+
+def calibrated(
+    backbone: Backbone, sets: Sequence[DemoSet], config: Config, hardware: Hardware
+) -> FrozenEncoder:
+    frames = np.concatenate([clip for demo_set in sets for clip in demo_set.clips])
+    precision = config.encoder.precision
+    encoder = FrozenEncoder(backbone, precision, frames, hardware.device, hardware.cores)
+    log.info("Encoder: %s in %s, cosine %.3f", backbone.name, encoder.precision, encoder.cosine)
+    return encoder
+
+
+def fitted_projection(
+    encoder: FrozenEncoder, sets: Sequence[DemoSet], others: Sequence[Array], config: Config
+) -> projection.Projection:
+    """`others` are more raw features that it should keep apart."""
+    if not config.encoder.projection_dim:
+        return projection.IDENTITY
+    frames = [frame for demo_set in sets for frame in demo_set.sample][:: len(sets)]
+    raw = np.concatenate([encoder(frames, then=projection.IDENTITY), *others])
+    return projection.principal_components(raw, config.encoder.projection_dim)
+
+
+def encoder_from_demos(
+    sets: Sequence[DemoSet], config: Config, hardware: Hardware
+) -> ObservationEncoder:
+    """Fits the observation encoder on demos alone, where there are no episodes yet."""
+    encoder = calibrated(chosen_backbone(config), sets, config, hardware)
+    with hardware.all_cores():
+        return ObservationEncoder(
+            encoder, fitted_projection(encoder, sets, [], config), projection.IDENTITY
+        )

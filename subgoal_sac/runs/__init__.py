@@ -1,0 +1,1 @@
+"""A run's folder: its config, scores, checkpoints, logs and videos."""

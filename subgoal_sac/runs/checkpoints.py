@@ -1,0 +1,75 @@
+"""A run's checkpoints: the newest two in whole, and the best policy."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from subgoal_sac.config import Job, migrations
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.utils import storage, tensor_files
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 2
+KEPT = 2
+
+
+class Checkpoints:
+    def __init__(self, run_folder: Path) -> None:
+        self.folder = run_folder / "checkpoints"
+        self.best = self.folder / "best.pt"
+
+    def paths(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.folder.glob("step_*.pt"))
+
+    def save(self, job: Job, state: dict[str, Any], sim_steps: int) -> None:
+        path = self.folder / f"step_{sim_steps:011d}.pt"
+        write(path, job, state)
+        for old in self.paths()[:-KEPT]:
+            old.unlink()
+
+    def newest(self) -> dict[str, Any] | None:
+        """The newest that is whole; None only if there are none at all."""
+        paths = self.paths()
+        for path in reversed(paths):
+            try:
+                return read(path)
+            except tensor_files.Damaged as error:
+                log.warning("%s Falling back to the checkpoint before it.", error)
+        if paths:
+            raise UserError(
+                f"Every checkpoint in {self.folder} is damaged. Restore one from a backup, or "
+                "start again under another --experiment_name."
+            )
+        return None
+
+    def set_aside_after(self, sim_steps: int) -> None:
+        """Renames the damaged ones that a resume skipped, so that pruning does not count them."""
+        for path in self.paths():
+            if path.name > f"step_{sim_steps:011d}.pt":
+                path.replace(path.with_suffix(".damaged"))
+
+
+def write(path: Path, job: Job, state: dict[str, Any]) -> None:
+    tensor_files.save({"format_version": FORMAT_VERSION, "job": job.model_dump(), **state}, path)
+
+
+def read(path: Path) -> dict[str, Any]:
+    state = tensor_files.load(path)
+    if state.get("format_version") == 1:
+        state = _from_version_1(state)
+    storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
+    config = state["job"].pop("config")
+    return {**state, "job": migrations.stored_job(state["job"], config)}
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Its runs never practised, and their plans have no paths."""
+    state["policy"] |= {"dynamics": None, "paths": []}
+    if "learner" in state:  # the best policy is kept alone
+        replay = state["learner"]["replay"]["data"]
+        replay["proprio"], replay["base"] = replay.pop("hand"), replay.pop("suggested")
+        for episode in state["running"].values():
+            episode["proprio"] = episode.pop("hand")
+    return state | {"format_version": 2, "practice": None}

@@ -1,0 +1,153 @@
+"""A run's `config.yaml` and `eval.csv`, and the rules for carrying a run on."""
+
+import csv
+import platform
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatch
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from subgoal_sac.config import Config, Job, flatten, migrations
+from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.utils import storage
+
+CONFIG = "config.yaml"
+SCORES = "eval.csv"
+COLUMNS = (
+    "sim_steps",
+    "wall_s",
+    "episodes",
+    "success_rate",
+    "final_success_rate",
+    "plan_source",
+    "generated_share",
+    "subgoals_reached",
+    "validation_success_rate",
+    "base_success_rate",
+    "pose_error",
+)
+PACKAGES = (
+    "subgoal-sac",
+    "torch",
+    "timm",
+    "diffusers",
+    "onnxruntime",
+    "numpy",
+    "mujoco",
+    "metaworld",
+    "robosuite",
+    "hf-libero",
+)
+# Any other key shapes what a checkpoint holds.
+CHANGEABLE = (
+    "experiment_name",
+    "*_dir",
+    "num_train_steps",
+    "*_frequency",
+    "num_*_episodes",
+    "save_video",
+    "threshold_for_vgen",
+    "stop_when_solved",
+    "cores",
+    "env.python",
+    "cudnn_*",
+    "embedding.refit_updates",
+    "embedding.failure_weight",
+    "embedding.input_noise",
+    "sac.*_lr",
+    "sac.batch_size",
+    "sac.compile",
+    "sac.discount",
+    "sac.n_step",
+    "sac.critic_tau",
+    "sac.updates_per_step",
+    "planner.*",
+    "switch.*",
+    "practice.steps",
+    "demos.check",
+    "sac.target_entropy",
+    "sac.guide_weight",
+    "reward_model.timeout_s",
+)
+
+
+def package_versions() -> dict[str, str]:
+    found = (next(iter(metadata.distributions(name=name)), None) for name in PACKAGES)
+    return {"python": platform.python_version()} | {d.name: d.version for d in found if d}
+
+
+def write_config(job: Job, encoder: str, precision: str, device: str) -> None:
+    """The file also works as `--config`. Its `run` section is a record, and is not read back."""
+    run = job.model_dump(exclude={"config"})
+    run |= {"encoder": encoder, "precision": precision, "device": device}
+    document = {"run": run | {"versions": package_versions()}, **job.config.model_dump()}
+    storage.write_text(job.folder / CONFIG, yaml.safe_dump(document, sort_keys=False))
+
+
+def read_config(folder: Path) -> tuple[Job, str]:
+    """The run's settings, and the encoder that it really used."""
+    try:
+        config = dict(yaml.safe_load((folder / CONFIG).read_bytes()))
+        run = config.pop("run")
+        flags = {key: run[key] for key in Job.model_fields if key in run}
+        return migrations.stored_job(flags, config), str(run["encoder"])
+    except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{folder / CONFIG} is not a run's config: {first_line(error)}") from None
+
+
+def write_scores(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    storage.write_csv(folder / SCORES, rows, COLUMNS)
+
+
+def read_curve(folder: Path) -> list[tuple[float, float, float]]:
+    """`sim_steps`, `wall_s` and `success_rate` at each evaluation."""
+    path = folder / SCORES
+    if not path.exists():
+        return []
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            rows = [row for row in csv.DictReader(file) if any(row.values())]
+        curve = [
+            (float(r["sim_steps"]), float(r["wall_s"]), float(r["success_rate"])) for r in rows
+        ]
+    except (ValueError, KeyError, TypeError, csv.Error) as error:
+        raise UserError(
+            f"Cannot read {path} ({first_line(error)}). It needs commas between its columns, and "
+            "numbers under sim_steps, wall_s and success_rate. --resume writes it again."
+        ) from None
+    if not all(steps > 0 and seconds >= 0 and 0 <= rate <= 1 for steps, seconds, rate in curve):
+        raise UserError(f"{path} has a step, time or success_rate out of range.")
+    return sorted(curve)
+
+
+def is_solved(row: Mapping[str, Any], config: Config) -> bool:
+    """Whether an evaluation ends its run early."""
+    wanted = config.stop_when_solved
+    return row["plan_source"] == "video" and 0 < wanted <= float(row["validation_success_rate"])
+
+
+def ended_solved(folder: Path, config: Config) -> bool:
+    if not (config.stop_when_solved and read_curve(folder)):
+        return False
+    with (folder / SCORES).open(newline="", encoding="utf-8-sig") as file:
+        return is_solved([row for row in csv.DictReader(file) if any(row.values())][-1], config)
+
+
+def check_resumable(stored: Job, wanted: Job) -> list[str]:
+    """Refuses changes that spoil the stored data, and describes the others."""
+    before, after = _settings(stored), _settings(wanted)
+    changes = {k: f"{k} was {before[k]!r}, now {v!r}" for k, v in after.items() if v != before[k]}
+    refused = [text for k, text in changes.items() if not any(fnmatch(k, p) for p in CHANGEABLE)]
+    if refused:
+        raise UserError(
+            f"Cannot resume {wanted.folder}: {'; '.join(refused)}. Its stored data depends on "
+            "that. Restore the value, or start a new run with another --experiment_name."
+        )
+    return list(changes.values())
+
+
+def _settings(job: Job) -> dict[str, Any]:
+    return job.model_dump(exclude={"config"}) | flatten(job.config.model_dump())

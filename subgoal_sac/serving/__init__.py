@@ -1,0 +1,1 @@
+"""A run's policy and reward, offered to other programs."""

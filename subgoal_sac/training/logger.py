@@ -1,0 +1,78 @@
+"""What a user watches: TensorBoard, videos and plots."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.agents.policy import Policy
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.runs import media
+from subgoal_sac.runs.event_writer import EventWriter
+from subgoal_sac.utils.hardware import used_memory
+from subgoal_sac.video_planner.guard import FAULTS
+
+PLAN_EVENTS = (*FAULTS, "replaced", "replanned")
+
+
+class Logger:
+    def __init__(self, policy: Policy, folder: Path, tasks: list[str]) -> None:
+        self._tasks = tasks
+        self._policy = policy
+        self._folder = folder
+        self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
+        self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
+
+    def note(self, values: Mapping[str, float]) -> None:
+        """Each tag's mean goes into the next `log`."""
+        for tag, value in values.items():
+            self._unlogged[tag].append(value)
+
+    def note_speed(self, sim_steps: int, seconds: float, planning_s: float) -> None:
+        self._planning_s += planning_s
+        self._steps += sim_steps
+        self._seconds += seconds
+
+    def note_episode(self, episode: Episode, terms: Mapping[str, float]) -> None:
+        self.note({f"reward/{name}": total for name, total in terms.items()})
+        self.note(
+            {
+                "training/return": sum(terms.values()),
+                "training/length": sum(episode.sim_steps),
+                "training/success_rate": episode.solved,
+                "training/subgoals_reached": episode.passed
+                / (self._policy.config.sample_per_seq - 1),
+                "training/generated_share": self._policy.plans.of(episode).generated,
+            }
+        )
+        if len(self._tasks) > 1:
+            self.note({f"training/success_rate/{self._tasks[episode.task]}": episode.solved})
+        if self._policy.plans.generator:
+            self.note({f"planner/{event}": episode.events.count(event) for event in PLAN_EVENTS})
+
+    def log(self, writer: EventWriter, step: int, losses: Mapping[str, float]) -> None:
+        values = {tag: fmean(noted) for tag, noted in self._unlogged.items()}
+        values |= {f"training/{name}": value for name, value in losses.items()}
+        values["speed/sim_steps_per_s"] = self._steps / self._seconds
+        values["speed/planning_share"] = self._planning_s / self._seconds
+        values["speed/memory_gb"] = used_memory() / 1e9
+        writer.scalars(values, step)
+        self._unlogged.clear()
+        self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
+
+    def log_evaluation(
+        self, writer: EventWriter, step: int, row: Mapping[str, Any], filmed: list[Episode]
+    ) -> None:
+        policy, folder = self._policy, self._folder
+        writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
+        strips = np.vstack([np.hstack(list(policy.plans.of(episode).frames)) for episode in filmed])
+        writer.pictures("evaluation/plans", strips[None], step)
+        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", policy, filmed)
+        if policy.config.save_video:
+            videos = [media.beside_subgoal(policy, episode) for episode in filmed]
+            writer.pictures("evaluation/rollout", videos[0], step)
+            for index, video in enumerate(videos):
+                media.write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)

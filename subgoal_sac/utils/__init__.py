@@ -1,0 +1,1 @@
+"""Files, signals, devices and timing."""

@@ -1,0 +1,53 @@
+"""The device and cores that a run uses."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+SMALL_UPDATE = 128 * 256**2  # batch x width²; up to here, more threads only add overhead
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    cores: int
+
+    @contextmanager
+    def all_cores(self) -> Iterator[None]:
+        """Gives torch every core, in a phase in which the simulators rest."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.cores)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    def enter_thread(self) -> None:
+        """Each thread has its own current GPU."""
+        if self.device.index is not None:
+            torch.cuda.set_device(self.device)
+
+    def enter_background_thread(self) -> None:
+        """It yields to the simulators and the encoder, and fills the gaps that they leave."""
+        self.enter_thread()
+        if sys.platform == "linux":  # elsewhere this would slow the whole process
+            os.nice(5)
+
+    def free_memory(self) -> int:
+        if self.device.type == "cuda":
+            return torch.cuda.mem_get_info(self.device)[0]
+        return int(psutil.virtual_memory().available)
+
+
+def used_memory() -> int:
+    """Resident bytes of this process and its workers."""
+    process, total = psutil.Process(), 0
+    for member in [process, *process.children()]:
+        with suppress(psutil.NoSuchProcess):  # the pool reports a dead worker
+            total += member.memory_info().rss
+    return total

@@ -1,0 +1,175 @@
+"""Where an episode's plan comes from: a demo, or a planner that is watched by a guard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from subgoal_sac.config import Config
+from subgoal_sac.core import seeds
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.records import Array, Clips, FrameEncoder, Plan
+from subgoal_sac.utils import stopping, timing
+from subgoal_sac.video_planner.adapter import Adapter
+from subgoal_sac.video_planner.guard import Guard
+from subgoal_sac.video_planner.outside import OutsidePlanner, load_planner
+from subgoal_sac.video_planner.path_model import PathModel
+from subgoal_sac.video_planner.planner import VideoPlanner
+
+MAX_ADAPTER_CLIPS = 200
+
+Planner = VideoPlanner | OutsidePlanner
+
+
+@dataclass(frozen=True)
+class TaskDemos:
+    text: str
+    clips: Array  # [demos, keyframes, height, width, 3]
+    plans: Array  # [demos, keyframes, dim]
+    bounds: Array  # [2, action] in the simulator's own units
+
+
+@dataclass(frozen=True)
+class TaskPaths:
+    """The poses that go with a task's keyframes, for a base policy that follows them."""
+
+    demos: Array  # [demos, time, proprio]
+    times: Array  # [keyframes]
+    novelty: Array  # [time] how unlike its own frames the demos' are, from 0 to 1
+    model: PathModel
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"model": self.model.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "TaskPaths":
+        return cls(
+            state["demos"], state["times"], state["novelty"], PathModel.from_state(state["model"])
+        )
+
+
+def task_with_text(known: Sequence[str], text: str) -> int:
+    """A policy or reward of one task needs no text."""
+    if len(known) > 1 and text not in known:
+        raise UserError(f"The text must be one of {', '.join(map(repr, known))}, not {text!r}.")
+    return known.index(text) if len(known) > 1 else 0
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A planner, and what turns its frames into the features that a policy is given."""
+
+    planner: Planner
+    adapter: Adapter
+    obs_encoder: FrameEncoder
+    steps: int
+
+    @classmethod
+    def fit(
+        cls, planner: Planner, clips: Clips, obs_encoder: FrameEncoder, steps: int
+    ) -> "Generator":
+        rng, generated, real = seeds.generator(seeds.Stream.ADAPTER), [], []
+        for row in rng.permutation(len(clips.texts))[:MAX_ADAPTER_CLIPS]:
+            stopping.check()
+            clip = clips.frames[row]
+            generated.append(
+                obs_encoder.features(planner.plan(clip[0], clips.texts[row], rng, steps)[1:])
+            )
+            real.append(obs_encoder.features(clip[1:]))
+        return cls(planner, Adapter.fit(np.stack(generated), np.stack(real)), obs_encoder, steps)
+
+    def frames(self, frame: Array, text: str, rng: np.random.Generator) -> Array:
+        return self.planner.plan(frame, text, rng, self.steps)
+
+    def subgoals(self, clip: Array) -> Array:
+        return self.adapter(self.obs_encoder.features(clip[1:]))
+
+
+class Plans:
+    def __init__(self, tasks: Sequence[TaskDemos], config: Config) -> None:
+        self.tasks = list(tasks)
+        self.paths: dict[int, TaskPaths] = {}  # by task, if plans are followed
+        self.generator: Generator | None = None  # from the switch on
+        self._config = config
+        self._guards = [Guard(task.clips) for task in tasks]
+
+    @property
+    def source(self) -> str:
+        return "video" if self.generator else "demo"
+
+    def set_keyframes(self, task: int, clips: Array, features: Array) -> None:
+        self.tasks[task] = replace(self.tasks[task], clips=clips, plans=features)
+        self._guards[task] = Guard(clips)
+
+    def demo_clips(self) -> Clips:
+        texts = [task.text for task in self.tasks for _ in task.clips]
+        return Clips(np.concatenate([task.clips for task in self.tasks]), texts)
+
+    def of(self, episode: Episode) -> Plan:
+        """The episode's plan, drawn when it is first needed."""
+        if episode.plan is None:
+            rng = seeds.generator(seeds.Stream.PLAN, episode.key)
+            episode.plan = self._generate(episode, rng) or self._look_up(episode, rng)
+        return episode.plan
+
+    def renew(self, episode: Episode) -> None:
+        """Draws the subgoals that are left again, from the latest frame."""
+        old, kept = self.of(episode), episode.passed + 1
+        if self.generator and old.generated and kept < len(old.frames):
+            rng = seeds.generator(seeds.Stream.PLAN, episode.key, len(episode.actions))
+            with timing.stage("plan", waiting=True):
+                text = self.tasks[episode.task].text
+                clip = self.generator.frames(episode.frames[-1], text, rng)
+                subgoals = self.generator.subgoals(clip)
+            picks = keyframes(np.arange(len(clip)), len(clip) - kept + 1)[1:]
+            features = np.concatenate([old.features[:kept], subgoals[picks - 1]])
+            frames = np.concatenate([old.frames[:kept], clip[picks]])
+            episode.plan = replace(old, features=features, frames=frames)
+            episode.events.append("replanned")
+
+    @timing.stage("plan", waiting=True)
+    def _generate(self, episode: Episode, rng: np.random.Generator) -> Plan | None:
+        if not (self.generator and episode.may_generate):
+            return None
+        switch = self._config.switch
+        for _ in range(1 + switch.redraws):
+            clip = self.generator.frames(episode.frames[0], self.tasks[episode.task].text, rng)
+            if not (fault := switch.guard and self._guards[episode.task].fault(clip)):
+                features = np.concatenate([episode.features[:1], self.generator.subgoals(clip)])
+                if paths := self.paths.get(episode.task):
+                    return Plan(features, True, clip, paths.model.path(clip[0]), paths.times)
+                return Plan(features, True, clip)
+            episode.events.append(str(fault))
+        episode.events.append("replaced")
+        return None
+
+    def _look_up(self, episode: Episode, rng: np.random.Generator) -> Plan:
+        task = self.tasks[episode.task]
+        if paths := self.paths.get(episode.task):
+            best = paths.model.nearest_demo(episode.frames[0])
+            return Plan(task.plans[best], False, task.clips[best], paths.demos[best], paths.times)
+        demo = rng.integers(len(task.plans))
+        return Plan(task.plans[demo], False, task.clips[demo])
+
+    def generator_state(self) -> dict[str, Any] | None:
+        if self.generator is None:
+            return None
+        planner = self.generator.planner
+        ours = planner.state() if isinstance(planner, VideoPlanner) else None
+        return {"planner": ours, "adapter": self.generator.adapter._asdict()}
+
+    def load_generator(
+        self, state: dict[str, Any], obs_encoder: FrameEncoder, device: torch.device
+    ) -> None:
+        config = self._config
+        planner: Planner
+        if state["planner"]:
+            planner = VideoPlanner.from_state(state["planner"]).to(device)
+        else:
+            planner = load_planner(config.planner, config.sample_per_seq, device)
+        adapter = Adapter(**{name: np.asarray(part) for name, part in state["adapter"].items()})
+        self.generator = Generator(planner, adapter, obs_encoder, config.planner.sampling_steps)

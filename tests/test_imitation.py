@@ -1,0 +1,111 @@
+"""The parts that turn videos into paths, each against a case whose answer is known."""
+
+import numpy as np
+import pytest
+from my_simulator import Reach
+
+from subgoal_sac.imitation.exploration import detour
+from subgoal_sac.imitation.inverse_dynamics import InverseDynamics, Trajectory
+from subgoal_sac.imitation.look import look_offset
+from subgoal_sac.imitation.paths import sample
+from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.imitation.timeline import timeline
+from subgoal_sac.video_planner.path_model import Attempts, PathModel
+
+ROBOTS = {
+    "deltas": lambda pose, speed, action: pose + 0.1 * action,
+    "lagging deltas": lambda pose, speed, action: pose + 0.4 * speed + 0.06 * action,
+    "swapped axes": lambda pose, speed, action: pose + 0.1 * action[::-1] * [1, -1],
+    "absolute targets": lambda pose, speed, action: pose + 0.6 * (2 * action + 1 - pose),
+}
+GRIPPER = InverseDynamics(np.zeros((7, 2)), np.array([0.1, 0.1, 0.3]), np.array([1, 0, 0.7]))
+
+
+def roll_out(robot, act, steps=40):
+    poses, actions = [np.zeros(2)], []
+    for time in range(steps):
+        actions.append(act(np.array(poses), time))
+        poses.append(robot(poses[-1], poses[-1] - poses[max(time - 1, 0)], actions[-1]))
+    return Trajectory(np.array(poses), np.array(actions))
+
+
+@pytest.mark.parametrize("robot", ROBOTS.values(), ids=ROBOTS)
+def test_hindsight_teaches_any_robot_to_follow_a_path(robot):
+    rng = np.random.default_rng(0)
+    scripts = [sample(rng.uniform(-1, 1, (10, 2)), np.arange(40) / 4) for _ in range(8)]
+    episodes = [roll_out(robot, lambda _, time, script=script: script[time]) for script in scripts]
+    dynamics = InverseDynamics.fit(episodes, has_gripper=False)
+    path = sample(np.array([[0, 0], [0.6, 0], [0.6, 0.6]]), np.arange(41) / 15)
+    found = roll_out(robot, lambda poses, time: dynamics.follow(poses, path, np.array([time]))[0])
+    assert np.abs(found.poses - path).max() < 0.06
+    assert np.abs(found.poses[-1] - path[-1]).max() < 0.02
+
+
+def pictures(fingers, targets):
+    env, frames = Reach(), []
+    for env.finger, env.target in zip(fingers, targets, strict=True):
+        frames.append(env.render())
+    return np.stack(frames)
+
+
+def test_the_estimator_reads_new_poses_and_knows_those_that_it_cannot():
+    rng = np.random.default_rng(0)
+    fingers = rng.uniform([0.1, 0.1], [0.5, 0.6], (330, 2))
+    fingers[-10:, 0] += 0.45  # the last are out of its range, or at its edge
+    seen = thumbnails(pictures(fingers, rng.uniform([0.2, 0.8], [0.8, 0.85], (330, 2))))
+    estimator = PoseEstimator(seen[:300], fingers[:300])
+    assert np.abs(estimator(seen[300:320]) - fingers[300:320]).mean() < 0.01
+    assert estimator.novelty(seen[-10:]).mean() > 2 * estimator.novelty(seen[300:320]).mean()
+
+
+def starts(count, rng):
+    targets = rng.uniform([0.2, 0.75], [0.8, 0.85], (count, 2))
+    return pictures([np.array([0.5, 0.3])] * count, targets), targets
+
+
+def test_a_change_of_lighting_is_told_from_the_luck_of_the_starts():
+    rng = np.random.default_rng(0)
+    (live, _), (filmed, _) = starts(60, rng), starts(3, rng)
+    shade = np.linspace(-20, 10, 64)[:, None, None]
+    found = look_offset(filmed + shade, live)
+    plain = (filmed + shade).mean(0) - live.mean(0)
+    assert np.square(found - shade).mean() < np.square(plain - shade).mean() / 3
+
+
+def test_a_path_is_made_for_its_start_and_moves_toward_the_detours_that_paid():
+    rng = np.random.default_rng(0)
+    (filmed, goals), (live, wanted) = starts(20, rng), starts(48, rng)
+    model = PathModel.fit(filmed, np.linspace(0, 1, 5)[:, None] * goals[:, None], live)
+    paths = np.stack([model.path(frame) for frame in live])
+    nearest = goals[[model.nearest_demo(frame) for frame in live]]
+    assert np.abs(paths[:, -1] - wanted).mean() < np.abs(nearest - wanted).mean() / 3
+    detours = rng.normal(0, 0.01, (48, 1, 2)).repeat(5, axis=1)
+    improved = model.improved_by(Attempts(live, 0 * detours, detours, 1.0 * (detours[:, 0, 0] > 0)))
+    shift = np.mean([improved.path(frame) for frame in live] - paths, axis=(0, 1))
+    assert shift[0] > 0.008 > abs(shift[1])
+
+
+def grasp(place, pauses):
+    """Across, down, close and up, with these numbers of frames for each."""
+    corners = np.array([[0, 1, 1], [place, 1, 1], [place, 0, 1], [place, 0, 0.6], [place, 1, 0.6]])
+    return sample(corners, np.interp(np.arange(sum(pauses) + 1), np.cumsum([0, *pauses]), range(5)))
+
+
+def test_demos_of_any_pace_grasp_at_one_moment_and_keyframes_lie_at_the_corners():
+    demos = [grasp(1.0, [30, 20, 8, 20]), grasp(1.4, [4, 6, 2, 12]), grasp(0.8, [20, 5, 5, 5])]
+    line = timeline(demos, GRIPPER, horizon=50, keyframes=5)
+    closing = (line.paths[0, :, 2] > 0.5).argmax()
+    np.testing.assert_allclose(line.paths[:, closing, :2], [[1, 0], [1.4, 0], [0.8, 0]], atol=0.08)
+    assert (line.paths[:, closing:, 2] > 0.5).all(), "a wide object counts as gripped"
+    turns = line.paths.mean(0)[line.keyframes, :2]
+    for corner in [0, 1], [16 / 15, 1], [16 / 15, 0]:
+        assert np.abs(turns - corner).max(axis=1).min() < 0.15
+    assert (line.paths[:, -1, 1] > 1.1).all(), "paths go on past the demos' ends"
+
+
+def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():
+    novelty, rng = np.repeat([0.1, 0.7], 20), np.random.default_rng(0)
+    found = np.stack(
+        [detour(np.zeros((40, 3)), novelty, GRIPPER, 0.3, False, rng) for _ in range(50)]
+    )
+    assert found[:, 20:, :2].std() > 5 * found[:, :20, :2].std() > 0
