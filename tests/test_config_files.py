@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.runs import run_files
 
 
 def load(folder, text, name="mine.yaml"):
@@ -93,7 +92,9 @@ def test_python_values_follow_the_same_rules():
 
 def test_a_released_runs_config_loads_with_its_values():
     folder = ROOT / "tests/formats/v1/run"
-    stored = run_files.read_config(folder)[0].config
+    written = yaml.safe_load((folder / "config.yaml").read_text())
+    del written["run"]
+    stored = Config(**written)
     assert load_config(str(folder / "config.yaml"), {}) == stored
 
 

@@ -69,17 +69,18 @@ def test_stock_quality_is_the_stock_picture_upright():
     assert red[:30].sum() > 100 and not red[-30:, 40:].any(), "the red arm is above the table"
 
 
-def test_light_meshes_leave_no_holes_in_the_robot(door, monkeypatch):
-    def robot(simulator):
-        simulator.reset(1)
-        frame = simulator.render("corner4").astype(int)
+def test_light_meshes_leave_no_holes_in_the_robot(monkeypatch):
+    def robot():
+        with closing(MetaWorld(replace(DOOR, quality="fast"))) as simulator:  # no blended edges
+            simulator.reset(1)
+            frame = simulator.render("corner4").astype(int)
         return (frame[..., 0] > 2 * frame[..., 1] + 10).astype(np.uint8)
 
+    light = robot()
     monkeypatch.setattr("subgoal_sac.envs.meshes.INTACT_FACES", 10**9)
-    with closing(MetaWorld(DOOR)) as whole:
-        inside = cv2.erode(robot(whole), np.ones((3, 3))) > 0
+    inside = cv2.erode(robot(), np.ones((3, 3))) > 0
     assert inside.sum() > 500
-    assert robot(door)[inside].mean() > 0.99
+    assert light[inside].mean() > 0.99
 
 
 def test_only_large_meshes_are_lightened():

@@ -39,7 +39,7 @@ def client_of(policy):
     with open_server(policy, "127.0.0.1", 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         client = ServerPolicy(f"ws://127.0.0.1:{server.socket.getsockname()[1]}", timeout_s=60)
-        yield lambda episode: client.draw([query(episode)], 1, 0)
+        yield lambda episode: client.sample([query(episode)], 1, 0)
         client.close()
 
 
