@@ -73,7 +73,7 @@ def test_a_slow_dead_or_erring_server_is_named(answer, message):
     with server(answer) as url:
         policy = ServerPolicy(url, timeout_s=0.5)
         with pytest.raises(UserError, match=message):
-            policy.draw([QUERY], 1, 0)
+            policy.sample([QUERY], 1, 0)
         policy.close()
     with pytest.raises(UserError, match="Cannot connect"):
         ServerPolicy(url, timeout_s=0.5)

@@ -1,6 +1,7 @@
 """A toy task, really learned from videos. Only a plan made for the start can solve it."""
 
 import csv
+import json
 import signal
 
 import gymnasium
@@ -65,10 +66,14 @@ def test_it_earns_the_switch_learns_and_stops_when_solved(run):
     assert switch.step == earned[0] >= 2400
 
 
+def test_evaluate_repeats_the_runs_own_score(run, cli):
+    score = json.loads(cli("evaluate", f"--run={run.folder}", "--json", "--num_envs=1").out)
+    shared = {key: str(x) for key, x in score.items() if key in rows(run.folder)[-1]}
+    assert len(shared) == 6 and shared.items() <= rows(run.folder)[-1].items()
+
+
 def test_another_starts_plan_takes_it_to_the_wrong_place(run):
-    own, other = (api.evaluate(run.folder, plans=plans) for plans in ("generated", "other_start"))
-    assert own["success_rate"] == run.success_rate
-    assert other["success_rate"] <= 0.45
+    assert api.evaluate(run.folder, plans="other_start")["success_rate"] <= 0.45 < run.success_rate
     assert api.evaluate(run.folder, plans="demo", episodes=2)["plan_source"] == "demo"
 
 

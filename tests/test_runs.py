@@ -182,13 +182,6 @@ def test_a_non_finite_loss_keeps_the_good_checkpoint(unbroken, copied, train, mo
     assert_same_learning(unbroken, copied)
 
 
-def test_evaluate_repeats_the_runs_own_score(unbroken, cli):
-    score = json.loads(cli("evaluate", f"--run={unbroken}", "--json", "--num_envs=1").out)
-    last = scores(unbroken)[-1]
-    shared = {key: "" if x is None else str(x) for key, x in score.items() if key in last}
-    assert len(shared) == 6 and shared.items() <= last.items()
-
-
 def test_a_run_scores_the_same_through_the_server_which_openpis_client_can_drive(unbroken):
     with subprocess.Popen(
         command("serve", f"--run={unbroken}", "--port=0"), stderr=subprocess.PIPE, text=True
@@ -247,8 +240,11 @@ def test_two_tasks_share_a_policy_and_get_their_own_paths_with_every_switch_opti
         Checkpoints(folder).newest()["learner"]["replay"]["data"]["task"][:4].tolist() == [0, 1] * 2
     )
     assert EventAccumulator(str(folder / "tb")).Reload().Scalars("planner/replanned")[-1].value > 0
-    opening, closing = (paths["demos"] for paths in Checkpoints(folder).newest()["policy"]["paths"])
-    assert (opening[:, -1, 0].mean() - closing[:, -1, 0].mean()).abs() > 0.1
+    replay = Checkpoints(folder).newest()["learner"]["replay"]["data"]
+    ends = [replay["poses"][replay["generated"] & (replay["task"] == t), -1, 1] for t in (0, 1)]
+    assert ends[0].max() < ends[1].min(), (
+        "the two are turned from opposite sides"
+    )
     told = cli("evaluate", f"--run={folder}", "--env_name=faucet-open", "--instruction=wave")
     assert "one of 'faucet open', 'faucet close'" in told.err
 

@@ -81,3 +81,11 @@ def test_a_version_1_run_resumes_with_its_own_config_and_is_extended(cli):
     assert "from step 220" in result.err
     assert [steps for steps, *_ in run_files.read_curve(run)] == [140, 220, 260, 300]
     assert (run / "eval.csv").read_text().splitlines()[-1].split(",")[5] == "video"
+
+
+def test_a_version_2_run_resumes_in_the_middle_of_its_practice(cli):
+    run = shutil.copytree(V1.with_name("v2") / "run", Path("runs/door-open/0"))
+    flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=200"
+    assert "from step 100" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
+    state = checkpoints.Checkpoints(run).newest()
+    assert (state["progress"]["sim_steps"], state["practice"]["labelling"]) == (200, False)
