@@ -27,7 +27,7 @@ def main(_: list[str]) -> None:
     baselines = {
         "idle": lambda running: np.zeros((len(running), dim), np.float32),
         "random": lambda running: rng.uniform(-1, 1, (len(running), dim)).astype(np.float32),
-        "wandering": lambda running: correlated_noise(running, dim),
+        "wandering": lambda running: correlated_noise(running, np.ones(dim, np.float32)),
     }
     shares = {}
     with EnvPool(job.config.env_settings(job.env_name), job.num_envs, hardware.cores) as pool:

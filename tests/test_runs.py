@@ -242,9 +242,7 @@ def test_two_tasks_share_a_policy_and_get_their_own_paths_with_every_switch_opti
     assert EventAccumulator(str(folder / "tb")).Reload().Scalars("planner/replanned")[-1].value > 0
     replay = Checkpoints(folder).newest()["learner"]["replay"]["data"]
     ends = [replay["poses"][replay["generated"] & (replay["task"] == t), -1, 1] for t in (0, 1)]
-    assert ends[0].max() < ends[1].min(), (
-        "the two are turned from opposite sides"
-    )
+    assert ends[0].min() > ends[1].max(), "the handles are pushed opposite ways"
     told = cli("evaluate", f"--run={folder}", "--env_name=faucet-open", "--instruction=wave")
     assert "one of 'faucet open', 'faucet close'" in told.err
 

@@ -88,4 +88,4 @@ def test_a_version_2_run_resumes_in_the_middle_of_its_practice(cli):
     flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=200"
     assert "from step 100" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
     state = checkpoints.Checkpoints(run).newest()
-    assert (state["progress"]["sim_steps"], state["practice"]["labelling"]) == (200, False)
+    assert (state["progress"]["sim_steps"], len(state["practice"]["seen"])) == (200, 5)

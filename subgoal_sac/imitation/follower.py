@@ -25,9 +25,7 @@ class Follower:
     def status(self, episode: Episode, times: Array) -> Array:
         """`[times, proprio + 1]`: how far the arm is off its path, and how far along it."""
         path, poses = _path(episode), np.array(episode.proprio, float)[times]
-        off = (
-            self.dynamics.arm * (path[times.clip(max=len(path) - 1)] - poses) / self.dynamics.reach
-        )
+        off = self.dynamics.arm * (path[times.clip(max=len(path) - 1)] - poses) / self.dynamics.unit
         clock = 4 * (times / self.horizon).clip(max=1) - 2
         return np.c_[off.clip(-MOST_STEPS_OFF_PATH, MOST_STEPS_OFF_PATH), clock]
 
@@ -42,7 +40,7 @@ class Follower:
 
     def pose_scale(self, keyframes: Array) -> Array:
         """`[proprio]`: it makes the path through `keyframes` one unit long, without the gripper."""
-        scale = self.dynamics.arm / self.dynamics.reach
+        scale = self.dynamics.arm / self.dynamics.unit
         length = np.linalg.norm(np.diff(keyframes, axis=0) * scale, axis=1).sum()
         return (scale / max(length, 1)).astype(np.float32)
 

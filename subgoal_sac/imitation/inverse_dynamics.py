@@ -25,7 +25,7 @@ class InverseDynamics(NamedTuple):
     """
 
     weights: Array  # [3 * arm readings + 1, arm actions]
-    reach: Array  # [proprio] the typical change in an agent step
+    reach: Array  # [proprio] the typical change in an agent step; 0 if it is not steered
     gripper: Array  # the open reading, the closed one, and the action that closes; or nothing
 
     @classmethod
@@ -44,12 +44,17 @@ class InverseDynamics(NamedTuple):
             openings = np.concatenate([episode.poses[1:, -1] for episode in episodes])
             closing = -np.sign(np.cov(actions[:, -1], openings)[0, 1])
             gripper = np.array([*np.quantile(openings, [0.98, 0.02]), GRIP * closing])
-        return cls(weights, changes.std(0).clip(1e-6), gripper)
+        return cls(weights, changes.std(0), gripper)
 
     @property
     def arm(self) -> Array:
         """`[proprio]`: 1 for the arm's readings, and 0 for the gripper's."""
         return 1.0 * (np.arange(len(self.reach)) < len(self.reach) - bool(self.gripper.size))
+
+    @property
+    def unit(self) -> Array:
+        """`[proprio]`: divides a change into agent steps, or into 0 where it is not steered."""
+        return np.where(self.reach > 0, self.reach, np.inf)
 
     def action(self, previous: Array, pose: Array, waypoint: Array) -> Array:
         """`[batch, action]`. A waypoint's gripper value is a command: 0 opens, and 1 closes."""

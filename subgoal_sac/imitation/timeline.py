@@ -30,7 +30,7 @@ class Timeline(NamedTuple):
 def timeline(
     poses: Sequence[Array], dynamics: InverseDynamics, horizon: int, keyframes: int
 ) -> Timeline:
-    duration, scale = max(2, round(DURATION * horizon)), dynamics.reach.copy()
+    duration, scale = max(2, round(DURATION * horizon)), dynamics.unit
     if dynamics.gripper.size:
         poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
     paths, frames = align(poses, duration, scale)

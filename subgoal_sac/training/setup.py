@@ -32,17 +32,21 @@ from subgoal_sac.video_planner.sources import TaskDemos
 
 # Random actions hold their direction; independent ones would only tremble near the start.
 CORRELATION = 0.9
+# Between a hand's position and its gripper, in readings and in actions. Turning is far from linear,
+# so the base policy holds the wrist still, and leaves it to SAC.
+WRIST = slice(3, -1)
 
 
 def new_episode(job: Job, stream: seeds.Stream, index: int) -> Episode:
     return Episode.of_run(stream, index, job.seed, len(job.tasks), job.randomize_initial_state)
 
 
-def correlated_noise(episodes: list[Episode], action_dim: int) -> Array:
+def correlated_noise(episodes: list[Episode], moved: Array) -> Array:
+    """`moved` is 1 for the action values that vary, and 0 for the rest."""
     actions = []
     for episode in episodes:
         rng = seeds.generator(seeds.Stream.WARM_UP, episode.key, len(episode.actions))
-        action = rng.standard_normal(action_dim, np.float32)
+        action = moved * rng.standard_normal(len(moved), np.float32)
         if episode.actions:
             action = CORRELATION * episode.actions[-1] + (1 - CORRELATION**2) ** 0.5 * action
         actions.append(action.clip(-1, 1))
@@ -70,7 +74,10 @@ def warm_up(
     check_memory(replay_layout(config, feature_dim, 0, action_dim), hardware)
 
     raw_encoder = ObservationEncoder(encoder, projection.IDENTITY, projection.IDENTITY)
-    explore = partial(correlated_noise, action_dim=action_dim)
+    moved = np.ones(len(pool.spec.low), np.float32)
+    if config.labels_demos and has_one_hand(job.tasks[0]):
+        moved[WRIST] = 0
+    explore = partial(correlated_noise, moved=np.tile(moved, config.chunk_len))
     episodes = _random_episodes(
         job, AgentDriver(pool, raw_encoder, config, explore, external_reward)
     )
@@ -104,12 +111,15 @@ def warm_up(
 
 
 def _inverse_dynamics(job: Job, episodes: Sequence[Episode]) -> InverseDynamics:
-    config, trajectories = job.config, []
+    config, trajectories, one_hand = job.config, [], has_one_hand(job.tasks[0])
     for episode in episodes:
         chunks = np.stack(episode.actions).reshape(len(episode.actions), config.chunk_len, -1)
         executed = chunks[:, : config.action_execute_dim].mean(axis=1)
-        trajectories.append(Trajectory(np.array(episode.proprio, float), executed))
-    return InverseDynamics.fit(trajectories, has_one_hand(job.tasks[0]))
+        poses = np.array(episode.proprio, float)
+        if one_hand:
+            poses[:, WRIST] = 0
+        trajectories.append(Trajectory(poses, executed))
+    return InverseDynamics.fit(trajectories, one_hand)
 
 
 def _random_episodes(job: Job, driver: AgentDriver) -> list[Episode]:
