@@ -3,6 +3,7 @@
 import csv
 import json
 import signal
+from types import SimpleNamespace
 
 import gymnasium
 import my_simulator
@@ -13,7 +14,9 @@ from conftest import ENCODER
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from subgoal_sac import api
+from subgoal_sac.config import Config
 from subgoal_sac.runs.checkpoints import Checkpoints
+from subgoal_sac.training.switch import Switch
 
 TASK = "gym/my_simulator:Reach-v0"
 SMALL = {
@@ -124,3 +127,10 @@ def test_a_simulator_an_encoder_a_reward_term_and_a_reader_come_from_outside(tmp
     torch.testing.assert_close(replay["rewards"], -0.01 * replay["actions"].square().sum(2))
     timed_out = replay["success"].sum(1) == 0
     assert timed_out.any() and (replay["terminated"] == ~timed_out).all()
+
+
+@pytest.mark.parametrize(("validation", "due"), [(0.45, False), (0.5, True)])
+def test_the_switch_waits_for_its_threshold(validation, due):
+    plans, switch = SimpleNamespace(generator=None), Switch()
+    switch.review(validation, SimpleNamespace(config=Config(threshold_for_vgen=0.5), plans=plans))
+    assert switch.due == due

@@ -47,7 +47,7 @@ class Reach(gymnasium.Env[Observation, NDArray[np.float32]]):
         return {"finger": self.finger.astype(np.float32)}
 
 
-gymnasium.register("Reach-v0", Reach, max_episode_steps=60)
+gymnasium.register("Reach-v0", f"{__name__}:Reach", max_episode_steps=60)
 
 
 def demo(seed: int) -> list[NDArray[np.uint8]]:
