@@ -23,7 +23,7 @@ class Reach(gymnasium.Env[Observation, NDArray[np.float32]]):
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1, 1, (2,))
-        self.observation_space = spaces.Dict(finger=spaces.Box(0, 1, (2,)))
+        self.observation_space: Any = spaces.Dict(finger=spaces.Box(0, 1, (2,)))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Any]:
         super().reset(seed=seed)
