@@ -1,4 +1,4 @@
-"""The tables and curves of docs/results.md, from the CSVs in docs/results/.
+"""A table and curves of success, from a folder of CSVs in docs/results/.
 
 python benchmarks/results_page.py --folder=docs/results/videos --image=docs/images/videos.png
 """
