@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from subgoal_sac.core import seeds
 from subgoal_sac.core.records import Array, Plan
 
 
@@ -30,15 +29,6 @@ class Episode:
     events: list[str] = field(default_factory=list)  # what befell its plan
     progress: list[float] = field(default_factory=list)  # as an external reward model sees it
     estimates: list[float] = field(default_factory=list)  # its probabilities of success
-
-    @classmethod
-    def of_run(
-        cls, stream: seeds.Stream, index: int, seed: int, tasks: int, varied: bool
-    ) -> "Episode":
-        """A training or validation episode. Tasks take turns."""
-        key = seeds.start(stream, index, seed)
-        start = key if varied else seeds.start(seeds.Stream.TRAINING_START, 0, seed)
-        return cls(key, start, task=index % tasks)
 
     @property
     def solved(self) -> bool:

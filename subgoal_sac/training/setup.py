@@ -38,7 +38,10 @@ WRIST = slice(3, -1)
 
 
 def new_episode(job: Job, stream: seeds.Stream, index: int) -> Episode:
-    return Episode.of_run(stream, index, job.seed, len(job.tasks), job.randomize_initial_state)
+    """A training or validation episode. Tasks take turns."""
+    key = seeds.start(stream, index, job.seed)
+    fixed = seeds.start(seeds.Stream.TRAINING_START, 0, job.seed)
+    return Episode(key, key if job.randomize_initial_state else fixed, task=index % len(job.tasks))
 
 
 def correlated_noise(episodes: list[Episode], moved: Array) -> Array:
