@@ -123,7 +123,7 @@ def details(trainer: Any, at_start: Counter[str]) -> dict[str, Any]:
             stage: round(1e3 * spent[stage] / agent_steps, 2) for stage in STAGES
         },
         "peak_memory_gb": round(sum(map(peak_bytes, processes)) / 1e9, 2),
-        "encoder": f"{encoder.backbone.name} in {encoder.precision}, cosine {encoder.cosine:.3f}",
+        "encoder": f"{encoder.backbone.name} in {encoder.precision}",
     }
 
 

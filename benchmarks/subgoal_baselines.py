@@ -15,7 +15,7 @@ from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.evaluation.scores import evaluation_episodes
 from subgoal_sac.runs.saved_policy import load_policy
-from subgoal_sac.training.setup import correlated_noise
+from subgoal_sac.training.warm_up import correlated_noise
 
 RUN = flags.DEFINE_string("run", None, "The run's folder.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", 20, "Episodes for each baseline.", 1)

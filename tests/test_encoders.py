@@ -11,15 +11,24 @@ from subgoal_sac.encoders import r3m
 from subgoal_sac.encoders.backbones import load_backbone
 from subgoal_sac.encoders.frozen import FrozenEncoder
 from subgoal_sac.encoders.projection import Projection, principal_components
+from subgoal_sac.encoders.selection import Probe, choose_encoder
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.utils.hardware import Hardware
 
 CPU = torch.device("cpu")
+ONE_CORE = Hardware(CPU, 1)
 
 
 @pytest.fixture(scope="module")
-def frames():
+def probe():
     with EnvPool(Config().env_settings("door-open"), 1, 1) as pool:
-        return pool.demonstrate([1])[0].frames[::2]
+        (demo,) = pool.demonstrate([1])
+    return Probe(demo.frames[::2], demo.low_dim[::2, :3])
+
+
+@pytest.fixture
+def frames(probe):
+    return probe.frames
 
 
 @pytest.fixture
@@ -88,11 +97,40 @@ def test_low_precision_keeps_the_features(frames, precision):
 
 
 def test_a_precision_that_spoils_the_features_is_not_used(frames, monkeypatch):
-    monkeypatch.setattr("subgoal_sac.encoders.frozen.MIN_COSINE", 0.99999)
+    monkeypatch.setattr("subgoal_sac.encoders.selection.MIN_COSINE", 0.99999)
     backbone = load_backbone(ENCODER, "map", (112, 112))
-    assert FrozenEncoder(backbone, "auto", frames[:4], CPU, 1).precision == "float32"
+    assert choose_encoder(backbone, "auto", frames[:4], None, ONE_CORE).precision == "float32"
     with pytest.raises(UserError, match="cosine"):
-        FrozenEncoder(backbone, "int8", frames[:4], CPU, 1)
+        choose_encoder(backbone, "int8", frames[:4], None, ONE_CORE)
+
+
+def test_a_precision_is_judged_by_pose_error_where_a_cosine_would_pass_it(probe, monkeypatch):
+    backbone = load_backbone(ENCODER, "map", (112, 112))
+    usual = backbone(torch.from_numpy(probe.frames)).mean(0, keepdim=True).numpy()
+    monkeypatch.setattr("subgoal_sac.encoders.int8.quantise", lambda *_: lambda _: usual)
+    still = probe.frames[[20] * 4]
+    monkeypatch.setattr("subgoal_sac.encoders.selection.MIN_COSINE", 0.9)
+    assert choose_encoder(backbone, "auto", still, None, ONE_CORE).precision == "int8"
+    assert choose_encoder(backbone, "auto", still, probe, ONE_CORE).precision == "float32"
+
+
+def test_a_stage_that_has_lost_the_pose_is_passed_over(probe, caplog):
+    backbone = load_backbone(ENCODER, "map", (112, 112))
+    backbone.network.layer2.register_forward_hook(lambda _, __, output: 0 * output)
+    with caplog.at_level("INFO", "subgoal_sac"):
+        assert (
+            choose_encoder(backbone, "float32", probe.frames, probe, ONE_CORE).dim == 28 * 28 * 64
+        )
+    assert "stage -4, held-out pose error 0." in caplog.text
+
+
+def test_dinov2_gives_the_librarys_own_tokens(frames):
+    backbone = load_backbone("facebook/dinov2-small", "map", (112, 112))
+    images, model = torch.from_numpy(frames[:1]), backbone.network.model
+    normalise = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    states = model(normalise(images.permute(0, 3, 1, 2) / 255), output_hidden_states=True)
+    expected = model.layernorm(states.hidden_states[7][:, 1:]).flatten(1)
+    torch.testing.assert_close(backbone(images), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_the_projection_is_half_whitened():

@@ -9,8 +9,11 @@ from subgoal_sac.imitation.inverse_dynamics import InverseDynamics, Trajectory
 from subgoal_sac.imitation.look import look_offset
 from subgoal_sac.imitation.paths import sample
 from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.imitation.readings import pose_readings
 from subgoal_sac.imitation.timeline import timeline
+from subgoal_sac.imitation.ways import find_ways
 from subgoal_sac.video_planner.path_model import Attempts, PathModel
+from subgoal_sac.video_planner.starts import StartEncoder
 
 ROBOTS = {
     "deltas": lambda pose, speed, action: pose + 0.1 * action,
@@ -75,7 +78,9 @@ def test_a_change_of_lighting_is_told_from_the_luck_of_the_starts():
 def test_a_path_is_made_for_its_start_and_moves_toward_the_detours_that_paid():
     rng = np.random.default_rng(0)
     (filmed, goals), (live, wanted) = starts(20, rng), starts(48, rng)
-    model = PathModel.fit(filmed, np.linspace(0, 1, 5)[:, None] * goals[:, None], live)
+    model = PathModel.fit(
+        filmed, np.linspace(0, 1, 5)[:, None] * goals[:, None], StartEncoder.fit(live)
+    )
     paths = np.stack([model.path(frame) for frame in live])
     nearest = goals[[model.nearest_demo(frame) for frame in live]]
     assert np.abs(paths[:, -1] - wanted).mean() < np.abs(nearest - wanted).mean() / 3
@@ -109,3 +114,42 @@ def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():
         [detour(np.zeros((40, 3)), novelty, GRIPPER, 0.3, False, rng) for _ in range(50)]
     )
     assert found[:, 20:, :2].std() > 5 * found[:, :20, :2].std() > 0
+
+
+def wandering_hand(finger_size, first_opening):
+    """Its readings: two fingers, a constant, a position and its velocity."""
+    rng, episodes, seen = np.random.default_rng(0), [], []
+    for _ in range(10):
+        actions = sample(rng.uniform(-1, 1, (11, 2)), np.arange(40) / 4)
+        rows = [[first_opening, -first_opening, 7, 0, 0]]
+        for move, grip in actions:
+            opening = np.clip(rows[-1][0] + 0.5 * grip, 0, 1)
+            rows.append([opening, -opening, 7, rows[-1][3] + 0.1 * move, move])
+        episodes.append(Trajectory(poses := np.array(rows), actions))
+        seen.append(np.c_[poses[:, 3], finger_size * poses[:, 0]])
+    return episodes, np.concatenate(seen)
+
+
+def test_fingers_are_joined_and_put_last_and_what_no_frame_shows_is_dropped():
+    weights, has_gripper = pose_readings(*wandering_hand(0.1, 1), "auto")
+    assert has_gripper
+    assert weights.tolist() == [[0, 0, 0, 1, 0], [0.5, -0.5, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("last_joint", [(2, 1), (0.1, 0.5)], ids=["large", "begins half way"])
+def test_an_arms_last_joint_is_no_gripper_unless_the_user_says_so(last_joint):
+    assert not pose_readings(*wandering_hand(*last_joint), "auto")[1]
+    assert pose_readings(*wandering_hand(*last_joint), "last")[1]
+
+
+def test_the_demos_tell_which_end_of_a_gripper_is_open():
+    demos = [grasp(1.0, [10, 10, 4, 20])] * 3
+    assert GRIPPER.facing(demos).gripper.tolist() == [1, 0, 0.7]
+    reading_grows = [demo * [1, 1, -1] + [0, 0, 1] for demo in demos]
+    assert GRIPPER.facing(reading_grows).gripper.tolist() == [0, 1, -0.7]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_paths_that_vary_smoothly_are_one_way(seed):
+    bends = np.random.default_rng(seed).uniform(-9, 9, (20, 1, 2))
+    assert not find_ways(bends * np.sin(np.linspace(0, np.pi, 30))[:, None]).any()

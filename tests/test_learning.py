@@ -1,8 +1,13 @@
 """A toy task, really learned from videos. Only a plan made for the start can solve it."""
 
-import csv
 import json
+import re
+import shutil
 import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium
@@ -10,50 +15,33 @@ import my_simulator
 import numpy as np
 import pytest
 import torch
-from conftest import ENCODER
+from conftest import ENCODER, ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from toy import BRIEF, TASK, load_export, play, rows, small
 
 from subgoal_sac import api
-from subgoal_sac.config import Config
+from subgoal_sac.config import Config, flatten
+from subgoal_sac.rewards import model, terms
 from subgoal_sac.runs.checkpoints import Checkpoints
+from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training.switch import Switch
 
-TASK = "gym/my_simulator:Reach-v0"
-SMALL = {
-    "env.proprio": "finger",
-    "episode_length": 60,
-    "num_seed_steps": 900,
-    "practice.steps": 2400,
-    "practice.refit_frequency": 600,
-    "switch.check_frequency": 600,
-    "num_eval_episodes": 20,
-    "num_validation_episodes": 10,
-    "save_video": False,
-    "render.image_size": 64,
-    "encoder.projection_dim": 16,
-    "embedding.fit_updates": 200,
-    "sac.hidden_dim": 32,
-    "sac.compile": False,
-    "planner": {"image_size": 32, "patch": 4, "width": 16, "updates": 60},
-}
-
-
-def caches(folder):
-    return {"save_dir": str(folder / "runs"), "planner.cache_dir": str(folder / "planners")}
-
-
-def rows(folder):
-    with (folder / "eval.csv").open() as file:
-        return list(csv.DictReader(file))
+MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reach")
     my_simulator.write_videos(folder / "videos")
-    config = SMALL | caches(folder) | {"encoder.name": ENCODER, "num_train_steps": 20_000}
+    config = small(folder) | {
+        "encoder.name": ENCODER,
+        "encoder.precision": "auto",
+        "num_train_steps": 20_000,
+    }
     config |= {"threshold_for_vgen": 0.3, "stop_when_solved": 0.9}
-    return api.train(TASK, demos=folder / "videos", config=config, device="cpu")
+    return api.train(
+        TASK, demos=folder / "videos", config=config, experiment_name=MARKUP, device="cpu"
+    )
 
 
 def test_it_earns_the_switch_learns_and_stops_when_solved(run):
@@ -81,27 +69,129 @@ def test_another_starts_plan_takes_it_to_the_wrong_place(run):
 
 
 def test_a_loaded_policy_solves_it_in_a_plain_loop_from_pictures_of_another_size(run):
-    policy, env, solved = api.load_policy(run.folder), gymnasium.make("Reach-v0"), []
-    for seed in range(100, 110):
-        (seen, _), over = env.reset(seed=seed), False
-        policy.reset()
-        while not over:
-            action = policy.act(env.render().repeat(2, 0).repeat(2, 1), seen["finger"])
-            seen, _, ended, timed_out, _ = env.step(action)
-            over = ended or timed_out
-        solved.append(ended)
-    assert np.mean(solved) >= 0.8
+    policy, env = api.load_policy(run.folder), gymnasium.make("Reach-v0")
+    assert np.mean([play(policy, env, seed, zoom=2)[0] for seed in range(100, 110)]) >= 0.8
     with pytest.raises(api.UserError, match="must be uint8"):
-        policy.act(env.render() / 255, seen["finger"])
+        policy.act(env.render() / 255, np.zeros(2))
+
+
+def test_the_export_acts_as_the_run_does_and_needs_neither_torch_nor_us(run, cli):
+    assert cli("export", f"--run={run.folder}", "--out=robot").code == 0
+    policies, env = (
+        (api.load_policy(run.folder), load_export(Path("robot"))),
+        gymnasium.make("Reach-v0"),
+    )
+    for seed in 100, 101:
+        ours, exported = (play(policy, env, seed, zoom=3) for policy in policies)
+        assert exported[0]
+        np.testing.assert_allclose(exported[2][:20], ours[2][:20], atol=0.02)
+    blocked = "import sys; sys.modules |= dict.fromkeys('torch cv2 scipy subgoal_sac'.split())"
+    acts = "import numpy, policy; policy.load_policy().act(numpy.zeros((9, 7, 3), 'B'), [0, 0])"
+    subprocess.run([sys.executable, "-c", f"{blocked}; {acts}"], cwd="robot", check=True)
+    assert "already exists" in cli("export", f"--run={run.folder}", "--out=robot").err
+
+
+def test_the_audit_needs_no_expert_and_catches_a_reward_that_stops_at_the_end(
+    run, cli, monkeypatch
+):
+    my_simulator.write_videos(Path("more"), 22)
+    for seen in range(20):
+        Path(f"more/demo_{seen}.mp4").unlink()
+    flags = "audit", f"--run={run.folder}", "--episodes=2", "--json"
+    assert json.loads(cli(*flags, "--demos=more").out)["faults"] == []
+
+    def unpaid(tracker, embeddings, passed, outcomes, discount):
+        return terms.reward_terms(
+            tracker, embeddings, passed, replace(outcomes, terminated=None), discount
+        )
+
+    monkeypatch.setattr(model, "reward_terms", unpaid)
+    result = cli(*flags)
+    assert json.loads(result.out)["faults"] == ["stopping_short"]
+    assert "has learned from every demo" in result.err
+
+
+def test_the_page_holds_all_that_it_shows_and_a_name_stays_text(run, tmp_path):
+    blocked = "import sys, subgoal_sac.cli.report as r; r.run(sys.argv[1:]); "
+    blocked += "assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", blocked, run.folder], cwd=tmp_path, check=True)
+    page = (tmp_path / "report/run.html").read_text()
+    assert MARKUP not in page and "<h1>&lt;img src=x onerror=alert(1)&gt;, seed 0" in page
+    assert set(re.findall(r'src="([^;]*);', page)) == {"data:image/png", "data:video/mp4"}
+    assert "Pose labels on the demos" in page and "Why it fails" not in page
+    tags = EventAccumulator(str(run.folder / "tb")).Reload().Tags()
+    assert {"diagnosis/path_lag", "diagnosis/progress_of_demos", "seconds/planner"} < {
+        *tags["scalars"]
+    }
+    assert tags["tensors"] == ["config"]
+
+
+def test_the_page_of_a_run_with_too_little_time_says_so(run, cli, tmp_path):
+    config = small(tmp_path) | {"episode_length": 8, "action_repeat": 1, "num_train_steps": 900}
+    rushed = api.train(
+        TASK, demos=run.folder.parents[2] / "videos", config=config | {"num_eval_episodes": 4}
+    )
+    assert rushed.success_rate == 0 < float(rows(rushed.folder)[-1]["subgoals_reached"])
+    assert Evidence.read(rushed.folder).outcomes == [False, False]
+    assert "Raise episode_length" in cli("report", rushed.folder).out
+
+
+def test_a_run_begins_from_another_with_no_step_and_outlives_it(run, tmp_path):
+    source = shutil.copytree(run.folder, tmp_path / "source")
+    before = {path: path.read_bytes() for path in source.rglob("*") if path.is_file()}
+    config = small(tmp_path) | {
+        "encoder.name": ENCODER,
+        "demos.episodes": 10,
+        "num_eval_episodes": 10,
+    }
+
+    def train(**changes):
+        videos = run.folder.parents[2] / "videos"
+        return api.train(TASK, demos=videos, config=config | changes, init_from=source, seed=1)
+
+    with pytest.raises(
+        api.UserError, match=r"the encoder is timm/resnet18.* there, and my_encoder"
+    ):
+        train(**{"encoder.name": "my_encoder:coarse_pixels"})
+    with pytest.raises(api.UserError, match=r"render.image_size is 64 there, and 48 here"):
+        train(**{"render.image_size": 48})
+    begun = train(num_train_steps=0)
+    assert begun.success_rate >= 0.7
+    assert [(row["sim_steps"], row["plan_source"]) for row in rows(begun.folder)] == [
+        ("0", "video")
+    ]
+    assert before == {path: path.read_bytes() for path in source.rglob("*") if path.is_file()}
+    shutil.rmtree(source)
+    assert train(num_train_steps=400).success_rate >= 0.7
+
+
+@pytest.mark.parametrize(
+    "preset", sorted((ROOT / "configs/baselines").glob("*.py")), ids=lambda p: p.stem
+)
+def test_each_baseline_is_paid_and_trained_as_it_says(run, cli, preset):
+    options = flatten(small(Path.cwd()) | BRIEF) | {"num_seed_steps": 120, "num_train_steps": 240}
+    options |= {
+        "demos.path": run.folder.parents[2] / "videos",
+        "demos.episodes": 4,
+        "guide.fit_updates": 9,
+    }
+    flags = [f"--config.{key}={value}" for key, value in options.items()]
+    assert (
+        cli("train", f"--config={preset}", f"--env_name={TASK}", "--experiment_name=x", *flags).code
+        == 0
+    )
+    state = Checkpoints(Path("runs/x/0")).newest()
+    replay, updates = state["learner"]["replay"]["data"], state["learner"]["sac"]["updates"]
+    unsolved = replay["rewards"][replay["success"].sum(1) == 0].sum()
+    expected = {"sparse": (0, True), "cloning": (1, False)}.get(preset.stem, (-1, True))
+    assert (unsolved.sign(), updates > 0) == expected
 
 
 def test_a_simulator_an_encoder_a_reward_term_and_a_reader_come_from_outside(tmp_path):
     for seed in range(4):
         np.save(tmp_path / f"{seed}.npy", my_simulator.demo(seed))
-    config = SMALL | caches(tmp_path)
-    del config["episode_length"]
+    config = small(tmp_path)
     config |= {
-        "encoder.name": "my_encoder:coarse_pixels",
         "reward.extra": "my_reward_term:effort",
         "demos.reader": "my_demo_reader:npy_files",
         "reward": {"progress": 0, "success": 0},

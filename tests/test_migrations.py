@@ -13,6 +13,7 @@ FIRST_DEFAULTS = {
     "episode_length": 200,
     "render": {"camera": "hand", "quality": "fast"},
     "planner": {"updates": 600},
+    "sac": {"guide_weight": 3.0},
 }
 
 

@@ -78,7 +78,7 @@ def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
     assert slots.float().mean() == pytest.approx(0.8, abs=0.02)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.py")), ids=lambda p: p.name)
 def test_a_million_agent_steps_take_under_5_gb(path):
     config = load_config(str(path), {}).for_task("door-open")
     config = config.model_copy(update={"replay_buffer_capacity": 10**6 * config.stride})

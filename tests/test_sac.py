@@ -4,12 +4,11 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from subgoal_sac.agents.adam import Adam
 from subgoal_sac.agents.networks import LOG_STD_RANGE, Actor, Critics
-from subgoal_sac.agents.replay import Batch, Layout, Replay
+from subgoal_sac.agents.replay import Batch
 from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import SacConfig
 
@@ -76,17 +75,19 @@ def test_the_residual_penalty_holds_the_actor_to_its_base_policy():
     assert residual(30.0) < 0.05 < 0.2 < residual(0.0)
 
 
-def test_training_keeps_its_tensors_on_a_gpu_that_is_only_pretended():
-    """Fake tensors refuse to mix devices, as a real GPU does."""
-    layout = Layout(2, 3, 2, 4, 1, 2, 4, 2, 2)
-    episode = {name: np.ones(shape) for name, (shape, _) in layout.fields().items()}
-    labels = {"active": np.ones((1, 4), np.uint8), "rewards": np.ones((1, 3), np.float32)}
-    with FakeTensorMode(allow_non_fake_inputs=True), mock.patch.object(Replay, "_count_steps"):
-        replay, rng = Replay(layout, torch.device("cuda")), np.random.default_rng(0)
-        replay.label(replay.add(episode), **labels)
-        replay._ends = np.array([3])
-        batch = replay.batch(*replay.sample(8, rng), 2, 0.9, 1)
-    assert {field.device.type for field in batch} == {"cuda"}
+def test_the_actor_is_not_lured_by_a_value_that_only_goes_with_the_base_action():
+    def strays(critic_sees):
+        torch.manual_seed(0)
+        config = CONFIG.model_copy(update={"critic_sees": critic_sees, "guide_weight": 3.0})
+        agent = Sac(Actor(4, 2, config, True), Critics(4, 2, config), config, torch.device("cpu"))
+        rng = np.random.default_rng(0)
+        states = torch.from_numpy(rng.uniform(-0.8, 0.8, (512, 4))).float()
+        actions = states[:, 2:] + 0.03 * torch.randn(512, 2)
+        for _ in range(150):  # the reward follows the phase, whatever is done in it
+            agent.update(Batch(states, actions, 5 * states[:, 2], torch.zeros(512), states), rng)
+        return (agent.actor(states, torch.zeros(512, 2))[0] - states[:, 2:])[:, 0].mean().abs()
+
+    assert strays("residual") < 0.05 < 0.15 < strays("action")
 
 
 def test_log_density_is_that_of_a_squashed_gaussian():

@@ -18,3 +18,10 @@ from subgoal_sac.config import Config
 )
 def test_a_task_gets_its_benchmarks_step_limit(task, limit):
     assert Config().env_settings(task).episode_length == limit
+
+
+@pytest.mark.parametrize(("kwargs", "limit"), [("{}", 60), ('{"max_episode_steps": 150}', 150)])
+def test_a_gym_env_gets_its_own_limit_and_enough_agent_steps(kwargs, limit):
+    config = Config(env={"kwargs": kwargs, "proprio": "finger"})
+    config = config.for_task("gym/my_simulator:Reach-v0")
+    assert (config.episode_length, config.action_repeat) == (limit, min(4, limit // 25))

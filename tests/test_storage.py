@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import torch
 from conftest import read_demos
+from toy import load_export
 
+from subgoal_sac import api
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.store import Store
 from subgoal_sac.policies.cloned import ClonedPolicy
@@ -88,4 +90,14 @@ def test_a_version_2_run_resumes_in_the_middle_of_its_practice(cli):
     flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=200"
     assert "from step 100" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
     state = checkpoints.Checkpoints(run).newest()
-    assert (state["progress"]["sim_steps"], len(state["practice"]["seen"])) == (200, 5)
+    labeller = state["practice"]["tasks"][0]["labeller"]
+    assert (state["progress"]["sim_steps"], len(labeller["seen"])) == (200, 5)
+    assert state["job"].config.sac.critic_sees == "action"
+
+
+def test_a_version_1_run_is_exported_as_it_acts(cli):
+    assert cli("export", f"--run={V1 / 'run'}", "--out=robot").code == 0
+    frames, hand = read_demos(V1 / "demos")[0].frames, [0, 0.6, 0.2, 1]
+    policies = api.load_policy(V1 / "run"), load_export(Path("robot"))
+    ours, exported = ([policy.act(frame, hand) for frame in frames[:12]] for policy in policies)
+    np.testing.assert_allclose(exported, ours, atol=0.03)

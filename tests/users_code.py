@@ -32,7 +32,16 @@ class Slider(gymnasium.Env):
         return frame
 
 
-gymnasium.register("Slider-v0", Slider, max_episode_steps=3)
+class Wide(Slider):
+    def render(self):
+        """White at both sides, outside the middle square."""
+        return np.pad(
+            np.zeros((64, 64, 3), np.uint8), [(0, 0), (32, 32), (0, 0)], constant_values=255
+        )
+
+
+gymnasium.register("Wide-v0", Wide)
+gymnasium.register("Slider-v0", Slider, max_episode_steps=200)
 
 
 def push(batch):

@@ -14,6 +14,8 @@ LOG_STD_RANGE = (-5.0, 2.0)
 FREE_SPREAD = 0.3
 LEAST_FREEDOM = 0.05
 BASE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
+FOLLOWER_FREEDOM = 0.3  # scales the residual: a path is missed by millimetres
+RESIDUAL_GAIN = 5.0  # brings a residual to the size of a critic's other inputs
 
 
 def observation(history: Tensor, goal: Tensor, proprio: Tensor, base: Tensor) -> Tensor:
@@ -76,6 +78,7 @@ class Actor(StackedMLP):
         """A residual actor begins as its base policy, with little noise."""
         super().__init__(1, observation_dim, 2 * action_dim, config)
         self.residual = residual
+        self.centred = residual and config.critic_sees == "residual"
         if residual:
             self.weights()[-2].zero_()
             self.freedom = nn.Parameter(torch.ones(action_dim), requires_grad=False)
@@ -95,10 +98,28 @@ class Actor(StackedMLP):
         log_std = low + (high - low) * spread.sigmoid()
         raw = mean + log_std.exp() * noise
         if self.residual:  # the density leaves out the freedom's constant, so entropy targets hold
-            raw = self.freedom * raw + (BASE_REACH * observations[:, -raw.shape[1] :]).atanh()
+            raw = self.freedom * raw + self._base(observations).atanh()
         log_gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
         log_squash = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         return raw.tanh(), (log_gaussian - log_squash).sum(1)
+
+    def residuals(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """How far `actions` are from the base's, enlarged where the actor has little freedom."""
+        if not self.centred:
+            return actions - observations[:, -actions.shape[1] :]
+        return (actions - self._base(observations)) / (self.freedom / FOLLOWER_FREEDOM).clamp(max=1)
+
+    def for_critics(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """What critics are shown of `actions`.
+
+        A whole action tells which phase the task is in. Critics would credit it with the value of
+        that phase, and the actor would chase a slope that is not there.
+        """
+        return RESIDUAL_GAIN * self.residuals(observations, actions) if self.centred else actions
+
+    def _base(self, observations: Tensor) -> Tensor:
+        base = observations[:, -len(self.freedom) :]
+        return base.clamp(-BASE_REACH, BASE_REACH) if self.centred else BASE_REACH * base
 
 
 class Critics(StackedMLP):

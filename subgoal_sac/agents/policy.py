@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from subgoal_sac.agents.networks import Actor, observation, observation_dim
+from subgoal_sac.agents.networks import FOLLOWER_FREEDOM, Actor, observation, observation_dim
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
@@ -21,9 +21,8 @@ from subgoal_sac.rewards.tracker import Tracker
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
-from subgoal_sac.video_planner.sources import Plans, TaskDemos, TaskPaths
-
-FOLLOWER_FREEDOM = 0.3  # scales the residual: a path is missed by millimetres
+from subgoal_sac.video_planner.sources import Plans, TaskDemos
+from subgoal_sac.video_planner.task_paths import TaskPaths
 
 
 class Policy:
@@ -43,27 +42,30 @@ class Policy:
         self.plans = Plans(tasks, config)
         self.action_dim = action_dim  # of a whole chunk
         self.feature_dim = tasks[0].plans.shape[-1]
-        self.proprio_dim = len(obs_encoder.scale_proprio.mean)
+        self.proprio_dim = obs_encoder.proprio_dim
         self.observation_dim = observation_dim(
             config, self.feature_dim, self.proprio_dim, action_dim
         )
         actor = Actor(self.observation_dim, action_dim, config.sac, config.has_base_policy)
         self.actor = actor.to(device)
         self._subgoal_dim = config.encoder.subgoal_width(self.feature_dim)
-        self._end_dim = self._subgoal_dim if len(tasks) > 1 else 0
+        self.end_dim = self._subgoal_dim if len(tasks) > 1 else 0
         self.cloned, self.follower = None, None  # the base policy is one of them, or neither
         if config.base_policy == "clone":
-            self.cloned = BehaviourCloning(self.feature_dim + self._end_dim, action_dim)
+            self.cloned = BehaviourCloning(self.feature_dim + self.end_dim, action_dim)
         elif dynamics:
             self.follower = Follower(dynamics, config.horizon)
-            self.actor.freedom.fill_(FOLLOWER_FREEDOM)
+            freedom = held(FOLLOWER_FREEDOM * dynamics.action_units[None], config)
+            self.actor.freedom.copy_(torch.from_numpy(freedom[0]))
         self.rewards = [RewardModel(config, task.plans) for task in tasks]
         self._device = device
 
     def set_paths(self, task: int, paths: TaskPaths) -> None:
         assert self.follower
         self.plans.paths[task] = paths
-        self.rewards[task].pose_scale = self.follower.pose_scale(paths.demos.mean(0)[paths.times])
+        self.rewards[task].pose_scale = self.follower.pose_scale(
+            paths.demos[paths.ways == 0].mean(0)[paths.times]
+        )
 
     def fit_clone(self, shown: list[list[Examples]], rng: np.random.Generator) -> Array:
         """Clones each task's examples, and returns their actions."""
@@ -79,7 +81,7 @@ class Policy:
 
     def _clone_input(self, features: Array, ends: Array) -> Array:
         """Adds the plan's last keyframe, by which a clone of several tasks tells them apart."""
-        shape = *features.shape[:-1], self._end_dim
+        shape = *features.shape[:-1], self.end_dim
         return np.concatenate([features, np.broadcast_to(ends[..., : shape[-1]], shape)], axis=-1)
 
     def base_inputs(self, episode: Episode, times: Array) -> Array:
@@ -126,6 +128,8 @@ class Policy:
         )
         for task in {episode.task for episode in episodes}:
             self._track([episode for episode in episodes if episode.task == task])
+        if not self.config.use_sac:
+            return self.base_actions(episodes)
         plans = np.stack([self.plans.of(episode).features for episode in episodes])
         active = [min(episode.passed + 1, plans.shape[1] - 1) for episode in episodes]
         goals = plans[np.arange(len(plans)), active, : self._subgoal_dim]

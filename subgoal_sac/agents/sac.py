@@ -53,10 +53,12 @@ class Sac:
     def _update_critics(self, noise: Tensor, *fields: Tensor) -> None:
         batch = Batch(*fields)
         actions, log_density = self.actor(batch.next_observations, noise)
-        value = self.target(batch.next_observations, actions).amin(0)
+        shown = self.actor.for_critics(batch.next_observations, actions)
+        value = self.target(batch.next_observations, shown).amin(0)
         target = batch.returns + batch.discounts * (value - self.log_alpha.exp() * log_density)
         weights = _tracked(self.critics.weights())
-        q_values = self.critics(batch.observations, batch.actions, weights)
+        taken = self.actor.for_critics(batch.observations, batch.actions)
+        q_values = self.critics(batch.observations, taken, weights)
         loss = (q_values - target).square().mean()
         self._critic_optimiser.step(torch.autograd.grad(loss, weights))
         torch._foreach_lerp_(self.target.weights(), self.critics.weights(), self.config.critic_tau)
@@ -66,9 +68,10 @@ class Sac:
         weights = _tracked(self.actor.weights())
         actions, log_density = self.actor(observations, noise, weights)
         alpha, entropy = self.log_alpha.exp(), -log_density.mean()
-        loss = -self.critics(observations, actions).amin(0).mean() - alpha * entropy
+        shown = self.actor.for_critics(observations, actions)
+        loss = -self.critics(observations, shown).amin(0).mean() - alpha * entropy
         if self.actor.residual:
-            residuals = actions - observations[:, -actions.shape[1] :]
+            residuals = self.actor.residuals(observations, actions)
             loss = loss + self.config.guide_weight * residuals.square().sum(1).mean()
         target_entropy = self.config.target_entropy * actions.shape[1]
         alpha_gradient = alpha * (entropy.detach() - target_entropy)

@@ -5,7 +5,6 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.tasks import canonical_name
 
 
@@ -14,22 +13,17 @@ def run(arguments: list[str]) -> None:
     flags.DEFINE_string("run", None, "The run's folder.", given, required=True)
     flags.DEFINE_string("env_name", None, "Which task, if the run has several.", given)
     flags.DEFINE_integer("episodes", 10, "Starts to try each behaviour from.", 1, 1000, given)
+    flags.DEFINE_string(
+        "demos", "", "Demos that the run has not seen, in place of an expert.", given
+    )
     parsing.define_device(given)
     parsing.define_json(given)
     parsing.parse("audit --run=DIR [flags]", given, arguments)
 
-    from subgoal_sac.envs.pool import EnvPool
-    from subgoal_sac.evaluation import audit
-    from subgoal_sac.runs.saved_policy import load_policy
+    from subgoal_sac.experiments.auditing import audit_run
 
-    folder = Path(given.run).expanduser()
-    job, policy, _ = load_policy(folder, best=False, device=given.device)
-    name = canonical_name(given.env_name) if given.env_name else job.env_name
-    if name not in job.tasks:
-        raise UserError(f"Pass --env_name with one of the run's tasks: {job.env_name}.")
-    with EnvPool(job.config.env_settings(name), size=1, cores=1) as pool:
-        trials = audit.run_trials(policy, job.tasks.index(name), pool, given.episodes)
-    picture = folder / "plots" / "audit.png"
-    audit.plot(picture, trials, job.config.stride)
-    result = audit.verdict(trials) | {"plot": str(picture)}
+    name = given.env_name and canonical_name(given.env_name)
+    result = audit_run(
+        Path(given.run).expanduser(), name, given.episodes, given.demos, given.device
+    )
     parsing.show(result, given.json)

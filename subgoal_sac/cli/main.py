@@ -16,9 +16,10 @@ COMMANDS = {
     "clone": "train a diffusion policy on demos with actions",
     "evaluate": "score a run or any other policy",
     "serve": "offer a policy over openpi's websocket protocol",
+    "export": "write a policy that needs only NumPy and ONNX Runtime",
     "audit": "check whether a run's reward ranks behaviours rightly",
     "sweep": "run tasks x seeds x overrides, here or on SLURM",
-    "report": "draw learning curves and tables from runs",
+    "report": "draw curves and tables from runs, and a page on why one fails",
     "doctor": "check the installation",
 }
 

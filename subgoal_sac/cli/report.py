@@ -23,10 +23,16 @@ def run(arguments: list[str]) -> None:
     if not 2 <= given.width <= 20:
         raise UserError("--width is in inches, from 2 to 20. A paper's column is about 3.25.")
 
-    from subgoal_sac.experiments import methods, report, results, tables
+    from subgoal_sac.experiments import methods, report, results, run_page, tables
 
+    named = [Path(folder).expanduser().resolve() for folder in folders]
     runs, notes = results.find_runs([Path(folder).expanduser() for folder in folders])
     groups, warnings = methods.group_runs(runs, given.method, given.task)
     notes, out = notes + warnings, Path(given.out).expanduser()
     rows = report.write_report(groups, notes, out, given.statistic, given.width, given.reference)
     print(tables.as_markdown(rows, []), *notes, f"Figures and tables are in {out}", sep="\n")
+    paged = [each.folder for each in runs if each.folder in named or len(runs) == 1]
+    for number, folder in enumerate(paged, 1):
+        page = out / (f"run_{number}.html" if len(paged) > 1 else "run.html")
+        causes = run_page.write_page(folder, page)
+        print(f"The page of {results.shown(folder)} is {page}", *causes[:1], sep="\n")

@@ -17,12 +17,14 @@ def run(arguments: list[str]) -> None:
     flags.DEFINE_string("experiment_name", None, "The run's name; by default the task's.", given)
     flags.DEFINE_integer("seed", 0, "Decides every random draw.", flag_values=given)
     flags.DEFINE_bool("resume", False, "Continue the run, or start it if it is new.", given)
+    flags.DEFINE_string("init_from", "", "A run of the same robot and camera to begin from.", given)
     parsed = parsing.parse("train --env_name=TASK [flags]", given, arguments)
     env_name = canonical_names(given.env_name)
     settings = {
         "env_name": env_name,
         "experiment_name": given.experiment_name or env_name,
         "seed": given.seed,
+        "init_from": given.init_from,
         "num_envs": given.num_envs,
         "randomize_initial_state": given.randomize_initial_state,
         "config": load_config(given.config, parsed.overrides),

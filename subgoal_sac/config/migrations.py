@@ -5,32 +5,49 @@ from typing import Any
 from subgoal_sac.config.schema import Config, Job, flatten
 from subgoal_sac.core.records import HAND_CAMERA
 
-# By version: the keys whose defaults have changed since.
-CHANGED_SINCE = {
+# By version of the defaults: the keys whose defaults the next version changed.
+CHANGED_AFTER = {
     1: (
         "base_policy",
         "episode_length",
         "num_seed_steps",
         "threshold_for_vgen",
-        "planner.updates",
         "render.camera",
         "render.quality",
         "sac.target_entropy",
         "sac.updates_per_step",
         "switch.check_frequency",
-    )
+    ),
+    2: (
+        "action_repeat",
+        "episode_length",
+        "env.gripper",
+        "env.min_agent_steps",
+        "planner.updates",
+        "practice.early_switch",
+        "sac.critic_sees",
+        "sac.guide_weight",
+    ),
+}
+# What a run did before each of these keys existed.
+BEFORE_THE_KEY = {
+    ("switch", "check_frequency"): 0,
+    ("sac", "critic_sees"): "action",
+    ("practice", "early_switch"): 2.0,
+    ("env", "gripper"): "none",
+    ("env", "min_agent_steps"): 0,
 }
 
 
 def _completed(stored: dict[str, Any]) -> dict[str, Any]:
     """A run's config, with the keys that it lacks set to what the run really did."""
-    if "base_policy" in stored:
-        return stored
+    completed = dict(stored)
+    for (section, key), value in BEFORE_THE_KEY.items():
+        completed[section] = {key: value} | completed.get(section, {})
     values = flatten(Config().model_dump()) | flatten(stored)
     from_hand = values["use_hand"] and values["render.camera"].split(",")[0] == HAND_CAMERA
     cloned = values["demos.use_actions"] or (values["guide.infer_actions"] and from_hand)
-    switch = stored.get("switch", {}) | {"check_frequency": 0}
-    return stored | {"base_policy": "clone" if cloned else "none", "switch": switch}
+    return {"base_policy": "clone" if cloned else "none"} | completed
 
 
 def stored_job(flags: dict[str, Any], config: dict[str, Any]) -> Job:
@@ -40,13 +57,17 @@ def stored_job(flags: dict[str, Any], config: dict[str, Any]) -> Job:
 def as_begun(wanted: Job, stored: Job) -> Job:
     """`wanted`, in which a default that is newer than the stored run gives way to its value."""
     values, before = wanted.config.model_dump(), flatten(stored.config.model_dump())
-    present = _present_defaults(wanted)
-    for key in CHANGED_SINCE.get(stored.defaults, ()):
+    changed = {
+        k for version, keys in CHANGED_AFTER.items() if version >= stored.defaults for k in keys
+    }
+    present = _present_defaults(wanted) if changed else {}
+    for key in changed:
         section, _, name = key.rpartition(".")
         holder = values[section] if section else values
         if holder[name] == present[key]:
             holder[name] = before[key]
-    return wanted.model_copy(update={"config": Config(**values), "defaults": stored.defaults})
+    begun = {"config": Config(**values), "defaults": stored.defaults, "init_from": stored.init_from}
+    return wanted.model_copy(update=begun)
 
 
 def _present_defaults(job: Job) -> dict[str, Any]:

@@ -26,9 +26,11 @@ from subgoal_sac.config.fields import (
 )
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.gym_registry import gym_limit
 from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
 
-DEFAULTS_VERSION = 2
+DEFAULTS_VERSION = 3
+LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
 
 
 class GuideConfig(Section):
@@ -43,6 +45,7 @@ class PracticeConfig(Section):
     steps: Annotated[int, Field(ge=0, le=10**10)] = 10_000
     refit_frequency: Steps = 2000
     noise: Annotated[float, Field(ge=0, le=10)] = 0.3
+    early_switch: Annotated[float, Field(ge=0, le=2)] = 0.9
 
 
 class EnvConfig(Section):
@@ -52,6 +55,8 @@ class EnvConfig(Section):
     python: Location = ""
     proprio: Names = ""
     kwargs: JsonObject = "{}"
+    gripper: Literal["auto", "last", "none"] = "auto"
+    min_agent_steps: Annotated[int, Field(ge=0, le=10_000)] = 25
 
 
 class RenderConfig(Section):
@@ -59,6 +64,7 @@ class RenderConfig(Section):
     image_size: Annotated[int, Field(ge=32, le=1024)] = 112
     quality: Literal["smooth", "fast", "stock"] = "smooth"
     goal_markers: bool = True
+    fit: Literal["crop", "pad", "stretch"] = "crop"
 
 
 class EncoderConfig(Section):
@@ -75,7 +81,7 @@ class EncoderConfig(Section):
 
 
 class EmbeddingConfig(Section):
-    loss: Literal["time", "tcc"] = "time"
+    loss: Literal["time", "tcc", "none"] = "time"
     fit_updates: Count = 1000
     refit_frequency: Annotated[int, Field(ge=0)] = 4000
     refit_updates: Count = 120
@@ -120,7 +126,8 @@ class SacConfig(Section):
     critic_tau: Rate = 0.02
     updates_per_step: Small = 1
     actor_update_frequency: Small = 2
-    guide_weight: Weight = 3.0
+    guide_weight: Weight = 10.0
+    critic_sees: Literal["residual", "action"] = "residual"
     compile: bool = True
 
 
@@ -137,8 +144,9 @@ class PlannerConfig(Section):
     lr: Rate = 2e-3
     ema_decay: Annotated[float, Field(ge=0, lt=1)] = 0.98
     shift: Annotated[int, Field(ge=0, le=64)] = 1
-    updates: Annotated[int, Field(ge=1, le=10**7)] = 400
+    updates: Annotated[int, Field(ge=1, le=10**7)] = 40
     sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
+    self_improve: bool = True
     cache_dir: Location = "checkpoints/planners"
 
     @property
@@ -164,7 +172,7 @@ class SwitchConfig(Section):
 
 class Config(Section):
     save_dir: Location = "checkpoints/runs"
-    num_train_steps: Steps = 100_000
+    num_train_steps: Annotated[int, Field(ge=0, le=10**10)] = 100_000
     num_seed_steps: Count = 2000
     replay_buffer_capacity: Steps = 400_000
     eval_frequency: Steps = 25_000
@@ -172,6 +180,7 @@ class Config(Section):
     log_frequency: Steps = 2000
     num_eval_episodes: Count = 50
     num_validation_episodes: Count = 20
+    quick_evaluation: bool = False
     save_video: bool = True
     threshold_for_vgen: float = 0.0
     stop_when_solved: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -184,6 +193,7 @@ class Config(Section):
     chunk_len: Small = 1
     action_execute_dim: Small = 1
     base_policy: Literal["auto", "follow", "clone", "none"] = "auto"
+    use_sac: bool = True
     use_hand: bool = True
     use_success_flag: bool = True
     cores: Annotated[int, Field(ge=0, le=1024)] = 0
@@ -235,13 +245,16 @@ class Config(Section):
 
     def env_settings(self, name: str) -> EnvSettings:
         config = self.for_task(name)
-        sections = config.render.model_dump() | config.env.model_dump()
+        sections = config.render.model_dump() | config.env.model_dump(exclude=LEARNERS_KEYS)
         return EnvSettings(name, config.episode_length, config.settle_steps, **sections)
 
     def for_task(self, name: str) -> "Config":
         """The one place where `auto` and other values that depend on the task are resolved."""
         values, names = self.model_dump(), name.split(",")
-        values["episode_length"] = self.episode_length or max(map(tasks.step_limit, names))
+        limit = values["episode_length"] = self.episode_length or max(map(self._step_limit, names))
+        if self.env.proprio and self.env.min_agent_steps:
+            longest = limit // (self.env.min_agent_steps * self.action_execute_dim)
+            values["action_repeat"] = min(self.action_repeat, max(longest, 1))
         one_hand = all(map(tasks.has_one_hand, names))
         knows_pose = self.use_hand and (one_hand or bool(self.env.proprio))
         if self.base_policy == "auto":
@@ -257,12 +270,18 @@ class Config(Section):
             close = self.demos.use_actions and one_hand and not self.demos.path
             values["render"]["camera"] = HAND_CAMERA if close else tasks.family(names[0]).camera
         config = Config(**values)
+        if not (config.use_sac or config.has_base_policy):
+            raise UserError("use_sac=false leaves nothing to act, since there is no base policy.")
         if config.labels_demos and not knows_pose:
             raise UserError(
                 f"base_policy={config.base_policy} needs the pose of one arm. Keep use_hand on, "
                 "give a gym/ task env.proprio, or set base_policy=none."
             )
         return config
+
+    def _step_limit(self, name: str) -> int:
+        own = tasks.family(name) == tasks.GYM and gym_limit(name, self.env.kwargs, self.env.python)
+        return own or tasks.step_limit(name)
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -278,6 +297,7 @@ class Job(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     num_envs: Annotated[int, Field(ge=1, le=256)] = 4
     randomize_initial_state: bool = True
+    init_from: Location = ""  # the run that it began from
     defaults: int = DEFAULTS_VERSION  # those that the run began with
     config: Config = Field(Config(), validate_default=True)
 

@@ -32,11 +32,13 @@ class EnvSettings:
     python: str = ""
     proprio: str = ""
     kwargs: str = "{}"
+    fit: str = "crop"
     factory: Callable[[], Any] | None = None  # makes a `gym/` env, in place of its name
 
     def recorded(self) -> dict[str, Any]:
         """What a demo set keeps of them: all that decides its frames and actions."""
-        left_out = {"python", "proprio", "factory"} | ({"kwargs"} if self.kwargs == "{}" else set())
+        unset = {key for key in ("kwargs", "fit") if vars(self)[key] == getattr(EnvSettings, key)}
+        left_out = {"python", "proprio", "factory", *unset}
         return {key: value for key, value in vars(self).items() if key not in left_out}
 
     @property
@@ -124,6 +126,7 @@ class Demo:
 class Clips:
     frames: Array  # [clips, keyframes, height, width, 3]
     texts: list[str]
+    ways: Sequence[int] = ()  # by which way each does its task, if that is known
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,7 @@ class Plan:
     frames: Array  # [keyframes, height, width, 3]
     path: Array | None = None  # [time, proprio] a waypoint for each agent step, if it is followed
     times: Array | None = None  # [keyframes] the waypoints that the keyframes show
+    way: int = 0  # of those that the demos take
 
     @property
     def poses(self) -> Array:

@@ -34,6 +34,7 @@ LIBERO_TASKS = [
     for index in range(90 if suite == "libero_90" else 10)
 ]
 LISTED_TASKS = [*METAWORLD_TASKS, *ROBOSUITE_TASKS, *LIBERO_TASKS]
+FUNCTION_TASK = "gym/own"  # of a run whose envs a function made
 STEP_LIMIT = 200
 ROBOMIMIC_STEP_LIMITS = {
     "NutAssemblySquare": 400,

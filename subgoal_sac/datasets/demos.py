@@ -15,7 +15,7 @@ from subgoal_sac.datasets import cropping
 from subgoal_sac.datasets.selection import ALL, AUTO, Selection
 from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, MAX_FRAMES, Source, reading
 from subgoal_sac.utils import stopping
-from subgoal_sac.utils.images import flip, resize
+from subgoal_sac.utils.images import flip, square
 
 log = logging.getLogger(__name__)
 
@@ -122,12 +122,16 @@ class Demos:
     def _fill(self, view: Array, source: Source, camera: str) -> int:
         """Decodes one camera's frames into `view`, and returns how many there were."""
         config, motion, count = self.config, None, 0
+        fit = self.live.settings.fit if self.live else "crop"
+        crop = cropping.WHOLE if fit != "crop" and config.crop == cropping.CENTER else config.crop
         for count, frame in enumerate(islice(source.views[camera].frames(), len(view)), 1):
-            kept = cropping.cut(frame, config.crop)
+            kept = cropping.cut(frame, crop)
             if kept.shape != frame.shape and not self._warned_of_crop:
                 motion = motion or cropping.Motion(frame)
                 motion.add(frame)
-            small = flip(resize(kept[None], self._size, self._size)[0], config.flip)
+            small = flip(
+                square(kept, self._size, "pad" if fit == "pad" else "stretch"), config.flip
+            )
             view[count - 1] = small[..., ::-1] if config.swap_colours else small
         if motion and (lost := motion.lost_share(config.crop)) > cropping.MAX_LOST_SHARE:
             self._warned_of_crop = True

@@ -111,7 +111,7 @@ def _view_faults(
             f"Pass --config.render.camera={seen}."
         )
     if (turn := _turn(shown, live)) != "none":
-        fix = _composed(turn, config.flip)
+        fix = composed(turn, config.flip)
         problems.append(f"The demos are {FAULTS[turn]}. Pass --config.demos.flip={fix}.")
     colours = likeness.correlation(flip(shown.warmth, turn), live.warmth)
     if colours <= -SURE_COLOURS:
@@ -131,12 +131,12 @@ def _turn(shown: Firsts, live: Firsts) -> str:
     }
     first, *others = [turn for turn in FLIPS if margins[turn] > -SURE_SIDE] or FLIPS
     if others:
-        fault = FAULTS[_composed(first, others[0])]
+        fault = FAULTS[composed(first, others[0])]
         _cannot_tell(f"whether the demos are {fault}: the scene is nearly symmetric")
     return first
 
 
-def _composed(first: str, second: str) -> str:
+def composed(first: str, second: str) -> str:
     """Flips compose as the bits of their places in the list do."""
     return FLIPS[FLIPS.index(first) ^ FLIPS.index(second)]
 

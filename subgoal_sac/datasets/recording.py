@@ -1,6 +1,7 @@
 """Demos from a simulator's scripted expert."""
 
 from pathlib import Path
+from threading import Event
 from typing import Protocol
 
 from tqdm import tqdm
@@ -25,7 +26,7 @@ class Experts(Protocol):
     def demonstrate(self, starts: list[int]) -> list[Demo | None]: ...
 
 
-def record(experts: Experts, episodes: int, folder: Path) -> Store:
+def record(experts: Experts, episodes: int, folder: Path, enough: Event | None = None) -> Store:
     """Fills `folder` up to `episodes` successes, going on from whatever it holds."""
     check_expert(experts)
     if folder.is_dir() and not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
@@ -36,13 +37,15 @@ def record(experts: Experts, episodes: int, folder: Path) -> Store:
         if demos.env != experts.settings.recorded():
             raise UserError(f"{folder} holds demos of another task or camera. Choose a new folder.")
         if demos.episodes < episodes:
-            _fill(demos, experts, episodes)
+            _fill(demos, experts, episodes, enough or Event())
     return demos
 
 
-def cached_recording(experts: Experts, episodes: int, cache: Path) -> Store:
+def cached_recording(
+    experts: Experts, episodes: int, cache: Path, enough: Event | None = None
+) -> Store:
     key = storage.fingerprint([experts.settings.recorded(), episodes])
-    return record(experts, episodes, cache / f"{experts.settings.name}-{key}")
+    return record(experts, episodes, cache / f"{experts.settings.name}-{key}", enough)
 
 
 def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:
@@ -56,9 +59,9 @@ def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:
         )
 
 
-def _fill(demos: Store, experts: Experts, episodes: int) -> None:
+def _fill(demos: Store, experts: Experts, episodes: int, enough: Event) -> None:
     with tqdm(desc="Recording demos", total=episodes, initial=demos.episodes, unit="demo") as bar:
-        while demos.episodes < episodes:
+        while demos.episodes < episodes and not enough.is_set():
             check_expert(experts, demos.episodes, demos.attempts)
             stopping.check()
             count = min(experts.size, episodes - demos.episodes)

@@ -10,11 +10,13 @@ from torch import nn
 
 from subgoal_sac.core.errors import UserError, first_line, suggest
 from subgoal_sac.encoders import r3m
+from subgoal_sac.encoders.hub import HubTransformer
 from subgoal_sac.utils import storage, user_code
 
 log = logging.getLogger(__name__)
 
 FALLBACK = "timm/resnet18.a1_in1k"
+DEPTHS = (0.25, 0.5, 0.75)  # at which a network may be cut
 
 
 class Backbone(nn.Module):
@@ -32,6 +34,12 @@ class Backbone(nn.Module):
         self.fingerprint = storage.fingerprint(None, *weights)
         self.network = network.to(memory_format=torch.channels_last)
         self.features = features
+        self.stages = [0]  # counted from the end; a pooled output has no choice
+        if features == "map":
+            count = len(network.feature_info)
+            self.stages = [int(depth * count) - count for depth in DEPTHS]
+        # A ResNet's second stage still shows small things, and the last two need not be run.
+        self.stage = self.stages[len(self.stages) // 2]
         mean, std = (torch.tensor(settings[key]) for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * std))
         self.register_buffer("shift", -mean / std)
@@ -39,16 +47,18 @@ class Backbone(nn.Module):
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         """uint8 `[batch, height, width, 3]` to `[batch, dim]`."""
+        return self.at_stages(frames, [self.stage])[0]
+
+    def at_stages(self, frames: torch.Tensor, stages: list[int]) -> list[torch.Tensor]:
         width = int(frames.shape[2])  # whole rows at a time, since broadcasting over 3 is slow
         rows = frames.flatten(2).float() * self.scale.repeat(width) + self.shift.repeat(width)
         images = rows.view(frames.shape).permute(0, 3, 1, 2)  # stays channels-last
         if self.features == "pooled":
-            return self.network(images).flatten(1)
-        # A ResNet's second stage still shows small things, and the last two need not be run.
-        (feature_map,) = self.network.forward_intermediates(
-            images, indices=[-3], stop_early=True, intermediates_only=True
+            return [self.network(images).flatten(1)]
+        maps = self.network.forward_intermediates(
+            images, indices=stages, stop_early=True, intermediates_only=True
         )
-        return feature_map.permute(0, 2, 3, 1).flatten(1)
+        return [each.permute(0, 2, 3, 1).flatten(1) for each in maps]
 
 
 def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
@@ -66,6 +76,8 @@ def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
             return Backbone(name, user_code.load_function(name)(), "pooled")
     if Path(name).is_file():
         return Backbone(str(Path(name).resolve()), r3m.load(Path(name)), features)
+    if name.count("/") == 1 and not name.startswith("timm/"):
+        return Backbone(name, HubTransformer(name), features)
     return Backbone(name, _load_timm(name, shape), features)
 
 

@@ -18,7 +18,7 @@ ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says 
 @dataclass
 class AgentDriver:
     pool: EnvPool
-    obs_encoder: ObservationEncoder
+    obs_encoder: ObservationEncoder | None  # without one, it records frames and raw readings
     config: Config
     choose: Choose
     external_reward: ExternalReward | None = None
@@ -52,7 +52,9 @@ class AgentDriver:
                 steps.append(result)
                 yield from result.frames
 
-        if self.frames(episodes[0]):  # each is encoded while the next is rendered
+        if self.obs_encoder and self.frames(
+            episodes[0]
+        ):  # each is encoded while the next is rendered
             for episode, features in zip(
                 episodes, self.obs_encoder.features(frames()), strict=True
             ):
@@ -60,8 +62,8 @@ class AgentDriver:
         else:
             steps += results
         states = np.stack([step.state[: None if self.config.use_hand else 0] for step in steps])
-        rows = zip(episodes, steps, self.obs_encoder.scale_proprio(states), strict=True)
-        for episode, step, proprio in rows:
+        scaled = self.obs_encoder.scale_proprio(states) if self.obs_encoder else states
+        for episode, step, proprio in zip(episodes, steps, scaled, strict=True):
             self._record(episode, step, proprio)
         stops = [self.until_solved and episode.solved for episode in episodes]
         if self.external_reward and steps[0].sim_steps:

@@ -16,8 +16,8 @@ from subgoal_sac.datasets.sources import reading
 from subgoal_sac.datasets.store import MANIFEST, Store
 from subgoal_sac.evaluation.chunk_driver import Rollout
 from subgoal_sac.policies.options import Options
-from subgoal_sac.runs.media import write_video
 from subgoal_sac.utils import storage
+from subgoal_sac.utils.video import write_video
 
 FORMAT_VERSION = 1
 SETTINGS, EPISODES = "settings.json", "episodes.jsonl"
@@ -61,11 +61,11 @@ def _rates(rows: Sequence[Row]) -> Row:
     }
     if not all("plan_source" in row for row in rows):
         return rates
-    reached = [row["subgoals_reached"] for row in rows if row["success"]]
+    reached = [row["subgoals_reached"] for row in rows if row["success"] or not rate]
     return rates | {
         "plan_source": rows[0]["plan_source"],
         "generated_share": fmean(row["generated"] for row in rows),
-        "subgoals_reached": round(fmean(reached), 4) if reached else None,
+        "subgoals_reached": round(fmean(reached), 4),
     }
 
 

@@ -1,5 +1,7 @@
 """Scores a policy on fixed starts. It draws on none of training's random streams."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -14,39 +16,52 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 
-FILMED_EPISODES = 4
+FILMED_EPISODES = 4  # the first ones
+EXAMPLES = 2  # successes of each task, and as many failures
 
 
 @dataclass(frozen=True)
 class Score:
     episodes: int
     success_rate: float
-    final_success_rate: float
+    final_success_rate: float | None  # None if episodes ended at their first success
     plan_source: str
     generated_share: float
-    subgoals_reached: float | None  # None without a successful episode
+    subgoals_reached: float  # in the successful episodes, or in all if there is none
 
 
 def evaluation_episodes(count: int, tasks: int = 1) -> list[Episode]:
     """`count` of each task, in turns. They are the same for every run and seed."""
     starts = [seeds.start(seeds.Stream.EVALUATION_START, index) for index in range(count)]
-    episodes = [Episode(start, start, task) for start in starts for task in range(tasks)]
-    for episode in episodes[:FILMED_EPISODES]:
-        episode.keep_frames = True
-    return episodes
+    return [Episode(start, start, task, True) for start in starts for task in range(tasks)]
 
 
 def evaluate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Score:
-    _play(policy, pool, episodes, "Evaluating", until_solved=False)
-    reached = [policy.share_passed(episode) for episode in episodes if episode.solved]
+    quick = policy.config.quick_evaluation
+    kinds: Counter[tuple[int, bool]] = Counter()
+    for episode in _shown(_play(policy, pool, episodes, quick), "Evaluating", len(episodes)):
+        kinds[kind := (episode.task, episode.solved)] += 1
+        if kinds[kind] > EXAMPLES and not any(episode is e for e in episodes[:FILMED_EPISODES]):
+            episode.keep_frames, episode.frames = False, episode.frames[:1]
+    solved = [episode for episode in episodes if episode.solved]
     return Score(
         episodes=len(episodes),
-        success_rate=len(reached) / len(episodes),
-        final_success_rate=sum(e.ends_solved for e in episodes) / len(episodes),
+        success_rate=len(solved) / len(episodes),
+        final_success_rate=None if quick else sum(e.ends_solved for e in episodes) / len(episodes),
         plan_source=policy.plans.source,
         generated_share=sum(policy.plans.of(e).generated for e in episodes) / len(episodes),
-        subgoals_reached=round(float(np.mean(reached)), 4) if reached else None,
+        subgoals_reached=round(
+            float(np.mean([policy.share_passed(e) for e in solved or episodes])), 4
+        ),
     )
+
+
+def examples(episodes: list[Episode]) -> list[Episode]:
+    """A few failures and successes, of those whose frames `evaluate` has kept."""
+    kept = [episode for episode in episodes if episode.keep_frames]
+    return [
+        e for solved in (False, True) for e in [e for e in kept if e.solved == solved][:EXAMPLES]
+    ]
 
 
 def success_by_task(episodes: list[Episode], tasks: list[str]) -> dict[str, float]:
@@ -58,30 +73,52 @@ def success_by_task(episodes: list[Episode], tasks: list[str]) -> dict[str, floa
     }
 
 
-def validate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> float:
-    """The success rate alone, so an episode may end at its first success."""
-    _play(policy, pool, episodes, "Validating", until_solved=True)
-    return sum(episode.solved for episode in episodes) / len(episodes)
+def validate(
+    policy: Policy,
+    pool: EnvPool,
+    episodes: list[Episode],
+    needed: float = 0,
+    base_alone: bool = False,
+) -> float:
+    """The success rate alone, so an episode ends at its first success.
+
+    Once `needed` is out of reach, it gives the rate of the episodes that have ended.
+    """
+    outcomes = []
+    ending = (
+        _play_base(policy, pool, episodes) if base_alone else _play(policy, pool, episodes, True)
+    )
+    for episode in _shown(ending, "Validating", len(episodes)):
+        outcomes.append(episode.solved)
+        if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
+            break
+    return fmean(outcomes)
 
 
 def base_success(policy: Policy, pool: EnvPool, played: list[Episode]) -> float | None:
     """The success rate without SAC, from the starts and on the plans of episodes that it played."""
-    if not policy.config.has_base_policy:
+    if policy.config.quick_evaluation or not policy.config.has_base_policy:
         return None
     episodes = [Episode(each.key, each.start, each.task, plan=each.plan) for each in played]
+    return fmean(episode.solved for episode in _play_base(policy, pool, episodes))
+
+
+def _play_base(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Iterator[Episode]:
     driver = AgentDriver(pool, policy.obs_encoder, policy.config, policy.base_actions)
     driver.until_solved, driver.blind = True, policy.config.follows
-    return fmean(episode.solved for episode in RolloutRunner(pool, driver).run(episodes))
+    return RolloutRunner(pool, driver).run(episodes)
 
 
 def _play(
-    policy: Policy, pool: EnvPool, episodes: list[Episode], title: str, until_solved: bool
-) -> None:
+    policy: Policy, pool: EnvPool, episodes: list[Episode], until_solved: bool
+) -> Iterator[Episode]:
     def act(running: list[Episode]) -> Array:
         """One by one, since the rounding of a product depends on its batch."""
         return np.concatenate([policy.act([episode]) for episode in running])
 
     driver = AgentDriver(pool, policy.obs_encoder, policy.config, act, until_solved=until_solved)
-    ending = RolloutRunner(pool, driver).run(episodes)
-    for _ in tqdm(ending, title, len(episodes), leave=False, unit="episode", mininterval=1):
-        pass
+    return RolloutRunner(pool, driver).run(episodes)
+
+
+def _shown(ending: Iterator[Episode], title: str, count: int) -> Iterable[Episode]:
+    return tqdm(ending, title, count, leave=False, unit="episode", mininterval=1)

@@ -1,23 +1,23 @@
 """`train`, for a script or a notebook."""
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gymnasium import Env
-from gymnasium.vector.utils import CloudpickleWrapper
+import gymnasium
 
 from subgoal_sac.config import Job
 from subgoal_sac.config.loading import checked, load_config
 from subgoal_sac.core import tasks
+from subgoal_sac.envs.factory import Factory
 from subgoal_sac.runs import devices, run_files
 from subgoal_sac.training.launch import launch
 from subgoal_sac.utils import stopping, timing
-
-FUNCTION_TASK = "gym/own"
 
 
 @dataclass(frozen=True)
@@ -27,24 +27,32 @@ class Run:
 
 
 def train(
-    env: str | Callable[[], Env[Any, Any]],
+    env: str | Callable[[], gymnasium.Env[Any, Any]],
     *,
     demos: str | PathLike[str] | None = None,
     config: Mapping[str, Any] | None = None,
     seed: int = 0,
     experiment_name: str | None = None,
     device: str = "auto",
+    init_from: str | PathLike[str] = "",
 ) -> Run:
     """Trains on a task, or on the envs that a function makes. A repeated call resumes."""
     overrides = {**(config or {}), **({"demos.path": str(demos)} if demos else {})}
-    defaults, factory = {}, None
-    if callable(env):
-        name, factory = FUNCTION_TASK, CloudpickleWrapper(env)
-        with closing(env()) as made:
-            defaults["episode_length"] = (made.spec and made.spec.max_episode_steps) or 0
-    else:
-        name = tasks.canonical_names(env)
+    given = load_config(None, overrides)
+    name = tasks.FUNCTION_TASK if callable(env) else tasks.canonical_names(env)
+    function, defaults, factory = env if callable(env) else None, {}, None
+    if (env_id := name.removeprefix("gym/")) in gymnasium.registry:  # perhaps in this process alone
+        options = {"render_mode": "rgb_array"} | json.loads(given.env.kwargs)
+        if given.episode_length:
+            options["max_episode_steps"] = given.episode_length
+        function = partial(gymnasium.make, env_id, **options)
+    if function:
+        with closing(function()) as made:
+            spec = made.spec
+        defaults["episode_length"] = (spec and spec.max_episode_steps) or tasks.STEP_LIMIT
+        factory = Factory(function, spec.id if spec else "", same_python=not given.env.python)
     flags = {"env_name": name, "experiment_name": experiment_name or name, "seed": seed}
+    flags["init_from"] = str(init_from)
     job = checked(Job, flags | {"config": load_config(None, overrides, defaults)})
     with devices.restored(), stopping.handled(), timing.timed_command():
         launch(job, device, resume=True, factory=factory)

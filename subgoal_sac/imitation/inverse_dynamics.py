@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import label
 
 from subgoal_sac.core.records import Array
 
@@ -11,6 +12,10 @@ LOOKAHEAD = 2  # agent steps to the pose that is aimed at; 1 overshoots on conta
 REWEIGHTINGS = 5
 ABSOLUTE_GAIN = 0.7  # the pose itself is an input only if that cuts the error to this share
 GRIP = 0.7  # of the full force
+DWELL = 4  # agent steps that the arm waits for a gripper, at most
+TARGET_STEP = 0.2  # random targets swing an arm far more than a task does, so its units shrink
+BLOCKED = (0.15, 0.85)  # of a gripper's travel: where it rests only if it holds something
+LEAST_HOLD = 0.15  # of a demo
 
 
 class Trajectory(NamedTuple):
@@ -27,6 +32,8 @@ class InverseDynamics(NamedTuple):
     weights: Array  # [3 * arm readings + 1, arm actions]
     reach: Array  # [proprio] the typical change in an agent step; 0 if it is not steered
     gripper: Array  # the open reading, the closed one, and the action that closes; or nothing
+    absolute: bool = False  # whether actions are targets
+    dwell: int = DWELL
 
     @classmethod
     def fit(cls, episodes: Sequence[Trajectory], has_gripper: bool) -> "InverseDynamics":
@@ -37,14 +44,46 @@ class InverseDynamics(NamedTuple):
         changes = np.concatenate([np.diff(episode.poses, axis=0) for episode in episodes])
         relative = np.arange(inputs.shape[1]) < 2 * (inputs.shape[1] // 3)
         weights, error = _robust_fit(inputs * relative, actions[:, arm])
-        absolute, absolute_error = _robust_fit(inputs, actions[:, arm])
-        weights = np.where(absolute_error < ABSOLUTE_GAIN * error, absolute, weights)
-        gripper = np.zeros(0)
+        placed, placed_error = _robust_fit(inputs, actions[:, arm])
+        targets, reach = placed_error < ABSOLUTE_GAIN * error, changes.std(0)
+        if absolute := bool(targets.mean() > 0.5):
+            # Given how the next target differs, the fit is that of a target which is held.
+            turns = np.concatenate(
+                [np.diff(e.actions, axis=0, append=e.actions[-1:]) for e in episodes]
+            )
+            weights = _robust_fit(np.c_[inputs, turns[:, arm]], actions[:, arm])[0][: len(weights)]
+            reach[arm] *= TARGET_STEP
+        else:
+            weights = np.where(targets, placed, weights)
+        gripper, dwell = np.zeros(0), DWELL
         if has_gripper:
             openings = np.concatenate([episode.poses[1:, -1] for episode in episodes])
             closing = -np.sign(np.cov(actions[:, -1], openings)[0, 1])
             gripper = np.array([*np.quantile(openings, [0.98, 0.02]), GRIP * closing])
-        return cls(weights, changes.std(0), gripper)
+            fastest = np.quantile(np.abs(changes[:, -1]), 0.95) + 1e-9
+            dwell = min(DWELL, int(np.ceil((gripper[0] - gripper[1]) / fastest)))
+        return cls(weights, reach, gripper, absolute, dwell)
+
+    def facing(self, demos: Sequence[Array]) -> "InverseDynamics":
+        """Knows which end of a gripper is open: the one that it leaves to stop on an object."""
+        if not self.gripper.size:
+            return self
+        votes = 0.0
+        for closure in (self.closure(demo)[:, -1] for demo in demos):
+            stretches, _ = label((closure > BLOCKED[0]) & (closure < BLOCKED[1]))
+            sizes = np.bincount(stretches, minlength=2)[1:]
+            first = np.argmax(stretches == 1 + sizes.argmax())
+            if first and sizes.max() >= LEAST_HOLD * len(closure):
+                votes += np.sign(closure[first - 1] - 0.5)
+        if votes <= len(demos) / 2:
+            return self
+        return self._replace(gripper=self.gripper[[1, 0, 2]] * [1, 1, -1])
+
+    @property
+    def action_units(self) -> Array:
+        """`[action]`: the size of a fair correction, against that of a velocity."""
+        arm = np.full(self.weights.shape[1], TARGET_STEP if self.absolute else 1.0)
+        return np.r_[arm, np.ones(int(bool(self.gripper.size)))]
 
     @property
     def arm(self) -> Array:
@@ -60,7 +99,9 @@ class InverseDynamics(NamedTuple):
         """`[batch, action]`. A waypoint's gripper value is a command: 0 opens, and 1 closes."""
         arm = slice(-1 if self.gripper.size else None)
         moves = _inputs(previous[:, arm], pose[:, arm], waypoint[:, arm]) @ self.weights
-        moves /= np.abs(moves).max(axis=1, keepdims=True).clip(1)  # keeps the direction
+        if not self.absolute:
+            moves /= np.abs(moves).max(axis=1, keepdims=True).clip(1)  # keeps the direction
+        moves = moves.clip(-1, 1)
         if not self.gripper.size:
             return moves
         closing = self.gripper[2]
@@ -78,7 +119,7 @@ class InverseDynamics(NamedTuple):
         if not self.gripper.size:
             return poses
         opened, closed, _ = self.gripper
-        share = (opened - poses[..., -1:]) / max(opened - closed, 1e-6)
+        share = (opened - poses[..., -1:]) / (opened - closed or 1)
         return np.concatenate([poses[..., :-1], share], axis=-1)
 
 

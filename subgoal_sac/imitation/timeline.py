@@ -15,7 +15,6 @@ END_VELOCITY_STEPS = 3
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
-DWELL = 4  # agent steps that the arm waits for the gripper
 # The change of grip that counts as much as one agent step of the arm:
 GRIPPER_UNIT = 0.05  # in alignment, where a grasp is the surest landmark
 GRIPPER_CORNER = 0.4  # in choosing keyframes
@@ -36,7 +35,7 @@ def timeline(
     paths, frames = align(poses, duration, scale)
     if dynamics.gripper.size:
         closed = _commands(np.median(paths[..., -1], axis=0))
-        paths[..., -1], times = closed, _with_dwells(closed)
+        paths[..., -1], times = closed, _with_dwells(closed, dynamics.dwell)
         paths = np.stack([sample(path, times) for path in paths])
         frames = frames[:, times.round().astype(int)]
     steps = min(END_VELOCITY_STEPS, duration - 1)
@@ -65,8 +64,8 @@ def _commands(grips: Array) -> Array:
     return np.array(closed)
 
 
-def _with_dwells(closed: Array) -> Array:
+def _with_dwells(closed: Array, dwell: int) -> Array:
     """As many times as before, which linger wherever the gripper has just been told to move."""
     changed = np.r_[False, closed[1:] != closed[:-1]]
-    times = np.repeat(np.arange(len(closed)), 1 + DWELL * changed)
+    times = np.repeat(np.arange(len(closed)), 1 + dwell * changed)
     return np.interp(np.linspace(0, len(times) - 1, len(closed)), np.arange(len(times)), times)

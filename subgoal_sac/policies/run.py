@@ -19,7 +19,7 @@ from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_policy import read_state
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.images import side_by_side, square
-from subgoal_sac.video_planner.sources import task_with_text
+from subgoal_sac.video_planner.text import nearest_text
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
 
@@ -34,7 +34,7 @@ def joined_frames(query: Query, render: RenderConfig) -> list[Array]:
     if len(query.images) != cameras:
         raise UserError(f"This policy takes {cameras} camera(s), and got {len(query.images)}.")
     views = zip(*query.images.values(), strict=True)
-    return [np.hstack([square(view, size) for view in row]) for row in views]
+    return [np.hstack([square(view, size, render.fit) for view in row]) for row in views]
 
 
 class RunPolicy(ChunkPolicy):
@@ -102,12 +102,14 @@ class RunPolicy(ChunkPolicy):
 
     def _observe(self, query: Query) -> Episode:
         policy, config = self._policy, self._policy.config
-        task = task_with_text([task.text for task in policy.plans.tasks], query.text)
+        texts = [task.text for task in policy.plans.tasks]
+        task = nearest_text(config.planner.text_encoder, texts, query.text)
         frame = joined_frames(query, config.render)[-1]
-        proprio = query.state[-1:, : None if policy.proprio_dim else 0]
-        if proprio.shape[1] != policy.proprio_dim:
+        readings = len(policy.obs_encoder.scale_proprio.mean)
+        proprio = query.state[-1:, : None if readings else 0]
+        if proprio.shape[1] != readings:
             raise UserError(
-                f"This policy takes the {policy.proprio_dim} values of state 'hand', and got "
+                f"This policy takes the {readings} values of state 'hand', and got "
                 f"{proprio.shape[1]}."
             )
         episode = self._episodes.get(query.episode_id)

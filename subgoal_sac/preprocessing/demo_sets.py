@@ -20,6 +20,7 @@ from subgoal_sac.encoders import projection
 from subgoal_sac.encoders.backbones import Backbone, load_backbone
 from subgoal_sac.encoders.frozen import FrozenEncoder
 from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.encoders.selection import choose_encoder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils.cores import usable_cores
 from subgoal_sac.utils.hardware import Hardware
@@ -96,14 +97,8 @@ def chosen_backbone(config: Config) -> Backbone:
     return load_backbone(config.encoder.name, config.encoder.features, config.frame_shape)
 
 
-def calibrated(
-    backbone: Backbone, sets: Sequence[DemoSet], config: Config, hardware: Hardware
-) -> FrozenEncoder:
-    frames = np.concatenate([clip for demo_set in sets for clip in demo_set.clips])
-    precision = config.encoder.precision
-    encoder = FrozenEncoder(backbone, precision, frames, hardware.device, hardware.cores)
-    log.info("Encoder: %s in %s, cosine %.3f", backbone.name, encoder.precision, encoder.cosine)
-    return encoder
+def typical_frames(sets: Sequence[DemoSet]) -> Array:
+    return np.concatenate([clip for demo_set in sets for clip in demo_set.clips])
 
 
 def fitted_projection(
@@ -121,7 +116,8 @@ def encoder_from_demos(
     sets: Sequence[DemoSet], config: Config, hardware: Hardware
 ) -> ObservationEncoder:
     """Fits the observation encoder on demos alone, where there are no episodes yet."""
-    encoder = calibrated(chosen_backbone(config), sets, config, hardware)
+    backbone, precision = chosen_backbone(config), config.encoder.precision
+    encoder = choose_encoder(backbone, precision, typical_frames(sets), None, hardware)
     with hardware.all_cores():
         return ObservationEncoder(
             encoder, fitted_projection(encoder, sets, [], config), projection.IDENTITY

@@ -21,23 +21,27 @@ NOISE_ROWS = 8192  # drawn once for a fit, since fresh noise costs as much as th
 
 
 class Embedding(nn.Module):
-    """The mean of one network for each noise level."""
+    """The mean of one network for each noise level; with no loss, the features themselves."""
 
     def __init__(self, feature_dim: int, config: EmbeddingConfig) -> None:
         super().__init__()
         self.config = config
         self._noises = [config.input_noise, *filter(None, [config.coarse_noise])]
+        if config.loss == "none":
+            self._noises = []
         self.networks = nn.ModuleList(
             mlp(feature_dim, WIDTH, 1 if config.loss == "time" else TCC_DIM) for _ in self._noises
         )
 
-    @torch.inference_mode()
-    def embed(self, features: Array) -> Array:
-        inputs = torch.from_numpy(features).float()
-        embeddings = torch.stack([network(inputs) for network in self.networks])
+    def forward(self, features: Tensor) -> Tensor:
+        embeddings = torch.stack([network(features) for network in self.networks] or [features])
         if self.config.loss == "time":
             embeddings = embeddings.clamp(0, 1)
-        return embeddings.mean(0).numpy()
+        return embeddings.mean(0)
+
+    @torch.inference_mode()
+    def embed(self, features: Array) -> Array:
+        return self(torch.from_numpy(features).float()).numpy()
 
     def targets(self, demo_plans: Array) -> Array:
         """Where each keyframe of `[demos, keyframes, dim]` lies: `[keyframes, embedding]`."""
@@ -50,6 +54,8 @@ class Embedding(nn.Module):
         self, demos: Sequence[Array], own: Experience, updates: int, rng: np.random.Generator
     ) -> float:
         """Goes on from the present weights, a thread a network. Returns the mean last loss."""
+        if not self.networks:
+            return 0.0
         kind = TimeLoss if self.config.loss == "time" else TccLoss
         fit = partial(_fit, kind(demos, own, self.config.failure_weight), updates)
         unit = torch.from_numpy(rng.standard_normal((NOISE_ROWS, demos[0].shape[1]), np.float32))

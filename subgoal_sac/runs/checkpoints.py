@@ -6,11 +6,12 @@ from typing import Any
 
 from subgoal_sac.config import Job, migrations
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.runs.upgrades import upgraded
 from subgoal_sac.utils import storage, tensor_files
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEPT = 2
 
 
@@ -57,19 +58,7 @@ def write(path: Path, job: Job, state: dict[str, Any]) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     state = tensor_files.load(path)
-    if state.get("format_version") == 1:
-        state = _from_version_1(state)
+    state = upgraded(state)
     storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
     config = state["job"].pop("config")
     return {**state, "job": migrations.stored_job(state["job"], config)}
-
-
-def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Its runs never practised, and their plans have no paths."""
-    state["policy"] |= {"dynamics": None, "paths": []}
-    if "learner" in state:  # the best policy is kept alone
-        replay = state["learner"]["replay"]["data"]
-        replay["proprio"], replay["base"] = replay.pop("hand"), replay.pop("suggested")
-        for episode in state["running"].values():
-            episode["proprio"] = episode.pop("hand")
-    return state | {"format_version": 2, "practice": None}

@@ -2,6 +2,7 @@
 
 import io
 import os
+import textwrap
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any
 
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
 
 from subgoal_sac.core.records import Array
-from subgoal_sac.runs.media import FRAMES_PER_SECOND
 from subgoal_sac.runs.wandb_log import open_wandb
+from subgoal_sac.utils.video import FRAMES_PER_SECOND
 
 
 class EventWriter:
@@ -46,6 +48,13 @@ class EventWriter:
         self._write(step=step, summary=Summary(value=entries))
         if self._wandb:
             self._wandb.scalars(values, step)
+
+    def text(self, tag: str, text: str) -> None:
+        """Shown as it is: indented, TensorBoard's Markdown reads nothing into it."""
+        metadata = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name="text"))
+        tensor = make_tensor_proto(textwrap.indent(text, "    "))
+        value = Summary.Value(tag=tag, metadata=metadata, tensor=tensor)
+        self._write(step=0, summary=Summary(value=[value]))
 
     def pictures(self, tag: str, frames: Array, step: int) -> None:
         """One frame gives a still, and several an animation."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import av
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -12,23 +11,11 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.records import Array
 from subgoal_sac.utils import storage
 
-FRAMES_PER_SECOND = 12
-
 
 def beside_subgoal(policy: Policy, episode: Episode) -> Array:
     """Each frame, with the active subgoal on its right."""
     _, active, _ = policy.follow(episode)
     return np.concatenate([episode.frames, policy.plans.of(episode).frames[active]], axis=2)
-
-
-def write_video(path: Path, frames: Array, rate: int = FRAMES_PER_SECOND) -> None:
-    frames = frames.repeat(2, axis=1).repeat(2, axis=2)  # H.264 needs even sides, and blurs colour
-    with storage.replacing(path) as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=rate)
-        stream.height, stream.width = frames.shape[1:3]
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
-        container.mux(stream.encode())
 
 
 def plot_distances(path: Path, policy: Policy, episodes: Sequence[Episode]) -> None:

@@ -48,6 +48,7 @@ CHANGEABLE = (
     "num_train_steps",
     "*_frequency",
     "num_*_episodes",
+    "quick_evaluation",
     "save_video",
     "threshold_for_vgen",
     "stop_when_solved",
@@ -67,6 +68,7 @@ CHANGEABLE = (
     "planner.*",
     "switch.*",
     "practice.steps",
+    "practice.early_switch",
     "demos.check",
     "sac.target_entropy",
     "sac.guide_weight",
@@ -102,14 +104,18 @@ def write_scores(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     storage.write_csv(folder / SCORES, rows, COLUMNS)
 
 
+def read_scores(folder: Path) -> list[dict[str, str]]:
+    with (folder / SCORES).open(newline="", encoding="utf-8-sig") as file:
+        return [row for row in csv.DictReader(file) if any(row.values())]
+
+
 def read_curve(folder: Path) -> list[tuple[float, float, float]]:
     """`sim_steps`, `wall_s` and `success_rate` at each evaluation."""
     path = folder / SCORES
     if not path.exists():
         return []
     try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            rows = [row for row in csv.DictReader(file) if any(row.values())]
+        rows = read_scores(folder)
         curve = [
             (float(r["sim_steps"]), float(r["wall_s"]), float(r["success_rate"])) for r in rows
         ]
@@ -118,7 +124,7 @@ def read_curve(folder: Path) -> list[tuple[float, float, float]]:
             f"Cannot read {path} ({first_line(error)}). It needs commas between its columns, and "
             "numbers under sim_steps, wall_s and success_rate. --resume writes it again."
         ) from None
-    if not all(steps > 0 and seconds >= 0 and 0 <= rate <= 1 for steps, seconds, rate in curve):
+    if not all(steps >= 0 and seconds >= 0 and 0 <= rate <= 1 for steps, seconds, rate in curve):
         raise UserError(f"{path} has a step, time or success_rate out of range.")
     return sorted(curve)
 
@@ -132,8 +138,7 @@ def is_solved(row: Mapping[str, Any], config: Config) -> bool:
 def ended_solved(folder: Path, config: Config) -> bool:
     if not (config.stop_when_solved and read_curve(folder)):
         return False
-    with (folder / SCORES).open(newline="", encoding="utf-8-sig") as file:
-        return is_solved([row for row in csv.DictReader(file) if any(row.values())][-1], config)
+    return is_solved(read_scores(folder)[-1], config)
 
 
 def check_resumable(stored: Job, wanted: Job) -> list[str]:
@@ -150,4 +155,4 @@ def check_resumable(stored: Job, wanted: Job) -> list[str]:
 
 
 def _settings(job: Job) -> dict[str, Any]:
-    return job.model_dump(exclude={"config"}) | flatten(job.config.model_dump())
+    return job.model_dump(exclude={"config", "init_from"}) | flatten(job.config.model_dump())

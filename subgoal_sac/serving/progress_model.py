@@ -25,7 +25,7 @@ from subgoal_sac.rewards.success import SuccessEstimator
 from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_policy import read_state
 from subgoal_sac.utils.images import side_by_side
-from subgoal_sac.video_planner.sources import task_with_text
+from subgoal_sac.video_planner.text import nearest_text
 
 KEPT_EPISODES = 500
 REFIT_EPISODES = 20
@@ -99,7 +99,8 @@ class SubgoalProgress:
     def __call__(self, histories: Sequence[Array], texts: Sequence[str]) -> tuple[Array, Array]:
         progress, success = np.zeros((2, len(histories)))
         for row, (history, text) in enumerate(zip(histories, texts, strict=True)):
-            task = self._tasks[task_with_text([task.text for task in self._tasks], text)]
+            texts = [task.text for task in self._tasks]
+            task = self._tasks[nearest_text(self._config.planner.text_encoder, texts, text)]
             features, tracker = self.features(history[-1:]), task.reward.tracker
             embedding = task.reward.embedding.embed(features)
             passed = tracker.advance(embedding, np.zeros(1, int))
@@ -110,7 +111,7 @@ class SubgoalProgress:
     def features(self, frames: Array) -> Array:
         """`[frames, height, width, 3]` to `[frames, dim]`: an observation for a small network."""
         return self._obs_encoder.features(
-            side_by_side(f, *self._config.frame_shape) for f in frames
+            side_by_side(f, *self._config.frame_shape, self._config.render.fit) for f in frames
         )
 
 

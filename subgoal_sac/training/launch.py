@@ -1,12 +1,17 @@
 """Starts or resumes a run in its folder."""
 
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from subgoal_sac.config import Job, migrations
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.datasets.recording import cached_recording
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
@@ -24,12 +29,32 @@ def launch(job: Job, device: str, resume: bool, factory: Callable[[], Any] | Non
         job, state = _stored_state(job, resume)
         settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:
-            from subgoal_sac.training.trainer import Trainer  # slow; the workers start meanwhile
+            with _recording_meanwhile(job, pool.by_task() if state is None else []):
+                from subgoal_sac.training.trainer import Trainer  # takes seconds
 
             trainer = Trainer(job, pool, hardware, state)
             del state
             trainer.train()
     log.info("Finished. The run is in %s", job.folder)
+
+
+@contextmanager
+def _recording_meanwhile(job: Job, pools: list[EnvPool]) -> Iterator[None]:
+    """Keeps the workers busy with the demos. Set-up records what is left."""
+    demos, enough = job.config.demos, threading.Event()
+
+    def record() -> None:
+        for pool in [] if demos.path else pools:
+            if not enough.is_set() and pool.spec.has_expert:
+                cached_recording(pool, demos.episodes, Path(demos.cache_dir), enough)
+
+    with ThreadPoolExecutor(1) as thread:
+        recording = thread.submit(record)
+        try:
+            yield
+        finally:
+            enough.set()
+        recording.result()
 
 
 def _stored_state(job: Job, resume: bool) -> tuple[Job, dict[str, Any] | None]:

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 RELABEL_EPISODES = 256
 BATCHES_AT_ONCE = 8
+COMPILE_AFTER = 15_000  # updates; by then, those have lost the time that compiling takes
 
 
 def replay_layout(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> Layout:
@@ -73,9 +74,13 @@ class Learner:
         self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device)
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._queued: list[Future[None]] = []
+        self._asked = 0  # updates, done or queued
 
     def queue_updates(self, agent_steps: int, critics_only: bool = False) -> None:
         """They run in the background. All that shares their state waits, so runs still repeat."""
+        if not (self._config.use_sac and len(self.replay)):  # without warm-up, it begins empty
+            return
+        self._asked += agent_steps * self._config.sac.updates_per_step
         self._queued.append(self._thread.submit(self._update, agent_steps, critics_only))
 
     def wait(self) -> None:
@@ -123,9 +128,15 @@ class Learner:
         for batch in self._batches(agent_steps * self._config.sac.updates_per_step, rng):
             self.sac.update(batch, rng, critics_only)
 
+    def worth_accelerating(self) -> bool:
+        """It depends on the count of updates alone, so a resumed run rounds as an unbroken one."""
+        at_once = self.sac.log_alpha.is_cuda and len(self.replay) > 0
+        return self._config.sac.compile and (at_once or self._asked >= COMPILE_AFTER)
+
     def accelerate(self) -> None:
         if self._config.sac.compile:
             log.info("Compiling the update; the first time on a machine takes about a minute")
+            self.wait()
             self.sac.accelerate(next(self._batches(1, np.random.default_rng(0))))
 
     def _batches(self, count: int, rng: np.random.Generator) -> Iterator[Batch]:
@@ -172,4 +183,5 @@ class Learner:
         learner = cls(policy, demos, seed, hardware)
         learner.replay.load_state(state["replay"])
         learner.sac.load_state(state["sac"])
+        learner._asked = learner.sac.updates
         return learner

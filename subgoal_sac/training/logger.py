@@ -12,7 +12,9 @@ from subgoal_sac.agents.policy import Policy
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.runs import media
 from subgoal_sac.runs.event_writer import EventWriter
+from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.utils.hardware import used_memory
+from subgoal_sac.utils.video import write_video
 from subgoal_sac.video_planner.guard import FAULTS
 
 PLAN_EVENTS = (*FAULTS, "replaced", "replanned")
@@ -53,9 +55,8 @@ class Logger:
         if self._policy.plans.generator:
             self.note({f"planner/{event}": episode.events.count(event) for event in PLAN_EVENTS})
 
-    def log(self, writer: EventWriter, step: int, losses: Mapping[str, float]) -> None:
+    def log(self, writer: EventWriter, step: int) -> None:
         values = {tag: fmean(noted) for tag, noted in self._unlogged.items()}
-        values |= {f"training/{name}": value for name, value in losses.items()}
         values["speed/sim_steps_per_s"] = self._steps / self._seconds
         values["speed/planning_share"] = self._planning_s / self._seconds
         values["speed/memory_gb"] = used_memory() / 1e9
@@ -64,9 +65,12 @@ class Logger:
         self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
 
     def log_evaluation(
-        self, writer: EventWriter, step: int, row: Mapping[str, Any], filmed: list[Episode]
+        self, writer: EventWriter, row: Mapping[str, Any], filmed: list[Episode], evidence: Evidence
     ) -> None:
-        policy, folder = self._policy, self._folder
+        policy, folder, step = self._policy, self._folder, evidence.sim_steps
+        evidence.write(folder)
+        writer.scalars({f"diagnosis/{name}": x for name, x in evidence.signals.items()}, step)
+        writer.scalars({f"seconds/{name}": x for name, x in evidence.seconds.items()}, step)
         writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
         strips = np.vstack([np.hstack(list(policy.plans.of(episode).frames)) for episode in filmed])
         writer.pictures("evaluation/plans", strips[None], step)
@@ -75,4 +79,4 @@ class Logger:
             videos = [media.beside_subgoal(policy, episode) for episode in filmed]
             writer.pictures("evaluation/rollout", videos[0], step)
             for index, video in enumerate(videos):
-                media.write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)
+                write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)

@@ -1,6 +1,7 @@
 """When plans turn from demos' to generated ones."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,14 +36,12 @@ class Switch:
         luck = seeds.generator(seeds.Stream.RAMP, episode.key).random()
         episode.may_generate = luck * policy.config.switch.ramp_steps <= sim_steps - self.at_step
 
-    def worth_checking(self, policy: Policy) -> bool:
-        """Whether a validation between evaluations could switch plans, or end the run."""
+    def needed(self, policy: Policy, practising: bool) -> float:
+        """The validation success that would switch plans, or end the run. Above 1, none would."""
         config = policy.config
-        return (
-            config.stop_when_solved > 0
-            if policy.plans.generator
-            else config.threshold_for_vgen <= 1
-        )
+        if policy.plans.generator:
+            return config.stop_when_solved or math.inf
+        return max(config.threshold_for_vgen, practising * config.practice.early_switch)
 
     def review(self, validation: float, policy: Policy) -> bool:
         """After each validation. Returns whether plans went back to the demos'."""
@@ -94,4 +93,4 @@ def _with_late_starts(clips: Clips) -> Clips:
     late = [
         keyframes(clip[first:], count) for clip, first in zip(clips.frames, firsts, strict=True)
     ]
-    return Clips(np.concatenate([clips.frames, late]), 2 * clips.texts)
+    return Clips(np.concatenate([clips.frames, late]), 2 * clips.texts, 2 * list(clips.ways))

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -20,12 +22,14 @@ from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.runs import checkpoints, run_files
 from subgoal_sac.runs.event_writer import EventWriter
+from subgoal_sac.training.evaluator import Evaluator
 from subgoal_sac.training.external_reward import external_reward
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.logger import Logger
 from subgoal_sac.training.practice import Practice
-from subgoal_sac.training.setup import new_episode, warm_up
+from subgoal_sac.training.setup import set_up
 from subgoal_sac.training.switch import Switch
+from subgoal_sac.training.warm_up import new_episode
 from subgoal_sac.utils import stopping, timing
 from subgoal_sac.utils.hardware import SMALL_UPDATE, Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
@@ -44,6 +48,7 @@ class Progress:
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
     wall_s: float = 0.0  # of earlier processes
     board_sizes: dict[str, int] = field(default_factory=dict)  # of TensorBoard's files
+    phases: dict[str, float] = field(default_factory=dict)  # seconds, of earlier processes
 
 
 class Trainer:
@@ -60,7 +65,8 @@ class Trainer:
         self.checkpoints = checkpoints.Checkpoints(job.folder)
         self.switch, running, external = Switch(), {}, external_reward(job.config, pool, hardware)
         if state is None:
-            self.policy, self.learner, self.practice, warm = warm_up(job, pool, hardware, external)
+            self.policy, self.learner, self.practice, warm = set_up(job, pool, hardware, external)
+            self.switch.due = bool(job.init_from) and job.config.threshold_for_vgen <= 0
             self.progress = Progress(sum(sum(e.sim_steps) for e in warm), len(warm))
         else:
             self.policy = Policy.from_state(state["policy"], job.config, hardware)
@@ -74,6 +80,8 @@ class Trainer:
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
         self._restore_simulators()
+        self._turns = len(job.tasks) if self.practice else 1  # each task has a practice of its own
+        self._evaluator = Evaluator(job, pool, self.policy, self.practice, self.learner.demos)
         self._logger = Logger(self.policy, job.folder, job.tasks)
 
     def train(self) -> None:
@@ -83,42 +91,51 @@ class Trainer:
         run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
         self.writer = EventWriter(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
         with closing(self.writer):
+            if not progress.board_sizes:
+                self.writer.text("config", (self.job.folder / run_files.CONFIG).read_text("utf-8"))
             with stopping.deferred():
                 self.save()
+            self._run(until=self.learner.worth_accelerating)
             if not self._finished():
-                self.learner.accelerate()  # long, but all is saved, so a signal may cut it short
-            with stopping.deferred():
-                try:
-                    self._loop()
-                except stopping.Stopped:
-                    self.save()
-                    log.info("Saved at step %d. Pass --resume to go on.", progress.sim_steps)
-                    raise
+                with timing.phase("compiling"):
+                    self.learner.accelerate()  # all is saved, so a signal may cut it short
+                self._run(until=lambda: False)
 
-    def _loop(self) -> None:
+    def _run(self, until: Callable[[], bool]) -> None:
+        with stopping.deferred(), timing.phase("training"):
+            try:
+                self._loop(until)
+            except stopping.Stopped:
+                self.save()
+                log.info("Saved at step %d. Pass --resume to go on.", self.progress.sim_steps)
+                raise
+
+    def _loop(self, until: Callable[[], bool]) -> None:
         config, progress = self.config, self.progress
         total, done = config.num_train_steps, progress.sim_steps
         with tqdm(desc="Training", total=total, initial=done, unit="step", mininterval=2) as bar:
             while True:
                 stopping.check()
+                if self.switch.due and not self._finished():
+                    self._switch()
                 if self._evaluation_due():
                     self._evaluate(self._validate())
                 elif self.switch.check_due:
                     self._check()
-                if self._finished():
+                elif self._finished():
                     return
-                if self.switch.due:
-                    self.switch.make(self.policy, self.hardware, progress.sim_steps)
-                    self.writer.scalars({"planner/switched": 1}, progress.sim_steps)
+                elif until():
                     self.save()
-                before = progress.sim_steps
-                self.step()
-                if self._crossed(config.log_frequency, before):
-                    self._check_finite()
-                    self._logger.log(self.writer, progress.sim_steps, self.learner.sac.metrics())
-                if self._crossed(config.checkpoint_frequency, before):
-                    self.save()
-                bar.update(min(progress.sim_steps, total) - bar.n)
+                    return
+                else:
+                    before = progress.sim_steps
+                    self.step()
+                    if self._crossed(config.log_frequency, before):
+                        self._check_finite()
+                        self._logger.log(self.writer, progress.sim_steps)
+                    if self._crossed(config.checkpoint_frequency, before):
+                        self.save()
+                    bar.update(min(progress.sim_steps, total) - bar.n)
 
     def step(self) -> int:
         """One rollout segment, while SAC learns from the last. Returns its simulator steps."""
@@ -130,6 +147,7 @@ class Trainer:
         agent_steps, sim_steps, ended = self.runner.advance(self._rounds())
         progress.sim_steps += sim_steps
         self.learner.publish()
+        self._logger.note({f"training/{k}": x for k, x in self.learner.sac.metrics().items()})
 
         # Reward the ended episodes for their progress along those plans.
         for episode in ended:
@@ -138,23 +156,24 @@ class Trainer:
                 self.practice.add(episode, self.policy)
 
         # Label the demos again, improve the plans, and refit the reward.
-        if self.practice and self._crossed(config.practice.refit_frequency, before):
-            self.practice.refit(self.policy, self.learner.demos, self._practising())
-        if self._crossed(config.embedding.refit_frequency, before):
-            loss = self.learner.refit(config.embedding.refit_updates)
-            self._logger.note({"training/embedding_loss": loss})
+        with timing.phase("fits"):
+            if self.practice and self._refit_due(before, bool(ended)):
+                self.practice.refit(self.policy, self.learner.demos, self._practising())
+            if self._crossed(self._turns * config.embedding.refit_frequency, before):
+                loss = self.learner.refit(config.embedding.refit_updates)
+                self._logger.note({"training/embedding_loss": loss})
 
         # Update SAC. Its actor waits until the base policy has settled.
         self.learner.queue_updates(agent_steps, critics_only=self._practising(before))
-        checks = self._crossed(config.switch.check_frequency, before) and not self._practising()
-        self.switch.check_due = checks and self.switch.worth_checking(self.policy)
+        checks = self._crossed(self._turns * config.switch.check_frequency, before)
+        self.switch.check_due = checks and self._needed() <= 1
         planning_s = timing.seconds["plan"] - planned_s
         self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
 
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
-        episode.keep_frames = self.practice is not None and self.practice.labelling
+        episode.keep_frames = self.practice is not None
         episode.practising = self._practising()
         self.switch.prepare(episode, self.policy, self.progress.sim_steps)
         self.progress.episodes += 1
@@ -162,7 +181,16 @@ class Trainer:
 
     def _practising(self, sim_steps: int | None = None) -> bool:
         steps = self.progress.sim_steps if sim_steps is None else sim_steps
-        return self.practice is not None and steps < self.config.practice.steps
+        return self.practice is not None and steps < self._turns * self.config.practice.steps
+
+    def _refit_due(self, before: int, news: bool) -> bool:
+        """With no warm-up behind it, a run learns much from each of its first episodes."""
+        frequency = self._turns * self.config.practice.refit_frequency
+        early = bool(self.job.init_from) and news and before < frequency
+        return early or self._crossed(frequency, before)
+
+    def _needed(self) -> float:
+        return self.switch.needed(self.policy, self._practising())
 
     def _rounds(self) -> int:
         """Expensive updates get short segments, since a stop must wait for them."""
@@ -177,44 +205,54 @@ class Trainer:
     def _finished(self) -> bool:
         rows, config = self.progress.scores, self.config
         solved = bool(rows) and run_files.is_solved(rows[-1], config)
-        return solved or self.progress.sim_steps >= config.num_train_steps
+        return solved or (self._out_of_steps() and not self._evaluation_due())
+
+    def _out_of_steps(self) -> bool:
+        return self.progress.sim_steps >= self.config.num_train_steps
 
     def _evaluation_due(self) -> bool:
         steps, rows = self.progress.sim_steps, self.progress.scores
         last = rows[-1]["sim_steps"] if rows else 0
-        finished = steps >= self.config.num_train_steps
-        return self._crossed(self.config.eval_frequency, last) or (finished and last < steps)
+        unscored = self._out_of_steps() and (last < steps or not rows)
+        return unscored or self._crossed(self.config.eval_frequency, last)
 
-    def _validate(self) -> float:
+    @timing.phase("planner")
+    def _switch(self) -> None:
+        self.switch.make(self.policy, self.hardware, self.progress.sim_steps)
+        self.switch.check_due = self.config.switch.check_frequency > 0 and self._needed() <= 1
+        self.writer.scalars({"planner/switched": 1}, self.progress.sim_steps)
+        self.save()
+
+    @timing.phase("evaluation")
+    def _validate(self, needed: float = 0, base_alone: bool = False) -> float:
         self._check_finite()
-        indices = range(self.config.num_validation_episodes * len(self.job.tasks))
-        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
-        return scores.validate(self.policy, self.pool, held_out)
+        return self._evaluator.validate(needed, base_alone)
 
     def _check(self) -> None:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
-        validation, switched = self._validate(), self.policy.plans.generator is not None
-        if switched and validation >= self.config.stop_when_solved:
+        needed, switched = self._needed(), self.policy.plans.generator is not None
+        # In practice the actor adds nothing yet, and the base policy is far quicker to run.
+        validation = self._validate(needed, base_alone=self._practising())
+        if switched and validation >= needed:
             self._evaluate(validation)
             return
         self._restore_simulators()
         self.writer.scalars({"validation/success_rate": validation}, self.progress.sim_steps)
         self.switch.check_due = False
-        if not switched:
+        if not switched and validation >= needed:
             self.switch.review(validation, self.policy)
 
+    @timing.phase("evaluation")
     def _evaluate(self, validation: float) -> None:
-        progress, policy, tasks = self.progress, self.policy, self.job.tasks
-        episodes = scores.evaluation_episodes(self.config.num_eval_episodes, len(tasks))
-        score = scores.evaluate(policy, self.pool, episodes)
-        filmed = episodes[: scores.FILMED_EPISODES]
-        row = asdict(score) | scores.success_by_task(episodes, tasks)
-        row["validation_success_rate"] = validation
-        row["base_success_rate"] = scores.base_success(policy, self.pool, episodes)
-        row["pose_error"] = self.practice and round(self.practice.pose_error(filmed, policy), 5)
+        progress, policy = self.progress, self.policy
+        row, episodes = self._evaluator.evaluate(validation)
         self._restore_simulators()
         self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
-        self._logger.log_evaluation(self.writer, progress.sim_steps, row, filmed)
+        evidence = self._evaluator.evidence(
+            episodes, progress.sim_steps, self.switch.at_step, self._phases()
+        )
+        filmed = episodes[: scores.FILMED_EPISODES]
+        self._logger.log_evaluation(self.writer, row, filmed, evidence)
         if validation >= progress.best_validation:
             progress.best_validation = validation
             best = {"policy": policy.state(), "sim_steps": progress.sim_steps}
@@ -223,7 +261,7 @@ class Trainer:
         if self.switch.review(validation, policy):
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": self._wall_s(), **row})
-        summary = f"success {score.success_rate:.0%} on {score.plan_source} plans"
+        summary = f"success {row['success_rate']:.0%} on {row['plan_source']} plans"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
         self.save()
 
@@ -241,9 +279,21 @@ class Trainer:
     def _wall_s(self) -> float:
         return round(self.progress.wall_s + time.time() - self._began, 1)
 
+    def _phases(self) -> dict[str, float]:
+        """Seconds by phase, over all of the run's processes."""
+        spent = defaultdict(float, self.progress.phases)
+        for name, seconds in timing.phases_so_far().items():
+            spent[name] += seconds
+        spent["start_up"] += self._wall_s() - sum(spent.values())
+        return {name: round(seconds, 1) for name, seconds in spent.items()}
+
     def save(self) -> None:
         self._check_finite()
-        so_far = {"wall_s": self._wall_s(), "board_sizes": self.writer.sizes()}
+        so_far = {
+            "wall_s": self._wall_s(),
+            "board_sizes": self.writer.sizes(),
+            "phases": self._phases(),
+        }
         state = {
             "policy": self.policy.state(),
             "learner": self.learner.state(),

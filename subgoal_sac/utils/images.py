@@ -17,17 +17,22 @@ def resize(frames: Array, height: int, width: int) -> Array:
     return np.stack([cv2.resize(frame, (width, height), interpolation=method) for frame in frames])
 
 
-def square(frame: Array, size: int) -> Array:
-    """The middle of a frame: what a square camera with the same field of view would show."""
-    side = min(frame.shape[:2])
-    top, left = ((length - side) // 2 for length in frame.shape[:2])
-    return resize(frame[None, top : top + side, left : left + side], size, size)[0]
+def square(frame: Array, size: int, fit: str = "crop") -> Array:
+    """`crop` gives the middle: what a square camera with the same field of view would show."""
+    height, width = frame.shape[:2]
+    if fit == "crop":
+        side = min(height, width)
+        frame = frame[(height - side) // 2 :, (width - side) // 2 :][:side, :side]
+    elif fit == "pad":
+        bars = [max(height, width) - length for length in (height, width)]
+        frame = np.pad(frame, [*((bar // 2, bar - bar // 2) for bar in bars), (0, 0)])
+    return resize(frame[None], size, size)[0]
 
 
-def side_by_side(frame: Array, height: int, width: int) -> Array:
+def side_by_side(frame: Array, height: int, width: int, fit: str = "crop") -> Array:
     """One camera's frame of any shape, or a row of square views, at a learner's size."""
     if height == width:
-        return square(frame, height)
+        return square(frame, height, fit)
     if frame.shape[1] * height != frame.shape[0] * width:
         raise UserError(f"It takes frames with {width // height} square views side by side.")
     return resize(frame[None], height, width)[0]

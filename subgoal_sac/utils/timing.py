@@ -31,7 +31,34 @@ def command_began() -> float:
 @contextmanager
 def timed_command() -> Iterator[None]:
     _began.append(time.time())
+    _phases.clear()
     try:
         yield
     finally:
         _began.pop()
+
+
+_phases: defaultdict[str, float] = defaultdict(float)
+_open: list[str] = []
+_since = 0.0
+
+
+@contextmanager
+def phase(name: str) -> Iterator[None]:
+    """Counts the main thread's wall time, less that of the phases inside it."""
+    phases_so_far()
+    _open.append(name)
+    try:
+        yield
+    finally:
+        phases_so_far()
+        _open.pop()
+
+
+def phases_so_far() -> dict[str, float]:
+    global _since
+    now = time.perf_counter()
+    if _open:
+        _phases[_open[-1]] += now - _since
+    _since = now
+    return dict(_phases)

@@ -10,7 +10,6 @@ import diffusers
 import huggingface_hub
 import numpy as np
 import torch
-from diffusers import DiffusionPipeline
 from PIL import Image, ImageOps
 
 from subgoal_sac.config import PlannerConfig
@@ -22,6 +21,7 @@ from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout
 
+PIPELINE_INDEX = "model_index.json"
 # These models also take a first image, though model_index.json names their text-to-video class.
 IMAGE_TO_VIDEO = {
     "LTXPipeline": "LTXImageToVideoPipeline",
@@ -35,7 +35,15 @@ class OutsidePlanner:
     def __init__(self, name: str, draw: Draw, keyframes: int) -> None:
         self._name, self._draw, self.keyframes = name, draw, keyframes
 
-    def plan(self, frame: Array, text: str, rng: np.random.Generator, steps: int) -> Array:
+    def plan(
+        self,
+        frame: Array,
+        text: str,
+        rng: np.random.Generator,
+        steps: int,
+        way: int | None = None,
+        leave_out: bool = False,
+    ) -> Array:
         seed = int(rng.integers(2**32))
         with user_code.blamed(self._name), torch.random.fork_rng(), torch.no_grad():
             torch.manual_seed(seed)
@@ -67,10 +75,10 @@ def load_planner(
         if MANIFEST in files:
             folder = name if local else huggingface_hub.snapshot_download(name)
             planner = VideoPlanner.load(Path(folder))
-        elif DiffusionPipeline.config_name in files:
+        elif PIPELINE_INDEX in files:
             return OutsidePlanner(name, _pipeline(name, config.pipeline_options, device), keyframes)
         else:
-            raise ValueError(f"it has neither {MANIFEST} nor {DiffusionPipeline.config_name}")
+            raise ValueError(f"it has neither {MANIFEST} nor {PIPELINE_INDEX}")
     except (OSError, ValueError, ImportError) as error:
         raise UserError(f"Cannot load planner.source {name}: {first_line(error)}") from None
     if planner.keyframes != keyframes:
@@ -87,7 +95,7 @@ def try_planner(
 
 
 def _hub_files(name: str) -> list[str]:
-    for file in (MANIFEST, DiffusionPipeline.config_name):
+    for file in (MANIFEST, PIPELINE_INDEX):
         try:
             huggingface_hub.hf_hub_download(name, file)
             return [file]
@@ -127,7 +135,7 @@ def _pipeline(name: str, options: str, device: torch.device) -> Draw:
 
 def _pipeline_class(name: str) -> Any:
     extras.require("transformers")
-    index: Any = DiffusionPipeline.load_config(name)
+    index: Any = diffusers.DiffusionPipeline.load_config(name)
     stored = str(index.get("_class_name"))
     if stored == "WanPipeline" and not index.get("expand_timesteps"):  # which only TI2V has
         raise ValueError("this Wan model takes no first image; use one named I2V or TI2V")

@@ -39,9 +39,8 @@ class PathModel(NamedTuple):
     mean: Array  # [time, proprio]
 
     @classmethod
-    def fit(cls, filmed: Array, paths: Array, live: Array) -> "PathModel":
-        """`filmed` are the demos' first frames, and `live` are those of the robot's episodes."""
-        encoder = StartEncoder.fit(live)
+    def fit(cls, filmed: Array, paths: Array, encoder: StartEncoder) -> "PathModel":
+        """`filmed` are the demos' first frames."""
         parts = encoder(filmed)
         sizes = [part.shape[1] for part in parts]
         units = np.repeat([1 / (np.sqrt(part.var(0).sum()) + 1e-3) for part in parts], sizes)
@@ -67,7 +66,7 @@ class PathModel(NamedTuple):
 
     def improved_by(self, attempts: Attempts) -> "PathModel":
         """An evolution strategy's step: toward the detours that scored above the others."""
-        scores, starts = attempts.scores, self._describe(attempts.first_frames)
+        scores, starts = attempts.scores, self.describe(attempts.first_frames)
         advantages = (scores - scores.mean()) / max(scores.std(), LEAST_SCORE_SPREAD)
         better = attempts.corrections + STEP * advantages[:, None, None] * attempts.detours
         kernel = SHARED_VARIANCE + PER_START_VARIANCE * starts @ starts.T + np.eye(len(starts))
@@ -78,14 +77,14 @@ class PathModel(NamedTuple):
         )
 
     def path(self, frame: Array) -> Array:
-        return self.mean + (self._describe(frame[None]) @ self.weights).reshape(self.mean.shape)
+        return self.mean + (self.describe(frame[None]) @ self.weights).reshape(self.mean.shape)
 
     def nearest_demo(self, frame: Array) -> int:
         """The demo whose start calls for the most similar path."""
-        changes = (self.demos - self._describe(frame[None])) @ self.weights
+        changes = (self.demos - self.describe(frame[None])) @ self.weights
         return int(np.square(changes).sum(1).argmin())
 
-    def _describe(self, frames: Array) -> Array:
+    def describe(self, frames: Array) -> Array:
         return (np.hstack(self.encoder(frames)) - self.centre) * self.units
 
     def state(self) -> dict[str, Any]:

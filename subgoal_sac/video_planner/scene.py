@@ -1,5 +1,6 @@
 """What a planner's clips have in common, so that its U-Net learns only how each one differs."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,13 @@ class Scene(NamedTuple):
     spread: Tensor  # scales the U-Net's output, which keeps still pixels free of noise
 
     @classmethod
-    def of(cls, clips: Array) -> "Scene":
+    def of(cls, clips: Array, guesses: Iterable[Tensor]) -> "Scene":
+        """`guesses` holds the change that is expected of each clip."""
         cpu = torch.device("cpu")
         mean = as_channels(clips.mean(0, np.float32, keepdims=True), cpu)
         squares = torch.zeros_like(change := changes(mean))
-        for clip in clips:
-            squares += (changes(as_channels(clip[None], cpu)) - change).square()
+        for clip, guess in zip(clips, guesses, strict=True):
+            squares += (changes(as_channels(clip[None], cpu)) - guess).square()
         variance = squares.unflatten(1, (-1, 3)).mean(2).repeat_interleave(3, 1) / len(clips)
         parts = mean[:, :3], change, GAIN * variance.sqrt() + LEAST_SPREAD
         return cls(*(part.contiguous() for part in parts))
@@ -50,10 +52,17 @@ class Scene(NamedTuple):
         first = clips[:, :3]
         return torch.cat([GAIN * (first - self.first), self.first.expand_as(first)], dim=1)
 
-    def deviations(self, clips: Tensor) -> Tensor:
-        return GAIN * (changes(clips) - self.change)
 
-    def motion(self, deviations: Tensor) -> Array:
-        """The inverse, for one clip: `[time, height, width, 3]` to add to its first frame."""
-        change = PIXEL_SCALE * (self.change + deviations / GAIN)
-        return change[0].unflatten(0, (-1, 3)).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+def deviations(clips: Tensor, guess: Tensor) -> Tensor:
+    return GAIN * (changes(clips) - guess)
+
+
+def motion(deviation: Tensor, guess: Tensor) -> Tensor:
+    """The inverse, for one clip: `[time, height, width, 3]` to add to its first frame."""
+    change = PIXEL_SCALE * (guess + deviation / GAIN)
+    return change[0].unflatten(0, (-1, 3)).permute(0, 2, 3, 1)
+
+
+def as_guess(change: Array) -> Tensor:
+    """A change `[time, height, width, 3]` in pixel values, in the form that `changes` gives."""
+    return torch.from_numpy(change).permute(0, 3, 1, 2).flatten(0, 1)[None] / PIXEL_SCALE

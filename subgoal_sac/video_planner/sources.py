@@ -10,15 +10,15 @@ import torch
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Array, Clips, FrameEncoder, Plan
 from subgoal_sac.utils import stopping, timing
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import OutsidePlanner, load_planner
-from subgoal_sac.video_planner.path_model import PathModel
 from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner.regression import MAX_CLIPS
+from subgoal_sac.video_planner.task_paths import TaskPaths
 
 MAX_ADAPTER_CLIPS = 200
 
@@ -31,32 +31,6 @@ class TaskDemos:
     clips: Array  # [demos, keyframes, height, width, 3]
     plans: Array  # [demos, keyframes, dim]
     bounds: Array  # [2, action] in the simulator's own units
-
-
-@dataclass(frozen=True)
-class TaskPaths:
-    """The poses that go with a task's keyframes, for a base policy that follows them."""
-
-    demos: Array  # [demos, time, proprio]
-    times: Array  # [keyframes]
-    novelty: Array  # [time] how unlike its own frames the demos' are, from 0 to 1
-    model: PathModel
-
-    def state(self) -> dict[str, Any]:
-        return vars(self) | {"model": self.model.state()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "TaskPaths":
-        return cls(
-            state["demos"], state["times"], state["novelty"], PathModel.from_state(state["model"])
-        )
-
-
-def task_with_text(known: Sequence[str], text: str) -> int:
-    """A policy or reward of one task needs no text."""
-    if len(known) > 1 and text not in known:
-        raise UserError(f"The text must be one of {', '.join(map(repr, known))}, not {text!r}.")
-    return known.index(text) if len(known) > 1 else 0
 
 
 @dataclass(frozen=True)
@@ -75,15 +49,16 @@ class Generator:
         rng, generated, real = seeds.generator(seeds.Stream.ADAPTER), [], []
         for row in rng.permutation(len(clips.texts))[:MAX_ADAPTER_CLIPS]:
             stopping.check()
-            clip = clips.frames[row]
-            generated.append(
-                obs_encoder.features(planner.plan(clip[0], clips.texts[row], rng, steps)[1:])
-            )
+            clip, way = clips.frames[row], clips.ways[row] if clips.ways else None
+            plan = planner.plan(clip[0], clips.texts[row], rng, steps, way, leave_out=True)
+            generated.append(obs_encoder.features(plan[1:]))
             real.append(obs_encoder.features(clip[1:]))
         return cls(planner, Adapter.fit(np.stack(generated), np.stack(real)), obs_encoder, steps)
 
-    def frames(self, frame: Array, text: str, rng: np.random.Generator) -> Array:
-        return self.planner.plan(frame, text, rng, self.steps)
+    def frames(
+        self, frame: Array, text: str, rng: np.random.Generator, way: int | None = None
+    ) -> Array:
+        return self.planner.plan(frame, text, rng, self.steps, way)
 
     def subgoals(self, clip: Array) -> Array:
         return self.adapter(self.obs_encoder.features(clip[1:]))
@@ -107,7 +82,20 @@ class Plans:
 
     def demo_clips(self) -> Clips:
         texts = [task.text for task in self.tasks for _ in task.clips]
-        return Clips(np.concatenate([task.clips for task in self.tasks]), texts)
+        ways = [
+            int(way)
+            for index, paths in self.paths.items()
+            for way in paths.ways[: len(self.tasks[index].clips)]
+        ]
+        return Clips(np.concatenate([task.clips for task in self.tasks]), texts, ways)
+
+    def learn_from(self, task: int, clips: Sequence[Array], ways: Sequence[int]) -> None:
+        """Shows our video model the keyframes of the robot's own successes, beside the demos'."""
+        if self.generator and isinstance(planner := self.generator.planner, VideoPlanner):
+            demos = self.tasks[task]
+            frames = np.concatenate([demos.clips[: MAX_CLIPS - len(clips)], clips])
+            known = self.paths[task].ways[: len(frames) - len(clips)].tolist()
+            planner.learn_from(Clips(frames, [demos.text] * len(frames), [*known, *ways]))
 
     def of(self, episode: Episode) -> Plan:
         """The episode's plan, drawn when it is first needed."""
@@ -123,7 +111,7 @@ class Plans:
             rng = seeds.generator(seeds.Stream.PLAN, episode.key, len(episode.actions))
             with timing.stage("plan", waiting=True):
                 text = self.tasks[episode.task].text
-                clip = self.generator.frames(episode.frames[-1], text, rng)
+                clip = self.generator.frames(episode.frames[-1], text, rng, old.way)
                 subgoals = self.generator.subgoals(clip)
             picks = keyframes(np.arange(len(clip)), len(clip) - kept + 1)[1:]
             features = np.concatenate([old.features[:kept], subgoals[picks - 1]])
@@ -135,13 +123,16 @@ class Plans:
     def _generate(self, episode: Episode, rng: np.random.Generator) -> Plan | None:
         if not (self.generator and episode.may_generate):
             return None
-        switch = self._config.switch
+        switch, first, paths = self._config.switch, episode.frames[0], self.paths.get(episode.task)
         for _ in range(1 + switch.redraws):
-            clip = self.generator.frames(episode.frames[0], self.tasks[episode.task].text, rng)
+            way = paths.draw_way(first, rng) if paths else 0
+            clip = self.generator.frames(first, self.tasks[episode.task].text, rng, way)
             if not (fault := switch.guard and self._guards[episode.task].fault(clip)):
                 features = np.concatenate([episode.features[:1], self.generator.subgoals(clip)])
-                if paths := self.paths.get(episode.task):
-                    return Plan(features, True, clip, paths.model.path(clip[0]), paths.times)
+                if paths:
+                    return Plan(
+                        features, True, clip, paths.models[way].path(first), paths.times, way
+                    )
                 return Plan(features, True, clip)
             episode.events.append(str(fault))
         episode.events.append("replaced")
@@ -150,8 +141,11 @@ class Plans:
     def _look_up(self, episode: Episode, rng: np.random.Generator) -> Plan:
         task = self.tasks[episode.task]
         if paths := self.paths.get(episode.task):
-            best = paths.model.nearest_demo(episode.frames[0])
-            return Plan(task.plans[best], False, task.clips[best], paths.demos[best], paths.times)
+            best = paths.nearest_demo(
+                episode.frames[0], way := paths.draw_way(episode.frames[0], rng)
+            )
+            shown = task.plans[best], False, task.clips[best]
+            return Plan(*shown, paths.demos[best], paths.times, way)
         demo = rng.integers(len(task.plans))
         return Plan(task.plans[demo], False, task.clips[demo])
 

@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.instructions import INSTRUCTIONS
+
+RELATED = 0.3  # the cosine under which two texts are about different things
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,19 @@ class TextCode:
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         return torch.stack([(embed(self.encoder, t) - self.mean) @ self.projection for t in texts])
+
+
+def nearest_text(encoder: str, known: Sequence[str], text: str) -> int:
+    """Which of the known tasks `text` asks for, by its name or in any other words."""
+    if len(known) == 1 or text in known:
+        return known.index(text) if len(known) > 1 else 0
+    wordings = [[embed(encoder, t) for t in (name, INSTRUCTIONS.get(name, name))] for name in known]
+    meanings = torch.stack([torch.stack(pair) for pair in wordings])
+    likeness = torch.cosine_similarity(meanings, embed(encoder, text), dim=-1).amax(1)
+    if likeness.max() < RELATED:
+        offered = ", ".join(map(repr, known))
+        raise UserError(f"The text must ask for one of {offered}, and {text!r} does not.")
+    return int(likeness.argmax())
 
 
 @cache

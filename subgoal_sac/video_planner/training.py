@@ -18,21 +18,21 @@ from subgoal_sac.utils import stopping, storage, tensor_files
 from subgoal_sac.utils.precision import fastest_precision
 from subgoal_sac.video_planner import planner as model
 from subgoal_sac.video_planner.planner import VideoPlanner
-from subgoal_sac.video_planner.scene import as_channels
+from subgoal_sac.video_planner.scene import as_channels, deviations
 
 SAVE_EVERY = 100
 WARM_UP_UPDATES = 20
 PURE_NOISE_SHARE = 0.5  # a plan of few steps is mostly decided by the first
 SHIFTED_SHARE = 0.5  # shifts help where demos are sparse, and blur where they are dense
 PROGRESS = "progress.pt"
-NOT_SHAPING = {"source", "pipeline_options", "sampling_steps", "cache_dir"}
+NOT_SHAPING = {"source", "pipeline_options", "sampling_steps", "self_improve", "cache_dir"}
 
 Callback = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
 
 
 def fingerprint(clips: Clips, config: PlannerConfig) -> str:
     shaping = config.model_dump(exclude=NOT_SHAPING)
-    settings = [model.FORMAT_VERSION, shaping, clips.frames.shape, clips.texts]
+    settings = [model.FORMAT_VERSION, shaping, clips.frames.shape, clips.texts, clips.ways]
     return storage.fingerprint(settings, clips.frames.tobytes())
 
 
@@ -64,6 +64,7 @@ def fit(
     """Keeps its place in `progress`, and leaves the planner with its averaged weights."""
     key, weights = fingerprint(clips, config), list(planner.unet.parameters())
     small, updates = model.shrink(clips.frames, config.image_size), config.updates
+    ways = clips.ways or [0] * len(small)
     # Not fused: that kernel needs gradients laid out as their weights are.
     optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.99), foreach=True)
     average = EMAModel(weights, config.ema_decay, foreach=True)
@@ -79,7 +80,7 @@ def fit(
             rate = min((update + 1) / WARM_UP_UPDATES, math.cos(math.pi / 2 * update / updates))
             optimiser.param_groups[0]["lr"] = config.lr * rate
             rows = rng.integers(len(small), size=config.batch_size)
-            batch = Clips(small[rows], [clips.texts[row] for row in rows])
+            batch = Clips(small[rows], [clips.texts[r] for r in rows], [ways[r] for r in rows])
             loss = denoising_loss(planner, batch, config.shift, rng)
             if not loss.isfinite():
                 raise UserError("The planner's loss is not finite. Lower planner.lr and resume.")
@@ -107,7 +108,9 @@ def denoising_loss(
     scene, device, count = planner.scene, planner.unet.device, len(clips.texts)
     pixels, offsets = as_channels(clips.frames, device), rng.integers(-shift, shift + 1, 2)
     offsets *= rng.random() < SHIFTED_SHARE
-    parts = scene.condition(pixels), scene.deviations(pixels), scene.spread
+    rows = zip(clips.frames, clips.texts, clips.ways, strict=True)
+    guess = torch.cat([planner.guess(clip[0], text, way, True) for clip, text, way in rows])
+    parts = scene.condition(pixels), deviations(pixels, guess), scene.spread
     given, clean, spread = (part.roll(offsets.tolist(), (2, 3)) for part in parts)
     drawn = rng.integers(model.NOISE_LEVELS, size=count)
     drawn[rng.random(count) < PURE_NOISE_SHARE] = model.NOISE_LEVELS - 1
@@ -115,5 +118,5 @@ def denoising_loss(
     noise = torch.from_numpy(rng.standard_normal(clean.shape, np.float32)).to(device)
     noisy = planner.scheduler.add_noise(clean, noise, levels)
     with torch.autocast(device.type, enabled=fastest_precision(device) == torch.bfloat16):
-        denoised = planner.denoise(given, noisy, levels, clips.texts)
+        denoised = planner.denoise(given, noisy, levels, planner.code(clips.texts))
     return (spread * denoised - clean).square().mean()

@@ -21,9 +21,12 @@ class Gym(Simulator):
     def __init__(self, settings: EnvSettings) -> None:
         super().__init__(settings)
         name = settings.name
+        if name == tasks.FUNCTION_TASK and not settings.factory:
+            raise UserError("A function made this run's envs. Pass --env_name=gym/MODULE:ID.")
         options = {"render_mode": "rgb_array"} | json.loads(settings.kwargs)
-        try:  # -1 leaves the time limit to us
-            by_name = partial(gymnasium.make, name.removeprefix("gym/"), -1, **options)
+        options["max_episode_steps"] = -1  # the time limit is ours to keep
+        try:
+            by_name = partial(gymnasium.make, name.removeprefix("gym/"), **options)
             self.env = (settings.factory or by_name)()
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise UserError(f"Cannot make {name}: {first_line(error)}") from None
@@ -54,7 +57,7 @@ class Gym(Simulator):
             raise UserError(
                 f"{self.settings.name} does not render uint8 RGB: is its render_mode rgb_array?"
             )
-        return square(frame, self.settings.image_size)
+        return square(frame, self.settings.image_size, self.settings.fit)
 
     def proprio(self) -> Array:
         parts = filter(None, self.settings.proprio.split(","))

@@ -55,7 +55,8 @@ class RoboTwin(Simulator):
         return bool(self.env.eval_success), False
 
     def render(self, camera: str) -> Array:
-        return square(self._observation()["observation"][camera]["rgb"], self.settings.image_size)
+        frame = self._observation()["observation"][camera]["rgb"]
+        return square(frame, self.settings.image_size, self.settings.fit)
 
     def proprio(self) -> Array:
         return np.array(self._observation()["joint_action"]["vector"], np.float32)

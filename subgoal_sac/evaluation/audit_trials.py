@@ -1,0 +1,176 @@
+"""Good and bad behaviours, scored by a run's reward, from starts that it has never seen."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tqdm import tqdm
+
+from subgoal_sac.agents.policy import Policy
+from subgoal_sac.config import Config
+from subgoal_sac.core import seeds
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.keyframes import keyframes, moving
+from subgoal_sac.core.records import Array, Demo, Outcomes
+from subgoal_sac.datasets.recording import check_expert
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.imitation.timeline import DURATION
+
+SIDESTEP = 12  # simulator steps at full speed; some 10 cm in Meta-World
+ENDINGS = ("finishing", "stopping_short")  # scored by discounted value, from the last step on
+
+ReadPoses = Callable[[Array], Array]  # frames, to standardised readings
+
+
+@dataclass(frozen=True)
+class Scored:
+    rewards: Array  # [time]
+    learned: Array  # [time] the same, without the success flag's term
+    solved: bool
+
+
+def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str, list[Scored]]:
+    """Each behaviour once from each of `count` starts that the expert solves."""
+    trials: dict[str, list[Scored]] = defaultdict(list)
+    attempts = 0
+    with tqdm(desc="Auditing", total=count, unit="start") as bar:
+        while (done := len(trials["demo"])) < count:
+            check_expert(pool, done, attempts)
+            start = seeds.start(seeds.Stream.AUDIT_START, attempts)
+            attempts += 1
+            (demo,) = pool.demonstrate([start])
+            if demo is not None:
+                assert demo.low_dim is not None  # it begins with the robot's own readings
+                scale = policy.obs_encoder.scale_proprio
+                whole = _observed(
+                    policy, task, demo.frames, scale(demo.low_dim[:, : len(scale.mean)])
+                )
+                scripts = _aimless(policy, pool, start) | _near_misses(demo)
+                found = _recut(policy, whole, policy.config.stride) | _act(
+                    policy, task, pool, scripts, start
+                )
+                for name, trial in found.items():
+                    trials[name].append(trial)
+                bar.update()
+    return dict(trials)
+
+
+def trials_from_demos(
+    policy: Policy, task: int, pool: EnvPool, demos: Iterable[Demo], read_poses: ReadPoses | None
+) -> dict[str, list[Scored]]:
+    """For a task with no expert. A video has no clock, so each is played at the plans' pace."""
+    trials: dict[str, list[Scored]] = defaultdict(list)
+    count = max(2, round(DURATION * policy.config.horizon))
+    for index, demo in enumerate(tqdm(demos, "Auditing", unit="demo")):
+        frames = demo.frames[keyframes(moving(demo.frames), count)]
+        poses = read_poses(frames) if read_poses else np.zeros((count, policy.proprio_dim))
+        start = seeds.start(seeds.Stream.AUDIT_START, index)
+        played = _act(policy, task, pool, _aimless(policy, pool, start), start)
+        for name, trial in (
+            _recut(policy, _observed(policy, task, frames, poses), 1) | played
+        ).items():
+            trials[name].append(trial)
+    return dict(trials)
+
+
+def _recut(policy: Policy, whole: Episode, stride: int) -> dict[str, Scored]:
+    """Behaviours cut from a demo's own frames, of which `stride` make an agent step."""
+    policy.plans.of(whole)
+    last, clock = len(whole.features) - 1, stride * np.arange(policy.config.horizon + 1)
+    never, solved = np.zeros(policy.config.horizon), 1.0 * (clock[1:] >= last)
+
+    def cut(times: Array, success: Array = never, ends: bool = False) -> Scored:
+        features, proprio = (
+            [part[time] for time in times] for part in (whole.features, whole.proprio)
+        )
+        return _score(
+            policy, replace(whole, features=features, proprio=proprio, terminated=ends), success
+        )
+
+    def value(trial: Scored, step: int, steps: float) -> Scored:
+        return Scored(steps * trial.rewards[[step]], steps * trial.learned[[step]], trial.solved)
+
+    hovers, end = [cut(clock.clip(max=stop)) for stop in range(last)], int(solved.argmax())
+    ended = cut(clock[: end + 2].clip(max=last), solved[: end + 1], ends=True)
+    return {
+        "demo": cut(clock.clip(max=last), solved),
+        "hovering": max(hovers, key=lambda trial: trial.rewards.sum()),
+        "backwards": cut(last - clock.clip(max=last)),
+        "finishing": value(ended, end, 1),
+        "stopping_short": value(hovers[-1], -1, 1 / (1 - policy.config.sac.discount)),
+    }
+
+
+def _aimless(policy: Policy, pool: EnvPool, start: int) -> dict[str, Array]:
+    config, width = policy.config, len(pool.spec.low)
+    rng = seeds.generator(seeds.Stream.AUDIT_START, start)
+    random = rng.uniform(-1, 1, (config.horizon, width)).repeat(config.stride, axis=0)
+    return {"idle": np.zeros((1, width)), "random": random}
+
+
+def _near_misses(demo: Demo) -> dict[str, Array]:
+    assert demo.actions is not None
+    heading = np.arctan2(*demo.actions[:, 1::-1].sum(axis=0))
+    sidestep = np.zeros((SIDESTEP, demo.actions.shape[1]))
+    sidestep[:, :2] = -np.sin(heading), np.cos(heading)
+    open_gripper = demo.actions.copy()
+    open_gripper[:, -1] = -1
+    return {"beside": np.concatenate([sidestep, demo.actions]), "open_gripper": open_gripper}
+
+
+def _act(
+    policy: Policy, task: int, pool: EnvPool, scripts: dict[str, Array], start: int
+) -> dict[str, Scored]:
+    """Runs each script of actions in [-1, 1] in the simulator."""
+    config = policy.config
+    episodes = [Episode(key, start) for key in range(len(scripts))]
+    timed = [pool.spec.from_unit(_to_time_limit(each, config)) for each in scripts.values()]
+    list(RolloutRunner(pool, _ScriptDriver(policy, pool, timed)).run(episodes))
+    return {
+        name: _score(
+            policy, replace(episode, task=task), np.array(episode.successes) / config.stride
+        )
+        for name, episode in zip(scripts, episodes, strict=True)
+    }
+
+
+def _to_time_limit(script: Array, config: Config) -> Array:
+    """`[agent steps, simulator steps, action]`. After its script, the arm rests and grips on."""
+    actions = np.zeros((config.horizon * config.stride, script.shape[1]), np.float32)
+    actions[:, -1] = script[-1, -1]
+    actions[: len(script)] = script[: len(actions)]
+    return actions.reshape(config.horizon, config.stride, -1)
+
+
+class _ScriptDriver(AgentDriver):
+    """Plays the script that an episode's key names, in place of the policy's choices."""
+
+    def __init__(self, policy: Policy, pool: EnvPool, scripts: list[Array]) -> None:
+        super().__init__(pool, policy.obs_encoder, policy.config, policy.act)
+        self._scripts = scripts
+
+    def act(self, episodes: list[Episode]) -> list[Array]:
+        return [self._scripts[episode.key][len(episode.sim_steps)] for episode in episodes]
+
+
+def _observed(policy: Policy, task: int, frames: Array, poses: Array) -> Episode:
+    features = list(policy.obs_encoder.features(frames))
+    return Episode(0, 0, task, frames=[frames[0]], features=features, proprio=list(poses))
+
+
+def _score(policy: Policy, episode: Episode, success: Array) -> Scored:
+    outcomes = Outcomes(
+        np.array([len(success)]),
+        np.ones((1, len(success))),
+        success[None],
+        terminated=np.array([episode.terminated]),
+    )
+    features, proprio = np.array([episode.features]), np.array([episode.proprio])
+    labels = policy.rewards[episode.task].label(
+        features, outcomes, policy.tracker([episode]), proprio
+    )
+    learned = labels.rewards - labels.terms.get("success", 0)
+    return Scored(labels.rewards[0], learned[0], bool(success.any()))

@@ -1,0 +1,71 @@
+"""Audits a run on disk, with its task's expert or else with held-out demos."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.agents.policy import Policy
+from subgoal_sac.config import Config
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Array, Demo
+from subgoal_sac.core.tasks import FUNCTION_TASK
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation import audit, audit_trials
+from subgoal_sac.imitation.look import look_offset
+from subgoal_sac.preprocessing.demo_sets import open_demos
+from subgoal_sac.runs.devices import prepare
+from subgoal_sac.runs.saved_policy import read_state
+from subgoal_sac.training.practice import Practice
+
+log = logging.getLogger(__name__)
+
+
+def audit_run(
+    folder: Path, name: str | None, count: int, demos: str, device: str
+) -> dict[str, Any]:
+    state = read_state(folder, best=False)
+    job, config = state["job"], state["job"].config
+    name, unnamed = name or job.env_name, job.env_name == FUNCTION_TASK
+    if name not in job.tasks and not unnamed:
+        raise UserError(f"Pass --env_name with one of the run's tasks: {job.env_name}.")
+    policy = Policy.from_state(state["policy"], config, prepare(device, config))
+    task = 0 if unnamed else job.tasks.index(name)
+    with EnvPool(config.env_settings(name), size=1, cores=1) as pool:
+        if pool.spec.has_expert and not demos:
+            trials = audit_trials.run_trials(policy, task, pool, count)
+        else:
+            reader = state["practice"] and _pose_reader(
+                Practice.from_state(state["practice"]), task
+            )
+            unseen = _held_out(config, demos, pool, count)
+            trials = audit_trials.trials_from_demos(policy, task, pool, unseen, reader)
+    picture = folder / "plots" / "audit.png"
+    audit.plot(picture, trials, config.stride)
+    return audit.verdict(trials) | {"plot": str(picture)}
+
+
+def _pose_reader(practice: Practice, task: int) -> audit_trials.ReadPoses:
+    own = practice.tasks[task]
+    offset = look_offset(own.labeller.stills[:, 0], np.stack(own.first_frames))
+
+    def read(frames: Array) -> Array:
+        live = (frames - offset).round().clip(0, 255).astype(np.uint8)
+        return own.labeller.read(live, practice.prior)[0]
+
+    return read
+
+
+def _held_out(config: Config, path: str, pool: EnvPool, count: int) -> Iterator[Demo]:
+    options = config.demos.model_copy(update={"path": str(Path(path).expanduser())} if path else {})
+    demos = open_demos(config.model_copy(update={"demos": options}), pool)
+    unseen = demos.available[0 if path else len(demos) :]
+    if not unseen:
+        log.warning(
+            "The run has learned from every demo in %s, so this flatters its reward. "
+            "Pass others with --demos.",
+            options.path,
+        )
+    return map(demos.read, (unseen or demos.available)[:count])

@@ -1,0 +1,45 @@
+"""Turns checkpoints of earlier format versions into the present one."""
+
+from typing import Any
+
+import torch
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    for version, upgrade in (1, _from_version_1), (2, _from_version_2):
+        if state.get("format_version") == version:
+            state = upgrade(state)
+    return state
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Its runs never practised, and their plans have no paths."""
+    state["policy"] |= {"dynamics": None, "paths": []}
+    if "learner" in state:  # the best policy is kept alone
+        replay = state["learner"]["replay"]["data"]
+        replay["proprio"], replay["base"] = replay.pop("hand"), replay.pop("suggested")
+        for episode in state["running"].values():
+            episode["proprio"] = episode.pop("hand")
+    return state | {"format_version": 2, "practice": None}
+
+
+def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
+    """Its demos take one way, its tasks share a labeller, and its planner has no regression."""
+    policy, practice = state["policy"], state.get("practice")
+    policy["senses"]["stage"] = -3
+    for paths in policy["paths"]:
+        paths |= {"models": [paths.pop("model")], "ways": torch.zeros(len(paths["demos"])).long()}
+    if policy["generator"] and policy["generator"]["planner"]:
+        policy["generator"]["planner"]["regressions"] = {}
+    if practice:
+        seen, poses, labelling = (practice.pop(key) for key in ("seen", "poses", "labelling"))
+        practice["silhouettes"] = None
+        for task in practice["tasks"]:
+            task["labelling"] = labelling
+            task["labeller"] = {"stills": task.pop("stills"), "seen": seen, "poses": poses}
+            task["improvement"] = {
+                "demo_models": list(filter(None, [task.pop("demo_model")])),
+                "attempts": [[0, *row] for row in task.pop("attempts")],
+                "successes": [],
+            }
+    return state | {"format_version": 3}

@@ -1,0 +1,81 @@
+"""A run's validations and evaluations, and the evidence that they leave."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.agents.policy import Policy
+from subgoal_sac.config import Job
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.records import Array
+from subgoal_sac.core.seeds import Stream
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation import scores
+from subgoal_sac.runs.evidence import Evidence
+from subgoal_sac.training import signals
+from subgoal_sac.training.practice import Practice
+from subgoal_sac.training.warm_up import new_episode
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    job: Job
+    pool: EnvPool
+    policy: Policy
+    practice: Practice | None
+    demos: list[list[Array]]  # each task's features
+
+    def validate(self, needed: float = 0, base_alone: bool = False) -> float:
+        indices = range(self.job.config.num_validation_episodes * len(self.job.tasks))
+        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
+        return scores.validate(self.policy, self.pool, held_out, needed, base_alone)
+
+    def evaluate(self, validation: float) -> tuple[dict[str, Any], list[Episode]]:
+        """The scores in a row of `eval.csv`, and the episodes."""
+        policy, tasks = self.policy, self.job.tasks
+        episodes = scores.evaluation_episodes(self.job.config.num_eval_episodes, len(tasks))
+        row = asdict(scores.evaluate(policy, self.pool, episodes))
+        row |= scores.success_by_task(episodes, tasks)
+        row["validation_success_rate"] = validation
+        row["base_success_rate"] = scores.base_success(policy, self.pool, episodes)
+        filmed = episodes[: scores.FILMED_EPISODES]
+        row["pose_error"] = self.practice and round(self.practice.pose_error(filmed, policy), 5)
+        return row, episodes
+
+    def evidence(
+        self, played: list[Episode], sim_steps: int, switched_at: int, seconds: dict[str, float]
+    ) -> Evidence:
+        policy, tasks = self.policy, self.job.tasks
+        task = int(np.argmin(list(scores.success_by_task(played, tasks).values()) or [0]))
+        episodes = [episode for episode in played if episode.task == task]
+        failures = [episode for episode in episodes if not episode.solved]
+        groups: dict[str, list[Any]] = {
+            "demos": self.demos[task],
+            "successes": [episode.features for episode in episodes if episode.solved],
+            "failures": [episode.features for episode in failures],
+        }
+        arrays = {
+            name: signals.progress_curves(policy, task, each) for name, each in groups.items()
+        }
+        found = {f"progress_of_{k}": float(v[:, -1].mean()) for k, v in arrays.items() if len(v)}
+        shown = (
+            self.practice.tasks[task].labeller.stills
+            if self.practice
+            else policy.plans.tasks[task].clips
+        )
+        found |= signals.scene_signals(shown[:, 0], episodes)
+        found |= signals.path_signals(policy, failures or episodes)
+        found["demo_frames"] = float(np.median([len(demo) for demo in self.demos[task]]))
+        found["success_rate"] = 1 - len(failures) / len(episodes)
+        passed = [int(policy.follow(episode)[0][-1]) for episode in failures]
+        arrays["stalls"] = np.bincount(
+            np.array(passed, int), minlength=policy.config.sample_per_seq
+        )
+        if failures:
+            found["subgoals_in_failures"] = float(np.mean(passed)) / (len(arrays["stalls"]) - 1)
+        filmed = scores.examples(episodes) if policy.config.save_video else []
+        arrays |= signals.films(policy, filmed) | signals.labels(policy, task)
+        switch = switched_at if policy.plans.generator else None
+        outcomes = [episode.solved for episode in filmed]
+        return Evidence(tasks[task], sim_steps, switch, seconds, found, outcomes, arrays)

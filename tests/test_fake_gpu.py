@@ -1,0 +1,121 @@
+"""Each tensor path of training, on a GPU that is only pretended.
+
+Fake tensors refuse to mix devices, as real ones do. They hold no values, so what comes back to the
+host is ones; and no backward pass can run without CUDA, so gradients are zeros.
+"""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+import timm
+import torch
+from torch._subclasses import FakeTensor, FakeTensorMode
+
+from subgoal_sac.agents.policy import Policy
+from subgoal_sac.config import Config
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.records import Clips
+from subgoal_sac.encoders import projection
+from subgoal_sac.encoders.backbones import Backbone
+from subgoal_sac.encoders.frozen import FrozenEncoder
+from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.encoders.selection import Probe, choose_encoder
+from subgoal_sac.training.learner import Learner
+from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.video_planner import training
+from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner.sources import TaskDemos
+
+CUDA = torch.device("cuda", 0)
+RNG = np.random.default_rng(0)
+CLIPS = RNG.integers(256, size=(2, 3, 32, 32, 3), dtype=np.uint8)
+CONFIG = Config(
+    episode_length=8,
+    replay_buffer_capacity=16,
+    sample_per_seq=3,
+    demos={"use_actions": True},
+    sac={"hidden_dim": 8, "batch_size": 4},
+    planner={"image_size": 32, "patch": 4, "width": 8, "stages": "1"},
+).for_task("door-open")
+
+
+def on_the_host(tensor):
+    if tensor.device.type != "cpu":
+        raise TypeError("can't convert cuda device type tensor to numpy")
+    return np.ones(tensor.shape, str(tensor.dtype).removeprefix("torch."))
+
+
+def convert_weights(module, convert):
+    """What `Module.to` does, without swapping tensors in place, which fake ones cannot do."""
+    for part in module.modules():
+        for weights in part._parameters, part._buffers:
+            weights |= {name: convert(each) for name, each in weights.items() if each is not None}
+    return module
+
+
+class Inline:
+    """Stands in for a pool of threads, since the pretence holds in one thread only."""
+
+    def __init__(self, *_):
+        self.map = map
+
+    def submit(self, function, *arguments):
+        return mock.Mock(result=mock.Mock(return_value=function(*arguments)))
+
+
+@pytest.fixture(autouse=True)
+def _pretended(monkeypatch):
+    monkeypatch.setattr(FakeTensor, "numpy", on_the_host, raising=False)
+    monkeypatch.setattr(torch.autograd, "grad", lambda _, parts: [0 * part for part in parts])
+    monkeypatch.setattr("subgoal_sac.agents.sac._tracked", list)
+    monkeypatch.setattr(Hardware, "free_memory", lambda _: 10**12)
+    monkeypatch.setattr("subgoal_sac.video_planner.training.fastest_precision", lambda _: None)
+    for module in "training.learner", "encoders.frozen":
+        monkeypatch.setattr(f"subgoal_sac.{module}.ThreadPoolExecutor", Inline)
+    monkeypatch.setattr(torch.nn.Module, "_apply", convert_weights)
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+        yield
+
+
+def test_the_pretence_catches_a_tensor_left_on_the_host():
+    with pytest.raises(RuntimeError, match="on the same device"):
+        torch.ones(2, device=CUDA) + torch.ones(2)
+    with pytest.raises(TypeError):
+        torch.ones(2, device=CUDA).numpy()
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_choosing_the_encoder_and_encoding():
+    backbone, frames = Backbone("any", timm.create_model("resnet10t"), "map"), CLIPS[0]
+    probe = Probe(frames, RNG.normal(size=(3, 2)))
+    encoder = choose_encoder(backbone, "bfloat16", frames, probe, Hardware(CUDA, 1))
+    assert encoder(frames).shape == (3, encoder.dim)
+    assert {weight.device for weight in encoder.backbone.parameters()} == {CUDA}
+
+
+def test_acting_storing_relabelling_and_updating():
+    scale = projection.standardisation(RNG.normal(size=(9, 4)))
+    obs_encoder = ObservationEncoder(mock.Mock(FrozenEncoder), projection.IDENTITY, scale)
+    task = TaskDemos("", CLIPS, RNG.normal(size=(2, 3, 6)).astype(np.float16), np.ones((2, 4)))
+    policy = Policy(CONFIG, obs_encoder, [task], 4, CUDA)
+    policy.actor.keep_to(torch.ones(5, 4))
+    learner = Learner(policy, [[task.plans[0]]], 0, Hardware(CUDA, 1))
+    episode = Episode(0, 0, features=[task.plans[0, 0]], proprio=[np.zeros(4, np.float16)])
+    episode.actions += list(policy.act([episode], explore=True))
+    episode.features, episode.proprio = 2 * episode.features, 2 * episode.proprio
+    episode.sim_steps, episode.successes = [4], [0]
+    learner.add(episode)
+    learner.queue_updates(1)
+    learner.publish()
+    learner.replay.load_state(learner.state()["replay"])
+    assert learner.replay.pick("features", np.zeros(2, int), np.zeros(2, int)).shape == (2, 6)
+    assert learner.sac.updates == 2
+    assert {weight.device for weight in policy.actor.weights()} == {CUDA}
+
+
+def test_teaching_the_planner_and_planning():
+    clips = Clips(CLIPS, [""] * 2, [0] * 2)
+    planner = VideoPlanner.untrained(clips, CONFIG.planner).to(CUDA)
+    assert training.denoising_loss(planner, clips, 1, RNG).device == CUDA
+    assert planner.plan(CLIPS[0, 0], "", RNG, 1).shape == CLIPS[0].shape
