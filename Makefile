@@ -15,7 +15,8 @@ setup: .venv/installed
 	touch $@
 
 train: setup
-	$(BIN)/python train_sac.py --config=configs/rl.py --env_name=door-open --config.stop_when_solved=0.95 $(ARGS)
+	$(BIN)/python train_sac.py --config=configs/rl.py --env_name=door-open \
+		--config.stop_when_solved=0.95 --config.quick_evaluation=true $(ARGS)
 
 test: setup
 	$(BIN)/ruff check .

@@ -79,10 +79,15 @@ def _learning_faults(
     if base > success + HARM:
         yield f"SAC does harm: {success:.0%}, and {base:.0%} without it. Raise sac.guide_weight."
     if config.follows and row["plan_source"] == "demo":
+        validation, needed = float(row["validation_success_rate"]), config.threshold_for_vgen
+        fix = (
+            f"Lower threshold_for_vgen from {needed:g}"
+            if validation < needed
+            else "Raise num_train_steps"
+        )
         yield (
-            f"It still follows the demos' plans, which are not made for its starts. Validation "
-            f"success is {float(row['validation_success_rate']):.0%}. Train past practice.steps, "
-            f"or lower threshold_for_vgen from {config.threshold_for_vgen:g}."
+            "It still follows the demos' plans, which are not made for its starts, and solves "
+            f"{validation:.0%} of the validation starts. {fix}."
         )
     elif row["plan_source"] == "video" and (share := float(row["generated_share"])) < 0.5:
         yield f"The guard lets only {share:.0%} of generated plans through. Check planner.source."

@@ -13,6 +13,7 @@ INCIDENTAL = (
     "checkpoint_frequency",
     "log_frequency",
     "save_video",
+    "quick_evaluation",
     "cores",
     "cudnn_*",
     "sac.compile",

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 RELABEL_EPISODES = 256
 BATCHES_AT_ONCE = 8
-COMPILE_AFTER = 15_000  # updates; by then, those have lost the time that compiling takes
+COMPILE_AFTER = 3000  # updates; a task that is solved sooner would not win back the time
 
 
 def replay_layout(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> Layout:
