@@ -145,9 +145,12 @@ def test_a_run_begins_from_another_with_no_step_and_outlives_it(run, tmp_path):
         "num_eval_episodes": 10,
     }
 
+    config["demos.reader"] = "my_demo_reader:npy_files"
+    for seed in range(30, 40):
+        np.save(tmp_path / f"{seed}.npy", my_simulator.demo(seed))
+
     def train(**changes):
-        videos = run.folder.parents[2] / "videos"
-        return api.train(TASK, demos=videos, config=config | changes, init_from=source, seed=1)
+        return api.train(TASK, demos=tmp_path, config=config | changes, init_from=source, seed=1)
 
     with pytest.raises(
         api.UserError, match=r"the encoder is timm/resnet18.* there, and my_encoder"

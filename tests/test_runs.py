@@ -20,6 +20,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from subgoal_sac.api import evaluate
+from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.evaluation import scores as evaluation
 from subgoal_sac.imitation.behaviour_cloning import BehaviourCloning
 from subgoal_sac.runs.checkpoints import Checkpoints
@@ -287,7 +288,8 @@ def test_demo_actions_are_cloned_and_survive_a_resume(train, monkeypatch):
     state = Checkpoints(Path("runs/stopped/0")).newest()
     cloned = BehaviourCloning(16, 4)
     cloned.load_state_dict(state["policy"]["guide"])
-    (recording,) = Path(state["job"].config.demos.cache_dir).glob("drawer-close-*")
+    config = state["job"].config
+    recording = cache_folder(config.env_settings("drawer-close"), 2, Path(config.demos.cache_dir))
     for demo, features in zip(read_demos(recording), state["learner"]["demos"][0], strict=True):
         found, wanted = cloned.act(features.numpy()[:-1]), demo.actions
         assert np.abs(found.mean(0) - wanted.mean(0)).max() < 0.15

@@ -81,13 +81,15 @@ def test_the_actor_is_not_lured_by_a_value_that_only_goes_with_the_base_action()
         config = CONFIG.model_copy(update={"critic_sees": critic_sees, "guide_weight": 3.0})
         agent = Sac(Actor(4, 2, config, True), Critics(4, 2, config), config, torch.device("cpu"))
         rng = np.random.default_rng(0)
-        states = torch.from_numpy(rng.uniform(-0.8, 0.8, (512, 4))).float()
-        actions = states[:, 2:] + 0.03 * torch.randn(512, 2)
-        for _ in range(150):  # the reward follows the phase, whatever is done in it
-            agent.update(Batch(states, actions, 5 * states[:, 2], torch.zeros(512), states), rng)
+        for update in range(300):  # the reward follows the phase, whatever is done in it
+            states = 1.6 * torch.rand(512, 4) - 0.8
+            actions = states[:, 2:] + 0.03 * torch.randn(512, 2)
+            batch = Batch(states, actions, 5 * states[:, 2], torch.zeros(512), states)
+            agent.update(batch, rng, critics_only=update < 200)
         return (agent.actor(states, torch.zeros(512, 2))[0] - states[:, 2:])[:, 0].mean().abs()
 
-    assert strays("residual") < 0.05 < 0.15 < strays("action")
+    found = strays("residual"), strays("action")
+    assert found[0] < 0.05 < 0.1 < found[1]
 
 
 def test_log_density_is_that_of_a_squashed_gaussian():

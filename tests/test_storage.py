@@ -101,3 +101,18 @@ def test_a_version_1_run_is_exported_as_it_acts(cli):
     policies = api.load_policy(V1 / "run"), load_export(Path("robot"))
     ours, exported = ([policy.act(frame, hand) for frame in frames[:12]] for policy in policies)
     np.testing.assert_allclose(exported, ours, atol=0.03)
+
+
+def test_a_version_3_run_resumes_with_its_planner(cli):
+    run = shutil.copytree(V1.with_name("v3") / "run", Path("runs/door-open/0"))
+    flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=320"
+    assert "from step 240" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
+    assert run_files.read_scores(run)[-1]["generated_share"] == "1.0"
+
+
+def test_a_version_2_planner_draws_what_it_drew():
+    expected = np.load(V1.with_name("v2") / "plan.npy")
+    planner = VideoPlanner.load(V1.with_name("v2") / "planner")
+    plan = planner.plan(expected[0], "", np.random.default_rng(0), 1)
+    assert (expected[-1] != expected[0]).any()
+    np.testing.assert_allclose(plan.astype(int), expected, atol=1)

@@ -1,7 +1,6 @@
 """Demos from a simulator's scripted expert."""
 
 from pathlib import Path
-from threading import Event
 from typing import Protocol
 
 from tqdm import tqdm
@@ -26,7 +25,7 @@ class Experts(Protocol):
     def demonstrate(self, starts: list[int]) -> list[Demo | None]: ...
 
 
-def record(experts: Experts, episodes: int, folder: Path, enough: Event | None = None) -> Store:
+def record(experts: Experts, episodes: int, folder: Path) -> Store:
     """Fills `folder` up to `episodes` successes, going on from whatever it holds."""
     check_expert(experts)
     if folder.is_dir() and not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
@@ -37,15 +36,16 @@ def record(experts: Experts, episodes: int, folder: Path, enough: Event | None =
         if demos.env != experts.settings.recorded():
             raise UserError(f"{folder} holds demos of another task or camera. Choose a new folder.")
         if demos.episodes < episodes:
-            _fill(demos, experts, episodes, enough or Event())
+            _fill(demos, experts, episodes)
     return demos
 
 
-def cached_recording(
-    experts: Experts, episodes: int, cache: Path, enough: Event | None = None
-) -> Store:
-    key = storage.fingerprint([experts.settings.recorded(), episodes])
-    return record(experts, episodes, cache / f"{experts.settings.name}-{key}", enough)
+def cached_recording(experts: Experts, episodes: int, cache: Path) -> Store:
+    return record(experts, episodes, cache_folder(experts.settings, episodes, cache))
+
+
+def cache_folder(settings: EnvSettings, episodes: int, cache: Path) -> Path:
+    return cache / f"{settings.name}-{storage.fingerprint([settings.recorded(), episodes])}"
 
 
 def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:
@@ -59,9 +59,9 @@ def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:
         )
 
 
-def _fill(demos: Store, experts: Experts, episodes: int, enough: Event) -> None:
+def _fill(demos: Store, experts: Experts, episodes: int) -> None:
     with tqdm(desc="Recording demos", total=episodes, initial=demos.episodes, unit="demo") as bar:
-        while demos.episodes < episodes and not enough.is_set():
+        while demos.episodes < episodes:
             check_expert(experts, demos.episodes, demos.attempts)
             stopping.check()
             count = min(experts.size, episodes - demos.episodes)

@@ -94,6 +94,7 @@ class EnvPool:
         self.timeout = ANSWER_TIMEOUT_S
         self._task = 0
         self._specs: dict[int, EnvSpec] = {}
+        self._rehearsed: dict[tuple[int, int], Demo | None] = {}
         count, variables = min(size, cores), _variables(settings)
         self.workers = [
             _Worker(n, settings, range(n, size, count), variables) for n in range(count)
@@ -145,7 +146,16 @@ class EnvPool:
         return self.call("first_views", start, cameras)
 
     def demonstrate(self, starts: list[int]) -> list[Demo | None]:
-        return list(self.stream("demonstrate", {i: (start,) for i, start in enumerate(starts)}))
+        self.rehearse(starts)
+        return [self._rehearsed.pop((self._task, start)) for start in starts]
+
+    def rehearse(self, starts: list[int]) -> None:
+        """Runs the expert ahead of time, and keeps its episodes for `demonstrate`."""
+        new = [
+            (self._task, start) for start in starts if (self._task, start) not in self._rehearsed
+        ]
+        demos = self.stream("demonstrate", {env: (start,) for env, (_, start) in enumerate(new)})
+        self._rehearsed |= dict(zip(new, demos, strict=True))
 
     def __enter__(self) -> Self:
         return self

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from subgoal_sac.config import Job, migrations
+from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.datasets.recording import cached_recording
+from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
@@ -40,13 +41,19 @@ def launch(job: Job, device: str, resume: bool, factory: Callable[[], Any] | Non
 
 @contextmanager
 def _recording_meanwhile(job: Job, pools: list[EnvPool]) -> Iterator[None]:
-    """Keeps the workers busy with the demos. Set-up records what is left."""
+    """Keeps the workers busy with the first demos. It stores nothing, as set-up may yet refuse."""
     demos, enough = job.config.demos, threading.Event()
 
     def record() -> None:
-        for pool in [] if demos.path else pools:
-            if not enough.is_set() and pool.spec.has_expert:
-                cached_recording(pool, demos.episodes, Path(demos.cache_dir), enough)
+        if not pools or demos.path:
+            return
+        pool = pools[0]
+        if cache_folder(pool.settings, demos.episodes, Path(demos.cache_dir)).exists():
+            return
+        starts = [seeds.start(seeds.Stream.DEMO_START, index) for index in range(demos.episodes)]
+        while starts and not enough.is_set() and pool.spec.has_expert:
+            pool.rehearse(starts[: len(pool.workers)])
+            del starts[: len(pool.workers)]
 
     with ThreadPoolExecutor(1) as thread:
         recording = thread.submit(record)

@@ -36,13 +36,7 @@ class OutsidePlanner:
         self._name, self._draw, self.keyframes = name, draw, keyframes
 
     def plan(
-        self,
-        frame: Array,
-        text: str,
-        rng: np.random.Generator,
-        steps: int,
-        way: int | None = None,
-        leave_out: bool = False,
+        self, frame: Array, text: str, rng: np.random.Generator, steps: int, way: int | None = None
     ) -> Array:
         seed = int(rng.integers(2**32))
         with user_code.blamed(self._name), torch.random.fork_rng(), torch.no_grad():

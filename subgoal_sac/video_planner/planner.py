@@ -74,7 +74,7 @@ class VideoPlanner:
         small = replace(clips, frames=shrink(clips.frames, config.image_size))
         regressions = _regressions(small)
         rows = zip(small.frames, small.texts, small.ways or repeat(0), strict=False)
-        changes = (regressions[text][way].change(clip[0], True) for clip, text, way in rows)
+        changes = (regressions[text][way].change(clip[0]) for clip, text, way in rows)
         scene = Scene.of(small.frames, map(as_guess, changes))
         given, drawn = (
             3 * CONDITION_FRAMES * config.patch**2,
@@ -121,11 +121,11 @@ class VideoPlanner:
         known, encoder = list(self.regressions), self.text.encoder if self.text else ""
         return self.regressions[known[nearest_text(encoder, known, text)]]
 
-    def guess(self, small: Array, text: str, way: int, leave_out: bool) -> Tensor:
+    def guess(self, small: Array, text: str, way: int) -> Tensor:
         """The change that is expected of a first frame. Version 1 knew only the mean change."""
         if not (ways := self.ways(text)):
             return self.scene.change
-        change = ways[way % len(ways)].change(small, leave_out)
+        change = ways[way % len(ways)].change(small)
         return as_guess(change).to(self.scene.change.device)
 
     def denoise(self, given: Tensor, noisy: Tensor, levels: Tensor, code: Tensor | None) -> Tensor:
@@ -151,13 +151,7 @@ class VideoPlanner:
 
     @torch.inference_mode()
     def plan(
-        self,
-        frame: Array,
-        text: str,
-        rng: np.random.Generator,
-        steps: int,
-        way: int | None = None,
-        leave_out: bool = False,
+        self, frame: Array, text: str, rng: np.random.Generator, steps: int, way: int | None = None
     ) -> Array:
         """`[keyframes, height, width, 3]`, beginning with `frame`. `way` is drawn if not given."""
         if way is None:
@@ -169,7 +163,7 @@ class VideoPlanner:
         if steps > 1:  # the first step's noise is scaled to almost nothing, and is slow to draw
             noisy = torch.from_numpy(rng.standard_normal(noisy.shape, np.float32)).to(device)
         clean = self.sample(as_channels(small[None], device), noisy, self.code([text]), steps)
-        change = motion(clean, self.guess(small[0], text, way, leave_out))
+        change = motion(clean, self.guess(small[0], text, way))
         changes = resize(change.contiguous().cpu().numpy(), *frame.shape[:2])
         return np.stack([frame, *(cv2.add(frame, each, dtype=cv2.CV_8U) for each in changes)])
 

@@ -44,14 +44,15 @@ class KeyframeRegression:
     def starts(self) -> Array:
         return describe(self.clips[:, 0])
 
-    def change(self, frame: Array, leave_out: bool = False) -> Array:
+    def change(self, frame: Array) -> Array:
         """`[keyframes - 1, height, width, 3]` to add to `frame`.
 
-        `leave_out` forgets the clip that begins with it, so that it does as for a new start.
+        A clip that begins with this very frame is left out, so that the U-Net and the adapter
+        learn from guesses that are as wrong as those for a new start.
         """
         squares = cdist(describe(frame[None]), self.starts, "sqeuclidean")[0]
         weights = self.inverse @ (np.exp(-squares / self.width) + FREE_MEAN)
-        if leave_out and len(self.clips) > 1 and squares[own := squares.argmin()] == 0:
+        if len(self.clips) > 1 and squares[own := squares.argmin()] == 0:
             weights -= weights[own] * self.inverse[own] / self.inverse[own, own]
         blend = np.einsum("c,c...->...", (weights / weights.sum()).astype(np.float32), self.clips)
         return blend[1:] - blend[0]

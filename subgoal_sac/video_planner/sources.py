@@ -50,7 +50,7 @@ class Generator:
         for row in rng.permutation(len(clips.texts))[:MAX_ADAPTER_CLIPS]:
             stopping.check()
             clip, way = clips.frames[row], clips.ways[row] if clips.ways else None
-            plan = planner.plan(clip[0], clips.texts[row], rng, steps, way, leave_out=True)
+            plan = planner.plan(clip[0], clips.texts[row], rng, steps, way)
             generated.append(obs_encoder.features(plan[1:]))
             real.append(obs_encoder.features(clip[1:]))
         return cls(planner, Adapter.fit(np.stack(generated), np.stack(real)), obs_encoder, steps)

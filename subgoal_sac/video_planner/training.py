@@ -109,7 +109,7 @@ def denoising_loss(
     pixels, offsets = as_channels(clips.frames, device), rng.integers(-shift, shift + 1, 2)
     offsets *= rng.random() < SHIFTED_SHARE
     rows = zip(clips.frames, clips.texts, clips.ways, strict=True)
-    guess = torch.cat([planner.guess(clip[0], text, way, True) for clip, text, way in rows])
+    guess = torch.cat([planner.guess(clip[0], text, way) for clip, text, way in rows])
     parts = scene.condition(pixels), deviations(pixels, guess), scene.spread
     given, clean, spread = (part.roll(offsets.tolist(), (2, 3)) for part in parts)
     drawn = rng.integers(model.NOISE_LEVELS, size=count)
