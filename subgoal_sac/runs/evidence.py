@@ -31,8 +31,9 @@ class Evidence:
     def write(self, folder: Path) -> None:
         facts = {key: value for key, value in vars(self).items() if key != "arrays"}
         parts: dict[str, Any] = {"facts": json.dumps({"format_version": FORMAT_VERSION, **facts})}
+        parts.update(self.arrays)
         with storage.replacing(folder / FILE) as file:
-            np.savez_compressed(file, **parts | self.arrays)
+            np.savez_compressed(file, **parts)
 
     @classmethod
     def read(cls, folder: Path) -> "Evidence | None":
