@@ -1,6 +1,6 @@
 """A table and curves of success, from a folder of CSVs in docs/results/.
 
-python benchmarks/results_page.py --folder=docs/results/videos --image=docs/images/videos.png
+python benchmarks/results_page.py --folder=docs/results/videos --image=videos.png
 """
 
 import csv
