@@ -16,6 +16,8 @@ from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import as_frames, load_planner
 from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner.sharpening import sharpened
+from subgoal_sac.video_planner.text import nearest_text
 
 CPU = torch.device("cpu")
 RNG = np.random.default_rng(0)
@@ -85,6 +87,26 @@ def test_text_decides_where_the_same_frame_goes(tmp_path):
     for index, text in enumerate(["open the faucet", "close the faucet"]):
         errors = np.square(clips.frames - planner.plan(right[0], text, RNG, 1).astype(float))
         assert errors[index].mean() < errors[1 - index].mean() / 2
+
+
+def test_other_words_find_their_task_and_other_matters_are_refused():
+    encoder, known = PlannerConfig().text_encoder, ["faucet open", "faucet close", "hammer"]
+    asked = "turn on the tap", "shut the water valve", "hit the nail"
+    assert [nearest_text(encoder, known, text) for text in asked] == [0, 1, 2]
+    with pytest.raises(UserError, match="must ask for one of"):
+        nearest_text(encoder, known, "recite a sonnet")
+
+
+def test_a_blend_of_two_places_is_shown_as_one_sharp_thing_in_the_live_scene():
+    real, demos = sliding_square(11), np.stack([sliding_square(row) for row in (9, 13)])
+    real[:, 28:, 28:] = 0  # no demo has this
+    blend = (real[0] + demos.mean(0) - demos.mean(0)[0]).clip(0, 255).astype(np.uint8)
+    blend[:, :, :8] = real[:, :, :8]
+    shown = sharpened(blend, demos)
+    smeared = [((clip[-1] > 100) & (clip[-1] < 210)).sum() for clip in (shown, blend)]
+    assert smeared[0] < smeared[1] / 2
+    assert np.argwhere(shown[-1, ..., 0] > 150).mean(0) == pytest.approx([14.5, 19.5], abs=1.5)
+    assert not shown[:, 28:, 28:].any()
 
 
 def test_the_guard_names_each_fault():

@@ -1,5 +1,6 @@
 """Picks the command, and turns users' mistakes and stops into short messages."""
 
+import gc
 import importlib
 import sys
 from importlib import metadata
@@ -22,10 +23,12 @@ COMMANDS = {
     "report": "draw curves and tables from runs, and a page on why one fails",
     "doctor": "check the installation",
 }
+COLLECT_AFTER = 50_000  # new objects; at Python's own 700, collecting slows the imports by a third
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     stopping.install()
+    gc.set_threshold(COLLECT_AFTER)
     try:
         try:
             _dispatch(sys.argv[1:] if arguments is None else arguments)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import linalg
 from torch import Tensor
 
 from subgoal_sac.core.records import Array
 
-MAX_FITTED_FRAMES = 3000
+MAX_FITTED_FRAMES = 2400
 LARGE_BASIS = 10**6  # values
 INT8_BLOCK = 32  # the int8 kernel reads whole blocks
 
@@ -55,15 +56,17 @@ def principal_components(raw: Array, dim: int) -> Projection:
     """Half-whitened PCA with unit mean variance: small motions count, yet noise stays small."""
     if dim == 0:
         return IDENTITY
-    rows = torch.from_numpy(raw[:: -(-len(raw) // MAX_FITTED_FRAMES)].astype(np.float32))
-    mean = rows.mean(0)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        _, singular, vectors = torch.svd_lowrank(rows - mean, min(dim + 16, *rows.shape), niter=3)
-    spread = (singular[:dim] / len(rows) ** 0.5).clamp(min=1e-3 * singular[0] / len(rows) ** 0.5)
-    basis = torch.zeros(dim, rows.shape[1])  # rows past the data's rank stay zero
-    basis[: len(spread)] = vectors[:, :dim].T / (spread * spread.mean()).sqrt()[:, None]
-    return Projection(mean.numpy(), basis.numpy())
+    rows = raw[:: -(-len(raw) // MAX_FITTED_FRAMES)].astype(np.float32)
+    mean, count = rows.mean(0), len(rows)
+    rows -= mean
+    # There are far fewer frames than values in each, so it goes by the frames' products.
+    largest = max(count - dim, 0), count - 1
+    squares, mixes = (x[..., ::-1] for x in linalg.eigh(rows @ rows.T, subset_by_index=largest))
+    singular = np.sqrt(squares.clip(max(1e-6 * squares[0], 1e-12)))
+    spread = singular / count**0.5
+    basis = np.zeros((dim, rows.shape[1]), np.float32)  # rows past the data's rank stay zero
+    basis[: len(spread)] = (mixes / (singular * np.sqrt(spread * spread.mean()))).T @ rows
+    return Projection(mean, basis)
 
 
 def standardisation(raw: Array) -> Projection:

@@ -9,13 +9,13 @@ import numpy as np
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.keyframes import keyframes, moving
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.records import Array, Demo
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.video_planner.sources import Generator
 
 
-def held_out_clips(pool: EnvPool, count: int, frames: int) -> Iterator[Array]:
+def held_out_demos(pool: EnvPool, count: int) -> Iterator[Demo]:
     solved = attempts = 0
     while solved < count:
         check_expert(pool, solved, attempts)
@@ -24,7 +24,12 @@ def held_out_clips(pool: EnvPool, count: int, frames: int) -> Iterator[Array]:
         for demo in pool.demonstrate([seeds.start(seeds.Stream.AUDIT_START, i) for i in indices]):
             if demo is not None:
                 solved += 1
-                yield demo.frames[keyframes(moving(demo.frames), frames)]
+                yield demo
+
+
+def held_out_clips(pool: EnvPool, count: int, frames: int) -> Iterator[Array]:
+    for demo in held_out_demos(pool, count):
+        yield demo.frames[keyframes(moving(demo.frames), frames)]
 
 
 def score(
@@ -43,8 +48,10 @@ def score(
         by_pixels = np.square(clips[:, 0].astype(np.float32) - truth[0]).sum((1, 2, 3)).argmin()
         by_features = np.square(known[:, 0] - real[0]).sum(1).argmin()
         anyone = rng.integers(len(clips))
+        shown = generator.picture(plan, clips)[1:]
         plans = {
             "generated": (plan[1:], generator.subgoals(plan)),
+            "as_shown": (shown, obs_encoder.features(shown)),
             "nearest_demo": (clips[by_pixels, 1:], known[by_features, 1:]),
             "random_demo": (clips[anyone, 1:], known[anyone, 1:]),
             "first_frame": (truth[:1], real[:1]),

@@ -106,6 +106,7 @@ def sample(subject: Subject, episodes: int, text: str, out: Path) -> None:
             for index, real in enumerate(reals):
                 rng = seeds.generator(seeds.Stream.PLAN, index)
                 plan = subject.generator.frames(real[0], text or each.spec.text, rng)
+                plan = subject.generator.picture(plan, subject.clips.frames)
                 frames = np.concatenate([plan, real], axis=1) if len(real) > 1 else plan
                 stem = f"{each.settings.name.replace('/', '-')}_{index}"
                 with storage.replacing(out / f"{stem}.png") as file:

@@ -2,8 +2,7 @@
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
+from scipy import linalg
 
 from subgoal_sac.core.records import Array
 
@@ -27,28 +26,29 @@ class PoseEstimator:
 
     def __init__(self, seen: Array, poses: Array) -> None:
         """`seen` holds the thumbnail for each row of `poses` `[frames, proprio]`."""
-        inputs = torch.from_numpy(seen).float()
-        self._centre = inputs.mean(0)
-        self._unit = (2 * WIDTH * inputs.var(0, correction=0).sum()).sqrt().clamp(min=1e-3)
-        self._inputs = (inputs - self._centre) / self._unit
-        targets = torch.from_numpy(poses).float()
-        self._mean = targets.mean(0)
-        kernel = self._kernel(self._inputs)
-        kernel.diagonal().add_(RIDGE)
-        self._factor = torch.linalg.cholesky(kernel)
-        self._weights = torch.cholesky_solve(targets - self._mean, self._factor)
+        inputs = seen.astype(np.float32)
+        self._centre, self._mean = inputs.mean(0), poses.mean(0, np.float32)
+        inputs -= self._centre
+        self._inputs, self._squares = inputs, np.einsum("ij,ij->i", inputs, inputs)
+        self._width = max(2 * WIDTH * float(self._squares.mean()), 1e-6)
+        kernel = self._kernel(inputs)
+        np.fill_diagonal(kernel, 1 + RIDGE)
+        self._factor = linalg.cholesky(kernel.T, lower=True, overwrite_a=True)
+        targets = poses.astype(np.float32) - self._mean
+        self._weights = linalg.cho_solve((self._factor, True), targets)
 
     def __call__(self, seen: Array) -> Array:
-        return (self._likeness(seen) @ self._weights + self._mean).double().numpy()
+        return (self._kernel(seen - self._centre) @ self._weights + self._mean).astype(float)
 
     def novelty(self, seen: Array) -> Array:
         """`[frames]` from 0 to 1: the share of the prior's spread that the data leaves at each."""
-        known = torch.linalg.solve_triangular(self._factor, self._likeness(seen).T, upper=False)
-        return (1 - known.square().sum(0)).clamp(min=0).sqrt().numpy()
+        likeness = self._kernel(seen - self._centre)
+        known = linalg.solve_triangular(self._factor, likeness.T, lower=True)
+        return np.sqrt((1 - np.square(known).sum(0)).clip(0))
 
-    def _likeness(self, seen: Array) -> Tensor:
-        return self._kernel((torch.from_numpy(seen).float() - self._centre) / self._unit)
-
-    def _kernel(self, inputs: Tensor) -> Tensor:
-        exponent = 2 * inputs @ self._inputs.T - self._inputs.square().sum(1)
-        return exponent.sub_(inputs.square().sum(1, keepdim=True)).exp_()
+    def _kernel(self, centred: Array) -> Array:
+        exponent = centred @ self._inputs.T
+        exponent -= self._squares / 2
+        exponent -= np.einsum("ij,ij->i", centred, centred)[:, None] / 2
+        exponent *= 2 / self._width
+        return np.exp(exponent, out=exponent)

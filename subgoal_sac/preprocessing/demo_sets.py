@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 MAX_WORKERS = 4
 MAX_LABELLED_DEMOS = 100  # their frames go into every checkpoint
 STILLS_PER_STEP = 0.8  # of the time limit in agent steps; about one for each waypoint
-SAMPLED_FRAMES = 1200  # for the projection; a set's raw features might not fit in memory
+SAMPLED_FRAMES = 500  # for the projection; a set's raw features might not fit in memory
 
 
 def open_demos(config: Config, pool: EnvPool | None) -> Demos:

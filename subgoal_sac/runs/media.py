@@ -15,7 +15,7 @@ from subgoal_sac.utils import storage
 def beside_subgoal(policy: Policy, episode: Episode) -> Array:
     """Each frame, with the active subgoal on its right."""
     _, active, _ = policy.follow(episode)
-    return np.concatenate([episode.frames, policy.plans.of(episode).frames[active]], axis=2)
+    return np.concatenate([episode.frames, policy.plans.picture(episode)[active]], axis=2)
 
 
 def plot_distances(path: Path, policy: Policy, episodes: Sequence[Episode]) -> None:

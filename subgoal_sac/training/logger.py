@@ -72,7 +72,7 @@ class Logger:
         writer.scalars({f"diagnosis/{name}": x for name, x in evidence.signals.items()}, step)
         writer.scalars({f"seconds/{name}": x for name, x in evidence.seconds.items()}, step)
         writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
-        strips = np.vstack([np.hstack(list(policy.plans.of(episode).frames)) for episode in filmed])
+        strips = np.vstack([np.hstack(list(policy.plans.picture(episode))) for episode in filmed])
         writer.pictures("evaluation/plans", strips[None], step)
         media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", policy, filmed)
         if policy.config.save_video:

@@ -64,7 +64,7 @@ def films(policy: Policy, episodes: Sequence[Episode]) -> dict[str, Array]:
     for index, episode in enumerate(episodes):
         passed, _, distance = policy.follow(episode)
         arrays[f"video{index}"] = media.beside_subgoal(policy, episode)
-        arrays[f"plan{index}"] = policy.plans.of(episode).frames
+        arrays[f"plan{index}"] = policy.plans.picture(episode)
         progress = policy.tracker([episode]).progress(distance, passed)
         arrays[f"progress{index}"] = np.stack([np.cumsum([0, *episode.sim_steps]), progress])
     return arrays

@@ -18,6 +18,7 @@ from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import OutsidePlanner, load_planner
 from subgoal_sac.video_planner.planner import VideoPlanner
 from subgoal_sac.video_planner.regression import MAX_CLIPS
+from subgoal_sac.video_planner.sharpening import sharpened
 from subgoal_sac.video_planner.task_paths import TaskPaths
 
 MAX_ADAPTER_CLIPS = 200
@@ -63,6 +64,10 @@ class Generator:
     def subgoals(self, clip: Array) -> Array:
         return self.adapter(self.obs_encoder.features(clip[1:]))
 
+    def picture(self, clip: Array, demos: Array) -> Array:
+        """What a person is shown of `clip`. Other people's models are shown as they are."""
+        return sharpened(clip, demos) if isinstance(self.planner, VideoPlanner) else clip
+
 
 class Plans:
     def __init__(self, tasks: Sequence[TaskDemos], config: Config) -> None:
@@ -103,6 +108,13 @@ class Plans:
             rng = seeds.generator(seeds.Stream.PLAN, episode.key)
             episode.plan = self._generate(episode, rng) or self._look_up(episode, rng)
         return episode.plan
+
+    def picture(self, episode: Episode) -> Array:
+        """The keyframes of its plan, for a person to look at."""
+        plan = self.of(episode)
+        if self.generator and plan.generated:
+            return self.generator.picture(plan.frames, self.tasks[episode.task].clips)
+        return plan.frames
 
     def renew(self, episode: Episode) -> None:
         """Draws the subgoals that are left again, from the latest frame."""

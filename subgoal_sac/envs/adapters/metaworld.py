@@ -43,12 +43,22 @@ def _positions(env: Any) -> Array:
     return state
 
 
+def _touching(env: Any, geom: int) -> bool:
+    """Whether both pads press on `geom`. Meta-World's own loop can cost more than the physics."""
+    contacts = env.data.contact
+    with_it = (contacts.geom == geom).any(1)
+    pads = (env.data.geom(name).id for name in ("leftpad_geom", "rightpad_geom"))
+    addresses = (contacts.efc_address[with_it & (contacts.geom == pad).any(1)] for pad in pads)
+    return all(env.data.efc_force[each].sum() > 0 for each in addresses)
+
+
 class MetaWorld(Simulator):
     def __init__(self, settings: EnvSettings) -> None:
         super().__init__(settings)
         self.env = stock_env(settings.name)
         self.env.max_path_length = np.inf  # the time limit is ours to keep
         self.env._get_curr_obs_combined_no_goal = partial(_positions, self.env)
+        self.env.touching_object = partial(_touching, self.env)
         expert: Any = ENV_POLICY_MAP[f"{settings.name}-v3"]
         self._expert = expert()
         self._cameras = Cameras(self.env.model, settings, HAND)
