@@ -43,6 +43,7 @@ def success_by_task(camera: str) -> dict[str, float]:
         "num_train_steps": STEPS.value,
         "eval_frequency": STEPS.value,
         "num_eval_episodes": 25,
+        "num_validation_episodes": 5,
         "quick_evaluation": True,
     }
     run = train(",".join(TASKS), config=config, seed=SEED.value, experiment_name=f"avdc/{camera}")

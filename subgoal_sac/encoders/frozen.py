@@ -27,7 +27,7 @@ class FrozenEncoder:
     ) -> None:
         """`samples` are typical frames. Every other one calibrates int8."""
         self.backbone, self.precision, self._device = backbone.to(device), precision, device
-        self._threads = ThreadPoolExecutor(cores, "encoder")
+        self._threads = ThreadPoolExecutor(cores, "encoder") if cores > 1 else None
         if len(samples) > 2 * CALIBRATION_FRAMES:
             samples = np.random.default_rng(0).permutation(samples)[: 2 * CALIBRATION_FRAMES].copy()
         self.samples = samples  # these rebuild it exactly
@@ -41,7 +41,7 @@ class FrozenEncoder:
         self.dim = self(samples[:1]).shape[1]
 
     def __call__(self, frames: Iterable[Array], then: Transform = np.asarray) -> Array:
-        """Frames to `[frames, dim]`. A batch starts as soon as its frames have arrived."""
+        """Frames to `[frames, dim]`. With a spare core, a batch starts as soon as it has arrived."""
 
         def encode(batch: Array) -> Array:
             with timing.stage("encode"):
@@ -51,7 +51,11 @@ class FrozenEncoder:
         size = 1 if self.precision == "int8" else BATCH_SIZES[self._device.type]
         waiting = iter(frames)
         batches = map(np.stack, iter(lambda: list(islice(waiting, size)), []))
-        return np.concatenate(list(self._threads.map(encode, batches)))
+        if self._threads:
+            return np.concatenate(list(self._threads.map(encode, batches)))
+        # On one core, stages that overlap only push each other out of its cache.
+        with timing.stage("encode"):
+            return then(np.concatenate([self._run(batch) for batch in list(batches)]))
 
     def _run_torch(self, batch: Array) -> Array:
         halved = torch.autocast(self._device.type, torch.bfloat16, self.precision == "bfloat16")

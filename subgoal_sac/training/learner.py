@@ -73,6 +73,7 @@ class Learner:
         critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
         self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device)
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
+        self._overlaps = hardware.cores > 1  # on one core, it would only spoil the caches
         self._queued: list[Future[None]] = []
         self._asked = 0  # updates, done or queued
 
@@ -82,6 +83,8 @@ class Learner:
             return
         self._asked += agent_steps * self._config.sac.updates_per_step
         self._queued.append(self._thread.submit(self._update, agent_steps, critics_only))
+        if not self._overlaps:
+            self.wait()
 
     def wait(self) -> None:
         while self._queued:
