@@ -31,7 +31,7 @@ TASKS = [
 ]
 
 CAMERAS = flags.DEFINE_list("cameras", ["corner", "corner2", "corner3"], "A run for each.")
-STEPS = flags.DEFINE_integer("steps", 150_000, "For each camera, over all tasks.", 1)
+STEPS = flags.DEFINE_integer("steps", 120_000, "For each camera, over all tasks.", 1)
 SEED = flags.DEFINE_integer("seed", 0, "Of every run.")
 JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 
