@@ -41,7 +41,7 @@ class FrozenEncoder:
         self.dim = self(samples[:1]).shape[1]
 
     def __call__(self, frames: Iterable[Array], then: Transform = np.asarray) -> Array:
-        """Frames to `[frames, dim]`. With a spare core, a batch starts as soon as it has arrived."""
+        """Frames to `[frames, dim]`. With a spare core, a batch starts as soon as it arrives."""
 
         def encode(batch: Array) -> Array:
             with timing.stage("encode"):

@@ -2,10 +2,9 @@
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -27,28 +26,15 @@ from subgoal_sac.training.external_reward import external_reward
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.logger import Logger
 from subgoal_sac.training.practice import Practice
+from subgoal_sac.training.schedule import Progress, Schedule
 from subgoal_sac.training.setup import set_up
 from subgoal_sac.training.switch import Switch
 from subgoal_sac.training.warm_up import new_episode
 from subgoal_sac.utils import stopping, timing
-from subgoal_sac.utils.hardware import SMALL_UPDATE, Hardware
+from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
 
 log = logging.getLogger(__name__)
-
-MAX_ROUNDS = 10  # agent steps that the envs take between meetings with the learner
-MAX_WORK = 40 * SMALL_UPDATE
-
-
-@dataclass
-class Progress:
-    sim_steps: int = 0
-    episodes: int = 0  # begun
-    best_validation: float = -1.0
-    scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
-    wall_s: float = 0.0  # of earlier processes
-    board_sizes: dict[str, int] = field(default_factory=dict)  # of TensorBoard's files
-    phases: dict[str, float] = field(default_factory=dict)  # seconds, of earlier processes
 
 
 class Trainer:
@@ -61,7 +47,6 @@ class Trainer:
     ) -> None:
         """Continues from a checkpoint's `state`, or else records, encodes and warms up."""
         self.job, self.config, self.pool, self.hardware = job, job.config, pool, hardware
-        self._began = timing.command_began()
         self.checkpoints = checkpoints.Checkpoints(job.folder)
         self.switch, running, external = Switch(), {}, external_reward(job.config, pool, hardware)
         if state is None:
@@ -80,7 +65,7 @@ class Trainer:
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
         self._restore_simulators()
-        self._turns = len(job.tasks) if self.practice else 1  # each task has a practice of its own
+        self._schedule = Schedule(job, self.progress, self.practice is not None)
         self._evaluator = Evaluator(job, pool, self.policy, self.practice, self.learner.demos)
         self._logger = Logger(self.policy, job.folder, job.tasks)
 
@@ -96,7 +81,7 @@ class Trainer:
             with stopping.deferred():
                 self.save()
             self._run(until=self.learner.worth_accelerating)
-            if not self._finished():
+            if not self._schedule.finished():
                 with timing.phase("compiling"):
                     self.learner.accelerate()  # all is saved, so a signal may cut it short
                 self._run(until=lambda: False)
@@ -111,18 +96,18 @@ class Trainer:
                 raise
 
     def _loop(self, until: Callable[[], bool]) -> None:
-        config, progress = self.config, self.progress
+        config, progress, schedule = self.config, self.progress, self._schedule
         total, done = config.num_train_steps, progress.sim_steps
         with tqdm(desc="Training", total=total, initial=done, unit="step", mininterval=2) as bar:
             while True:
                 stopping.check()
-                if self.switch.due and not self._finished():
+                if self.switch.due and not schedule.finished():
                     self._switch()
-                if self._evaluation_due():
+                if schedule.evaluation_due():
                     self._evaluate(self._validate())
                 elif self.switch.check_due:
                     self._check()
-                elif self._finished():
+                elif schedule.finished():
                     return
                 elif until():
                     self.save()
@@ -130,21 +115,21 @@ class Trainer:
                 else:
                     before = progress.sim_steps
                     self.step()
-                    if self._crossed(config.log_frequency, before):
+                    if schedule.crossed(config.log_frequency, before):
                         self._check_finite()
                         self._logger.log(self.writer, progress.sim_steps)
-                    if self._crossed(config.checkpoint_frequency, before):
+                    if schedule.crossed(config.checkpoint_frequency, before):
                         self.save()
                     bar.update(min(progress.sim_steps, total) - bar.n)
 
     def step(self) -> int:
         """One rollout segment, while SAC learns from the last. Returns its simulator steps."""
-        config, progress, before = self.config, self.progress, self.progress.sim_steps
+        schedule, progress, before = self._schedule, self.progress, self.progress.sim_steps
         began, planned_s = time.perf_counter(), timing.seconds["plan"]
 
         # Follow a plan made for each start, with SAC's residual on top.
         self.runner.begin({env: self._next_episode() for env in self.runner.idle_envs()})
-        agent_steps, sim_steps, ended = self.runner.advance(self._rounds())
+        agent_steps, sim_steps, ended = self.runner.advance(schedule.rounds(self.pool.size))
         progress.sim_steps += sim_steps
         self.learner.publish()
         self._logger.note({f"training/{k}": x for k, x in self.learner.sac.metrics().items()})
@@ -157,16 +142,15 @@ class Trainer:
 
         # Label the demos again, improve the plans, and refit the reward.
         with timing.phase("fits"):
-            if self.practice and self._refit_due(before, bool(ended)):
+            if self.practice and schedule.plan_refit_due(before, bool(ended)):
                 self.practice.refit(self.policy, self.learner.demos, self._practising())
-            if self._crossed(self._turns * config.embedding.refit_frequency, before):
-                loss = self.learner.refit(config.embedding.refit_updates)
+            if schedule.reward_refit_due(before):
+                loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})
 
         # Update SAC. Its actor waits until the base policy has settled.
-        self.learner.queue_updates(agent_steps, critics_only=self._practising(before))
-        checks = self._crossed(self._turns * config.switch.check_frequency, before)
-        self.switch.check_due = checks and self._needed() <= 1
+        self.learner.queue_updates(agent_steps, critics_only=schedule.practising(before))
+        self.switch.check_due = schedule.check_due(before) and self._needed() <= 1
         planning_s = timing.seconds["plan"] - planned_s
         self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
@@ -179,42 +163,11 @@ class Trainer:
         self.progress.episodes += 1
         return episode
 
-    def _practising(self, sim_steps: int | None = None) -> bool:
-        steps = self.progress.sim_steps if sim_steps is None else sim_steps
-        return self.practice is not None and steps < self._turns * self.config.practice.steps
-
-    def _refit_due(self, before: int, news: bool) -> bool:
-        """With no warm-up behind it, a run learns much from each of its first episodes."""
-        frequency = self._turns * self.config.practice.refit_frequency
-        early = bool(self.job.init_from) and news and before < frequency
-        return early or self._crossed(frequency, before)
+    def _practising(self) -> bool:
+        return self._schedule.practising(self.progress.sim_steps)
 
     def _needed(self) -> float:
         return self.switch.needed(self.policy, self._practising())
-
-    def _rounds(self) -> int:
-        """Expensive updates get short segments, since a stop must wait for them."""
-        sac, envs = self.config.sac, self.pool.size
-        work = envs * sac.updates_per_step * sac.batch_size * sac.hidden_dim**2
-        left = self.config.num_train_steps - self.progress.sim_steps
-        return max(1, min(MAX_ROUNDS, MAX_WORK // work, left // (envs * self.config.stride)))
-
-    def _crossed(self, frequency: int, before: int) -> bool:
-        return frequency > 0 and self.progress.sim_steps // frequency > before // frequency
-
-    def _finished(self) -> bool:
-        rows, config = self.progress.scores, self.config
-        solved = bool(rows) and run_files.is_solved(rows[-1], config)
-        return solved or (self._out_of_steps() and not self._evaluation_due())
-
-    def _out_of_steps(self) -> bool:
-        return self.progress.sim_steps >= self.config.num_train_steps
-
-    def _evaluation_due(self) -> bool:
-        steps, rows = self.progress.sim_steps, self.progress.scores
-        last = rows[-1]["sim_steps"] if rows else 0
-        unscored = self._out_of_steps() and (last < steps or not rows)
-        return unscored or self._crossed(self.config.eval_frequency, last)
 
     @timing.phase("planner")
     def _switch(self) -> None:
@@ -249,7 +202,7 @@ class Trainer:
         self._restore_simulators()
         self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
         evidence = self._evaluator.evidence(
-            episodes, progress.sim_steps, self.switch.at_step, self._phases()
+            episodes, progress.sim_steps, self.switch.at_step, progress.until_now().phases
         )
         filmed = episodes[: scores.FILMED_EPISODES]
         self._logger.log_evaluation(self.writer, row, filmed, evidence)
@@ -260,7 +213,8 @@ class Trainer:
         self.switch.check_due = False
         if self.switch.review(validation, policy):
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
-        progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": self._wall_s(), **row})
+        wall_s = progress.until_now().wall_s
+        progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": wall_s, **row})
         summary = f"success {row['success_rate']:.0%} on {row['plan_source']} plans"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
         self.save()
@@ -276,29 +230,13 @@ class Trainer:
                 "intact: lower sac.critic_lr or sac.actor_lr and pass --resume."
             )
 
-    def _wall_s(self) -> float:
-        return round(self.progress.wall_s + time.time() - self._began, 1)
-
-    def _phases(self) -> dict[str, float]:
-        """Seconds by phase, over all of the run's processes."""
-        spent = defaultdict(float, self.progress.phases)
-        for name, seconds in timing.phases_so_far().items():
-            spent[name] += seconds
-        spent["start_up"] += self._wall_s() - sum(spent.values())
-        return {name: round(seconds, 1) for name, seconds in spent.items()}
-
     def save(self) -> None:
         self._check_finite()
-        so_far = {
-            "wall_s": self._wall_s(),
-            "board_sizes": self.writer.sizes(),
-            "phases": self._phases(),
-        }
         state = {
             "policy": self.policy.state(),
             "learner": self.learner.state(),
             "practice": self.practice and self.practice.state(),
-            "progress": asdict(self.progress) | so_far,
+            "progress": asdict(self.progress.until_now()) | {"board_sizes": self.writer.sizes()},
             "switch": dict(vars(self.switch)),
             "running": {env: episode.state() for env, episode in self.runner.running.items()},
         }
