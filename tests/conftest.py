@@ -4,6 +4,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+# Tests share the cores, and a thread that spins for its turn would starve the one that it awaits.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 import hypothesis
 import pytest
 import submitit  # noqa: F401  (its import closes log handlers, and with them a captured stderr)

@@ -1,7 +1,10 @@
 import os
 import signal
+import time
 from contextlib import closing
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import cv2
 import mujoco
@@ -128,6 +131,22 @@ def test_a_dead_or_hung_worker_is_named(number, message):
         os.kill(pool.workers[1].process.pid, number)
         with pytest.raises(WorkerError, match=f"worker 1 .*door-open.*{message}"):
             list(pool.stream("reset", {1: (1,)}))
+
+
+def test_a_suspended_run_does_not_take_its_worker_for_hung(monkeypatch):
+    with EnvPool(DOOR, size=1, cores=1) as pool:
+        expected, worker, readings = pool.call("reset", 1), pool.workers[0].process, count()
+        worker.send_signal(signal.SIGSTOP)
+
+        def clock():
+            """An hour passes during the first wait, and the worker wakes after the trainer."""
+            if (reading := next(readings)) == 2:
+                worker.send_signal(signal.SIGCONT)
+            return time.monotonic() + 3600 * bool(reading)
+
+        pool.timeout = 20
+        monkeypatch.setattr("multiprocessing.connection.time", SimpleNamespace(monotonic=clock))
+        np.testing.assert_array_equal(pool.call("reset", 1).frame, expected.frame)
 
 
 def test_a_backend_that_cannot_draw_is_explained(monkeypatch):

@@ -19,6 +19,7 @@ from subgoal_sac.envs.backend import environment, working_backend
 from subgoal_sac.utils import timing
 
 ANSWER_TIMEOUT_S = 300.0
+WAIT_SLICES = 100
 BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
 
 
@@ -65,7 +66,8 @@ class _Worker:
     @timing.stage("waiting", waiting=True)
     def receive(self, timeout: float) -> Any:
         try:
-            if not self._pipe.poll(timeout):
+            # In slices, so that a run that was suspended for hours has used up only one.
+            if not any(self._pipe.poll(timeout / WAIT_SLICES) for _ in range(WAIT_SLICES)):
                 raise WorkerError(f"{self._name} gave no answer in {timeout:g} s.")
             answer = self._pipe.recv()
         except (EOFError, ConnectionError):
