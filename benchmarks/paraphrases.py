@@ -17,12 +17,20 @@ PARAPHRASES = {
         "twist the handle so that water comes out",
         "please put the water on",
         "make the sink start flowing",
+        "switch the tap on",
+        "let the water flow",
+        "rotate the faucet to its open position",
+        "I need some water from the tap",
     ],
     "faucet-close": [
         "stop the tap from running",
         "twist the handle so that no water comes out",
         "please cut the water off",
         "make the sink stop dripping",
+        "switch the tap off",
+        "shut off the water",
+        "rotate the faucet to its closed position",
+        "I am done with the water, so shut the tap",
     ],
 }
 

@@ -90,9 +90,16 @@ def test_text_decides_where_the_same_frame_goes(tmp_path):
 
 
 def test_other_words_find_their_task_and_other_matters_are_refused():
-    encoder, known = PlannerConfig().text_encoder, ["faucet open", "faucet close", "hammer"]
-    asked = "turn on the tap", "shut the water valve", "hit the nail"
-    assert [nearest_text(encoder, known, text) for text in asked] == [0, 1, 2]
+    encoder = PlannerConfig().text_encoder
+    known = ["faucet open", "faucet close", "hammer", "handle press"]
+    asked = {
+        "turn on the tap": 0,
+        "swing the handle to start the water": 0,
+        "shut the water valve": 1,
+        "hit the nail": 2,
+        "lower the handle": 3,
+    }
+    assert {text: nearest_text(encoder, known, text) for text in asked} == asked
     with pytest.raises(UserError, match="must ask for one of"):
         nearest_text(encoder, known, "recite a sonnet")
 

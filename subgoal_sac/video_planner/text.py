@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.core.instructions import INSTRUCTIONS
@@ -37,8 +38,8 @@ def nearest_text(encoder: str, known: Sequence[str], text: str) -> int:
     if len(known) == 1 or text in known:
         return known.index(text) if len(known) > 1 else 0
     wordings = [[embed(encoder, t) for t in (name, INSTRUCTIONS.get(name, name))] for name in known]
-    meanings = torch.stack([torch.stack(pair) for pair in wordings])
-    likeness = torch.cosine_similarity(meanings, embed(encoder, text), dim=-1).amax(1)
+    meanings = torch.stack([functional.normalize(torch.stack(pair)).mean(0) for pair in wordings])
+    likeness = torch.cosine_similarity(meanings, embed(encoder, text), dim=-1)
     if likeness.max() < RELATED:
         offered = ", ".join(map(repr, known))
         raise UserError(f"The text must ask for one of {offered}, and {text!r} does not.")
