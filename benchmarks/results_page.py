@@ -55,7 +55,7 @@ def read_result(path: Path) -> Result:
     # An evaluation comes a few steps after it is due.
     early, last = [row for row in rows if int(row["sim_steps"]) // 1000 <= EARLY.value], rows[-1]
     # A quick evaluation leaves the base policy's score out while the two policies are one.
-    base = last["base_success_rate"] or last["success_rate"]
+    base = last["base_success_rate"] or (last["success_rate"] if last.get("pose_error") else "nan")
     return Result(
         task=path.stem.rpartition("_")[0],
         early=100 * float(early[-1]["success_rate"] if early else "nan"),

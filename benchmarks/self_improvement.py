@@ -16,7 +16,7 @@ from absl import app, flags
 from scipy.spatial.distance import cdist
 
 from subgoal_sac.agents.policy import Policy
-from subgoal_sac.core.records import POSITION, Array, Demo
+from subgoal_sac.core.records import POSITION, Demo
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.plan_quality import held_out_demos
@@ -34,9 +34,9 @@ JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 
 def error_cm(policy: Policy, task: int, demo: Demo) -> float:
     paths, scale = policy.plans.paths[task], policy.obs_encoder.scale_proprio
-    assert scale.basis is not None and demo.low_dim is not None
+    assert demo.low_dim is not None
     way = paths.draw_way(demo.frames[0], np.random.default_rng(0))
-    path: Array = paths.models[way].path(demo.frames[0]) / scale.basis.diagonal() + scale.mean
+    path = scale.in_raw_units(paths.models[way].path(demo.frames[0]))
     line = sample(path[:, POSITION], np.linspace(0, len(path) - 1, POINTS))
     return 100 * float(cdist(demo.low_dim[:, POSITION], line).min(1).mean())
 

@@ -85,15 +85,13 @@ class Practice:
 
     def pose_error(self, episodes: Sequence[Episode], policy: Policy) -> float:
         """The mean error of position, in the robot's own units, on episodes with frames."""
-        scale, errors = policy.obs_encoder.scale_proprio.basis, []
-        assert scale is not None
+        unscaled, errors = policy.obs_encoder.scale_proprio.in_raw_units, []
         for task in {episode.task for episode in episodes}:
             ours = [episode for episode in episodes if episode.task == task]
             films = [np.stack(episode.frames) for episode in ours]
             read, _ = self.tasks[task].labeller.read(films, self.prior)
-            errors += list(read - np.concatenate([episode.proprio for episode in ours]))
-        unscaled = np.array(errors) / np.abs(scale).sum(1)
-        arm = unscaled[:, self.dynamics.arm > 0]
+            errors += list(unscaled(read) - unscaled(np.concatenate([e.proprio for e in ours])))
+        arm = np.array(errors)[:, self.dynamics.arm > 0]
         return float(np.linalg.norm(arm[:, POSITION], axis=1).mean())
 
     def _label(self, task: TaskPractice, policy: Policy) -> tuple[Labels, Timeline]:

@@ -74,10 +74,7 @@ def labels(policy: Policy, task: int) -> dict[str, Array]:
     """The demos' paths in the robot's own units, with a gripper as 1 where it closes."""
     if not (policy.follower and (paths := policy.plans.paths.get(task))):
         return {}
-    scale = policy.obs_encoder.scale_proprio
-    assert scale.basis is not None
-    gains = np.linalg.norm(scale.basis, axis=1)
-    poses = (paths.demos + scale.basis @ scale.mean) / np.where(gains, gains, 1)
+    poses = policy.obs_encoder.scale_proprio.in_raw_units(paths.demos)
     poses = np.where(policy.follower.dynamics.arm, poses, paths.demos)
     steered = poses[:, : paths.times[-1] + 1, policy.follower.dynamics.reach > 0]
     return {
