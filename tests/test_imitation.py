@@ -6,6 +6,9 @@ import pytest
 from my_simulator import Reach
 from scipy.spatial.transform import Rotation
 
+from subgoal_sac.config import Config
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.encoders.projection import standardisation
 from subgoal_sac.imitation.exploration import detour
 from subgoal_sac.imitation.fingers import locate_fingers
 from subgoal_sac.imitation.inverse_dynamics import InverseDynamics, Trajectory
@@ -17,6 +20,8 @@ from subgoal_sac.imitation.readings import pose_readings
 from subgoal_sac.imitation.timeline import timeline
 from subgoal_sac.imitation.ways import find_ways
 from subgoal_sac.imitation.wrist import hand_pose_weights
+from subgoal_sac.training import wandering
+from subgoal_sac.training.improvement import Improvement
 from subgoal_sac.video_planner.path_model import Attempts, PathModel
 from subgoal_sac.video_planner.starts import StartEncoder
 
@@ -107,6 +112,31 @@ def test_a_wrists_pose_is_its_turn_about_the_worlds_axes(axis):
     np.testing.assert_allclose((weights @ after)[3:6], np.sin(0.4) * axis, atol=1e-9)
 
 
+def wandered(size):
+    """`[time, episodes, size]`: the poses in warm-up of a hand that obeys at once."""
+    episodes = [Episode(key, key, proprio=[np.zeros(size)]) for key in range(20)]
+    config = Config().for_task("Lift")
+    for _ in range(50):
+        actions = wandering.wandering_hand(episodes, size, config)
+        for episode, action in zip(episodes, actions, strict=True):
+            episode.actions.append(action)
+            episode.proprio.append(episode.proprio[-1] + 0.04 * action[:size])
+    return np.stack([episode.proprio for episode in episodes], axis=1)
+
+
+def test_in_warm_up_a_hand_with_a_wrist_stays_in_the_picture_and_turns_about_the_vertical():
+    poses = wandered(7)
+    assert poses[..., 2].max() < 0.04 and poses[..., 2].min() < -0.2
+    assert poses[..., 5].std() > 3 * poses[..., 3:5].std()
+    assert wandered(4)[..., 2].max() > 0.2  # Meta-World's begins low, and must rise
+
+
+def test_standardised_readings_go_back_to_the_robots_own_units():
+    raw = np.random.default_rng(0).normal([1, -3, 0], [0.1, 2, 0], (20, 3))
+    scale = standardisation(raw)
+    np.testing.assert_allclose(scale.in_raw_units(scale(raw)), raw, atol=0.005)
+
+
 def starts(count, rng):
     targets = rng.uniform([0.2, 0.75], [0.8, 0.85], (count, 2))
     return pictures([np.array([0.5, 0.3])] * count, targets), targets
@@ -178,6 +208,28 @@ def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():
         [detour(np.zeros((40, 3)), novelty, GRIPPER, 0.3, False, rng) for _ in range(50)]
     )
     assert found[:, 20:, :2].std() > 5 * found[:, :20, :2].std() > 0
+
+
+@pytest.mark.parametrize(
+    ("readings", "failing", "tried"), [(7, True, True), (7, False, False), (4, True, False)]
+)
+def test_a_hand_with_a_wrist_tries_letting_go_at_the_end_while_it_fails(readings, failing, tried):
+    robot, rng = GRIPPER._replace(reach=np.ones(readings)), np.random.default_rng(0)
+    holding = np.ones((53, readings))
+    opened = np.stack(
+        [detour(holding, np.zeros(53), robot, 0.3, False, rng, failing) for _ in range(20)]
+    )[..., -1]
+    assert not opened[:, :37].any()
+    assert set(opened[:, 37:].ravel()) == ({0, -1} if tried else {0})
+
+
+def test_a_task_is_failing_once_most_of_enough_attempts_have():
+    def failing(*scores):
+        return Improvement(attempts=[[score] for score in scores]).failing
+
+    assert failing(*[0.4] * 5, *[0.9] * 3)
+    assert not failing(*[0.4] * 3, *[0.9] * 5)
+    assert not failing(0.4, 0.4)
 
 
 def wandering_hand(finger_size, first_opening):

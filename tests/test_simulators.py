@@ -145,6 +145,14 @@ def test_the_scripted_experts_succeed(task, steps):
         assert all(demo and len(demo.actions) < steps for demo in pool.demonstrate([1, 2]))
 
 
+def test_a_demo_of_stack_shows_the_fingers_letting_go():
+    config = Config(render={"image_size": 32}, env={"python": PYTHON})
+    with EnvPool(config.env_settings("Stack"), 1, 1) as pool:
+        (demo,) = pool.demonstrate([1])
+    holding, last = demo.low_dim[[-15, -1], 9]  # the opening, in decimetres
+    assert holding < 0.45 and last > 0.7
+
+
 def first_states(pool, env, starts):
     watch = EpisodeOptions("low_dim")
     return np.array([call(pool, env, "reset", start, watch, 0).states[0] for start in starts])

@@ -14,6 +14,7 @@ class Episode:
     keep_frames: bool = False
     may_generate: bool = True
     practising: bool = False  # whether it strays widely, to teach the pose estimator
+    failing: bool = False  # whether most of its task's latest episodes failed
     plan: Plan | None = None
     detour: Array | None = None  # what exploration adds to the plan's path
     passed: int = 0  # subgoals

@@ -67,12 +67,14 @@ class Env:
         return StepResult(rendered, states, successes, rewards, terminated, timed_out)
 
     def demonstrate(self, start: int) -> Demo | None:
-        """The scripted expert's episode up to its first success, or None if it fails."""
+        """The scripted expert's episode, until its success has held; or None if it fails."""
         results, actions = [self.reset(start, EpisodeOptions(state="low_dim"))], []
+        held = 0
         while not results[-1].ended:
             actions.append(self._simulator.expert_action())
             results.append(self.step(actions[-1][None]))
-            if results[-1].successes[-1]:
+            held = held + 1 if results[-1].successes[-1] else 0
+            if held > self._simulator.held_steps:
                 frames, states = [r.frame for r in results], [r.state for r in results]
                 return Demo(np.stack(frames), np.stack(actions), np.stack(states))
         return None

@@ -15,6 +15,7 @@ class Simulator(ABC):
     spec: EnvSpec
     reward = 0.0  # of the last step, for evaluations alone
     truncated = False  # whether an end that `step` has reported was only its own time limit
+    held_steps = 0  # for which the expert must go on after its success
 
     def __init__(self, settings: EnvSettings) -> None:
         self.settings = settings

@@ -3,8 +3,10 @@
 import numpy as np
 
 from subgoal_sac.core.records import Array
-from subgoal_sac.imitation.inverse_dynamics import InverseDynamics
+from subgoal_sac.imitation.inverse_dynamics import LOOKAHEAD, InverseDynamics
 from subgoal_sac.imitation.paths import sample
+from subgoal_sac.imitation.timeline import DURATION
+from subgoal_sac.imitation.wrist import WRIST
 
 KNOTS = 6
 WIDE = 3.0  # times the usual spread, in half of the practice episodes
@@ -13,6 +15,7 @@ SEARCH = 9.0  # agent steps of spread for each unit of novelty above that
 GRIPPER_SHIFT = 4.0  # agent steps, for each unit of spread
 RANDOM_GRIPPER_SHARE = 0.4
 GRIPPER_HOLD = 4  # agent steps
+LETTING_GO_SHARE = 0.5
 
 
 def detour(
@@ -22,6 +25,7 @@ def detour(
     spread: float,
     practising: bool,
     rng: np.random.Generator,
+    failing: bool = False,
 ) -> Array:
     """What to add to `path` `[time, proprio]`. `spread` is in typical agent steps.
 
@@ -38,6 +42,9 @@ def detour(
         # If the gripper only ever closed in one place, the estimator would read one off the other.
         if practising and rng.random() < RANDOM_GRIPPER_SHARE:
             commands = rng.integers(2, size=len(path))[time // GRIPPER_HOLD]
+        # A wrist gives fingers so many looks that the demos' last release may have been missed.
+        if failing and path[0, WRIST].size and rng.random() < LETTING_GO_SHARE:
+            commands[round(DURATION * (len(path) - LOOKAHEAD - 1)) :] = 0
         offsets[:, -1] = commands - path[:, -1]
     return offsets
 

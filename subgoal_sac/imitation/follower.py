@@ -34,7 +34,9 @@ class Follower:
         path, poses = _path(episode), np.array(episode.proprio, float)
         if episode.detour is None:
             rng = seeds.generator(seeds.Stream.DETOUR, episode.key)
-            episode.detour = detour(path, novelty, self.dynamics, spread, episode.practising, rng)
+            episode.detour = detour(
+                path, novelty, self.dynamics, spread, episode.practising, rng, episode.failing
+            )
         now = np.array([len(poses) - 1])
         return self.dynamics.follow(poses, path + episode.detour, now) - self.actions(episode, now)
 

@@ -12,6 +12,7 @@ from subgoal_sac.video_planner.path_model import Attempts, PathModel
 
 ATTEMPTS = 48
 LEAST_ATTEMPTS = 8
+SOLVED_SCORE = 0.5  # with the default weights, progress alone earns less
 SUCCESSES = 20  # their keyframes go into every checkpoint
 
 
@@ -35,6 +36,11 @@ class Improvement:
         if episode.solved and episode.keep_frames and policy.config.use_success_flag:
             clip = np.stack([episode.frames[min(t, len(episode.actions))] for t in plan.times])
             self.successes = [*self.successes, [clip, plan.way]][-SUCCESSES:]
+
+    @property
+    def failing(self) -> bool:
+        scores = [row[-1] for row in self.attempts]
+        return len(scores) >= LEAST_ATTEMPTS and bool(np.median(scores) < SOLVED_SCORE)
 
     def apply(self, task: int, policy: Policy) -> None:
         if not self.attempts:

@@ -159,6 +159,8 @@ class Trainer:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
         episode.keep_frames = self.practice is not None
         episode.practising = self._practising()
+        if self.practice:
+            episode.failing = self.practice.tasks[episode.task].improvement.failing
         self.switch.prepare(episode, self.policy, self.progress.sim_steps)
         self.progress.episodes += 1
         return episode

@@ -16,7 +16,8 @@ LEG = 12  # agent steps toward each of a hand's targets
 REST = 3  # the last of those, in which only the gripper moves, to show where its fingers are
 RANGE = 0.25  # metres from the start, along each axis; further off, it would leave the picture
 FULL_SPEED_GAP = 0.08  # metres
-WRIST_SWING = 0.1
+HEIGHT = 2
+WRIST_SWING = np.array([0.05, 0.05, 0.3])  # tasks turn a hand about the vertical most
 
 
 def correlated_noise(episodes: list[Episode], size: int) -> Array:
@@ -36,10 +37,14 @@ def wandering_hand(episodes: list[Episode], size: int, config: Config) -> Array:
         leg, step = divmod(len(episode.actions), LEG)
         last, target = (_draws(episode, index).uniform(-1, 1, size) for index in (leg, leg + 1))
         action = _draws(episode, leg, step).uniform(-1, 1, size)
+        if action[WRIST].size:
+            # Such hands start at the top of the stock picture. Above it, all poses look alike.
+            target[HEIGHT] = -abs(target[HEIGHT])
         if step < LEG - REST:
             gap = (episode.proprio[0] - episode.proprio[-1])[POSITION] + RANGE * target[POSITION]
             action[POSITION] = (gap / FULL_SPEED_GAP + 0.3 * action[POSITION]).clip(-1, 1)
-            action[WRIST] = WRIST_SWING * (target - last * bool(leg) + action)[WRIST] / 2
+            turn = (target - last * bool(leg) + action)[WRIST] / 2
+            action[WRIST] = WRIST_SWING[: len(turn)] * turn
             action[-1] = np.sign(target[-1])
         else:
             action[:-1], action[-1] = 0, -np.sign(target[-1])

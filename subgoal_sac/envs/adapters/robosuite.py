@@ -65,6 +65,7 @@ def _right(part: Any) -> Any:
 
 class Robosuite(Simulator):
     settle_steps = 0
+    held_steps = 10  # as in robosuite's own recorder. A cube is stacked before the fingers part
 
     def __init__(self, settings: EnvSettings) -> None:
         super().__init__(settings)
