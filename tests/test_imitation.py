@@ -10,7 +10,7 @@ from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.encoders.projection import standardisation
 from subgoal_sac.imitation.exploration import detour
-from subgoal_sac.imitation.fingers import locate_fingers
+from subgoal_sac.imitation.fingers import close_up_share, close_ups, locate_fingers
 from subgoal_sac.imitation.inverse_dynamics import InverseDynamics, Trajectory
 from subgoal_sac.imitation.labeller import Labeller
 from subgoal_sac.imitation.look import look_offset
@@ -200,6 +200,23 @@ def test_a_demo_that_leaves_before_its_fingers_meet_grasps_where_it_turned():
     path = timeline([sample(corners, np.arange(41) / 10)] * 3, GRIPPER, 50, 5).paths[0]
     shut = (path[:, 2] > 0.5).argmax() + GRIPPER.dwell - 1
     np.testing.assert_allclose(path[shut, :2], 0, atol=0.05)
+
+
+@pytest.mark.parametrize(("held", "first_command"), [(0, 0), (20, 1)])
+def test_fingers_that_begin_half_shut_are_closed_only_if_they_stay_so(held, first_command):
+    demo = grasp(1.0, [20, 10, 4, 20])
+    demo[: held + 4, 2] = np.r_[[0.6] * held, np.linspace(0.6, 1, 4)]
+    commands = timeline([demo] * 3, GRIPPER, 50, 5).paths[0, :, 2]
+    assert commands[0] == first_command
+    assert commands.min() == 0 and commands[-1] == 1
+
+
+@pytest.mark.parametrize(("readings", "seen"), [(4, False), (7, True)])
+def test_the_close_up_of_a_hand_with_a_wrist_holds_fingers_that_open_wide(readings, seen):
+    frame, pose = np.zeros((1, 112, 112, 3), np.uint8), np.zeros((1, readings))
+    frame[0, 56, [43, 69]] = 255
+    fingers = np.r_[np.zeros((3, 2)), [[56, 56]]]
+    assert close_ups(frame, pose, fingers, close_up_share(pose[0])).any() == seen
 
 
 def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():

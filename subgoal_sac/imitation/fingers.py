@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.records import POSITION, Array
+from subgoal_sac.imitation.wrist import WRIST
 
 CANDIDATES = 300  # steps in which the gripper moved most, for how little the arm did
 SIGHTINGS = 80  # of those, in which the picture changed in one place only
@@ -15,8 +16,9 @@ REWEIGHTINGS = 15
 SPOT = 0.036
 NEAR_MISS = 0.018
 CLOSE_UP = 0.18
+WIDE_CLOSE_UP = 0.27
+CLOSE_UP_PIXEL = 0.018
 BLUR = 0.009
-CLOSE_UP_PIXELS = 10
 
 
 def locate_fingers(films: Sequence[Array], poses: Sequence[Array]) -> Array:
@@ -44,14 +46,19 @@ def locate_fingers(films: Sequence[Array], poses: Sequence[Array]) -> Array:
     return weights
 
 
-def close_ups(frames: Array, poses: Array, fingers: Array) -> Array:
+def close_up_share(pose: Array) -> float:
+    """Hands with a wrist are filmed from near, where open fingers leave a narrow close-up."""
+    return WIDE_CLOSE_UP if pose[WRIST].size else CLOSE_UP
+
+
+def close_ups(frames: Array, poses: Array, fingers: Array, share: float) -> Array:
     """`[frames, dim]`: the pixels around the fingers."""
     height = frames.shape[1]
-    side, found = round(CLOSE_UP * height), []
+    side, pixels, found = round(share * height), round(share / CLOSE_UP_PIXEL), []
     for frame, centre in zip(frames, (_places(poses) @ fingers).clip(0, height - 1), strict=True):
         patch = cv2.getRectSubPix(frame, (side, side), centre.tolist(), patchType=cv2.CV_32F)
         patch = cv2.GaussianBlur(patch, (0, 0), BLUR * height)
-        found.append(cv2.resize(patch, (CLOSE_UP_PIXELS,) * 2, interpolation=cv2.INTER_AREA))
+        found.append(cv2.resize(patch, (pixels, pixels), interpolation=cv2.INTER_AREA))
     return np.reshape(found, (len(frames), -1)).astype(np.float16)
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.records import Array
-from subgoal_sac.imitation.fingers import close_ups
+from subgoal_sac.imitation.fingers import CLOSE_UP, close_ups
 from subgoal_sac.imitation.look import look_offset
 from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
 from subgoal_sac.imitation.silhouettes import Silhouettes
@@ -33,6 +33,7 @@ class Labeller:
 
     stills: Array  # [demos, stills, height, width, 3] evenly spaced through each demo
     fingers: Array | None = None  # where they are in a frame, if the robot is one hand
+    close_up: float = CLOSE_UP  # its side, as a share of a frame's height
     hides_scene: bool = True  # false only in stored runs that did not
     # For each of the latest episodes:
     seen: list[Array] = field(default_factory=list)  # thumbnails
@@ -43,7 +44,8 @@ class Labeller:
         self.seen.append(self._describe(frames))
         self.poses.append(poses - prior.estimator(prior.describe(frames)) if prior else poses)
         if self.fingers is not None:
-            self.grips.append(np.c_[close_ups(frames, poses, self.fingers), poses[:, -1]])
+            near = close_ups(frames, poses, self.fingers, self.close_up)
+            self.grips.append(np.c_[near, poses[:, -1]])
         while sum(map(len, self.seen)) > MAX_POSE_FRAMES:
             kept = np.cumsum([len(each) for each in self.seen]) <= WARM_UP_SHARE * MAX_POSE_FRAMES
             if (oldest := int(kept.sum())) >= len(self.seen) - 1:
@@ -63,7 +65,7 @@ class Labeller:
         if self.fingers is not None and self.grips:
             grips = np.concatenate(self.grips)
             gripper = PoseEstimator(grips[:, :-1], grips[:, -1:], GRIPPER_RIDGE)
-            poses[:, -1:] = gripper(close_ups(frames, poses, self.fingers))
+            poses[:, -1:] = gripper(close_ups(frames, poses, self.fingers, self.close_up))
         return poses, np.min([estimator.novelty(seen[:novel]) for estimator, seen in readers], 0)
 
     def label(self, prior: Silhouettes | None, live: Array | None) -> Labels:

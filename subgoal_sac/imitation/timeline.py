@@ -15,6 +15,7 @@ END_VELOCITY_STEPS = 3
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
+OPENING = 0.2  # of the duration. Fingers that are open by then had only begun half shut
 # The change of grip that counts as much as one agent step of the arm:
 GRIPPER_UNIT = 0.05  # in alignment, where a grasp is the surest landmark
 GRIPPER_CORNER = 0.4  # in choosing keyframes
@@ -60,7 +61,9 @@ def _grips(demos: Sequence[Array]) -> list[Array]:
 
 def _commands(grips: Array, speeds: Array) -> Array:
     """Whether to close, at each moment. Doubtful labels change nothing, so it does not chatter."""
-    closed = grips > COMMANDED
+    closed, opened = grips > COMMANDED, np.argmax(grips <= RELEASED)
+    if opened < OPENING * len(grips):
+        closed[:opened] = False
     for time in range(1, len(grips)):
         if closed[time - 1]:
             closed[time] = grips[time] > RELEASED

@@ -21,6 +21,7 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.imitation import demo_actions
 from subgoal_sac.imitation.behaviour_cloning import Examples
+from subgoal_sac.imitation.fingers import close_up_share
 from subgoal_sac.imitation.labeller import Labeller
 from subgoal_sac.preprocessing import demo_sets
 from subgoal_sac.training import inheritance, warm_up
@@ -107,7 +108,8 @@ def _new_practice(
 ) -> Practice | None:
     if not robot.dynamics:
         return None
-    tasks = [TaskPractice(Labeller(np.stack(each.stills), robot.fingers)) for each in sets]
+    share = close_up_share(robot.dynamics.reach)
+    tasks = [TaskPractice(Labeller(np.stack(each.stills), robot.fingers, share)) for each in sets]
     if job.init_from:
         for task, pool in zip(tasks, pools, strict=True):
             task.first_frames = inheritance.first_frames(job, pool)
