@@ -40,6 +40,12 @@ def test_an_episode_stops_at_success_inside_a_chunk_and_leaves_its_files(cli):
     assert (demos["lengths"][0], demos["actions"], demos["problems"]) == (steps + 1, True, [])
 
 
+def test_keys_that_cannot_change_the_policy_are_named(caplog):
+    config = SCENE | {"cores": 1, "switch": {"guard": False}, "reward.progress": 0}
+    evaluate(users_code.push, SLIDER, config=config, episodes=1)
+    assert "the policy ignores switch.guard, reward.progress." in caplog.text
+
+
 def test_history_and_latency_are_in_single_steps():
     users_code.CALLS.clear()
     rollouts(users_code.push, history=2, latency=1, execute=3, state="low_dim")

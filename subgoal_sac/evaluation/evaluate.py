@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from subgoal_sac.config import Config
+from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import checked, load_config
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
@@ -22,7 +22,7 @@ from subgoal_sac.evaluation.chunk_driver import ChunkDriver, Rollout, check_samp
 from subgoal_sac.evaluation.conventions import read_bounds
 from subgoal_sac.policies import loading
 from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
-from subgoal_sac.policies.run import scene_of
+from subgoal_sac.policies.run import SCENE_KEYS, scene_of
 from subgoal_sac.policies.samplers import ChunkNoise
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.cores import usable_cores
@@ -41,6 +41,8 @@ def evaluate(
     """Returns the rates, overall and under `tasks`, and a row for each episode under `rollouts`."""
     asked, path = checked(Options, options), str(config_file or "")
     load_config(path, config or {})  # mistakes are refused before a slow policy loads
+    if idle := [key for key in flatten(config or {}) if not key.startswith((*SCENE_KEYS, "cores"))]:
+        log.warning("Here a config sets only the scene: the policy ignores %s.", ", ".join(idle))
     names = tasks.expand_suites(env_name) if env_name else []
     read_bounds(asked)
     if not asked.out and (asked.videos or asked.dump or asked.trajectories != "none"):

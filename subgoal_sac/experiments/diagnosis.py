@@ -90,7 +90,8 @@ def _learning_faults(
             f"{validation:.0%} of the validation starts. {fix}."
         )
     elif row["plan_source"] == "video" and (share := float(row["generated_share"])) < 0.5:
-        yield f"The guard lets only {share:.0%} of generated plans through. Check planner.source."
+        fix = "Check planner.source" if config.planner.source else "Try switch.guard=false"
+        yield f"The guard lets only {share:.0%} of generated plans through. {fix}."
     fooled, wanted = signals["progress_of_failures"], signals["progress_of_demos"]
     if fooled > FOLLOWED * wanted:
         yield (
