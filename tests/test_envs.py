@@ -1,12 +1,15 @@
 import os
+import pickle
 import signal
 import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
+from unittest import mock
 
 import cv2
+import metaworld
 import mujoco
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.tasks import METAWORLD_TASKS, canonical_name
+from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs import backend
 from subgoal_sac.envs.adapters.metaworld import HAND, MetaWorld, stock_env
 from subgoal_sac.envs.episodes import Env
@@ -37,16 +41,28 @@ def test_the_names_are_metaworlds():
     assert canonical_name("door-open-v2") == canonical_name("door-open-v3") == "door-open"
 
 
-@pytest.mark.parametrize("task", ["door-open", "basketball", "stick-push", "hammer"])
-def test_physics_is_bit_identical_to_stock_whatever_came_before(task):
-    stock = stock_env(task)
-    stock.seed(7)
-    stock.reset()
+def benchmark_env(task, vector):
+    """The env of Meta-World's own MT1, set to a task with this random vector."""
+    with mock.patch("metaworld._N_GOALS", 1):
+        benchmark = metaworld.MT1(f"{task}-v3", seed=0)
+    env, (drawn,) = benchmark.train_classes[f"{task}-v3"](), benchmark.train_tasks
+    data = pickle.dumps(pickle.loads(drawn.data) | {"rand_vec": vector})
+    env.set_task(drawn._replace(data=data))
+    env.reset()
+    return env
+
+
+@pytest.mark.parametrize(
+    "task", ["door-open", "basketball", "stick-push", "box-close", "door-unlock", "handle-pull"]
+)
+def test_physics_is_bit_identical_to_the_benchmarks_whatever_came_before(task):
     with closing(MetaWorld(replace(DOOR, name=task))) as ours:
         ours.reset(3)
         for action in ACTIONS:
             ours.step(action)
         ours.reset(7)
+        stock = benchmark_env(task, ours.env._last_rand_vec)
+        np.testing.assert_array_equal(ours.env._target_pos, stock._target_pos)
         for _ in range(80):
             action = ours.expert_action()
             success, _ = ours.step(action)
@@ -54,6 +70,16 @@ def test_physics_is_bit_identical_to_stock_whatever_came_before(task):
             assert success == stock.step(action)[-1]["success"]
         assert ours.env.data.qpos.tobytes() == stock.data.qpos.tobytes()
         assert ours.env.data.qvel.tobytes() == stock.data.qvel.tobytes()
+
+
+def test_only_recordings_whose_starts_were_not_the_benchmarks_are_made_again(tmp_path, monkeypatch):
+    def folders():
+        names = "door-open", "door-lock"
+        return [cache_folder(replace(DOOR, name=name), 20, tmp_path) for name in names]
+
+    now = folders()
+    monkeypatch.setattr("subgoal_sac.core.records.CORRECTED_STARTS", [])
+    assert [new == old for new, old in zip(now, folders(), strict=True)] == [True, False]
 
 
 def test_stock_quality_is_the_stock_picture_upright():

@@ -11,6 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from subgoal_sac.core.tasks import CORRECTED_STARTS
+
 Array = NDArray[Any]
 
 HAND_CAMERA = "hand"  # ours, which travels with the gripper
@@ -40,7 +42,8 @@ class EnvSettings:
         """What a demo set keeps of them: all that decides its frames and actions."""
         unset = {key for key in ("kwargs", "fit") if vars(self)[key] == getattr(EnvSettings, key)}
         left_out = {"python", "proprio", "factory", *unset}
-        return {key: value for key, value in vars(self).items() if key not in left_out}
+        kept = {key: value for key, value in vars(self).items() if key not in left_out}
+        return kept | ({"stock_starts": True} if self.name in CORRECTED_STARTS else {})
 
     @property
     def cameras(self) -> list[str]:

@@ -52,6 +52,17 @@ def _touching(env: Any, geom: int) -> bool:
     return all(env.data.efc_force[each].sum() > 0 for each in addresses)
 
 
+def _freeze_start(env: Any, start: int) -> None:
+    """Draws a task as the benchmark does: it keeps the vector of a reset's second layout.
+
+    Some scenes take a place from the first layout, so both must then use that one vector.
+    """
+    env.seed(start)  # reset ignores its own seed argument
+    env._freeze_rand_vec, env._reset_hand = False, partial(type(env)._reset_hand, env, steps=0)
+    env.reset()
+    env._freeze_rand_vec = True
+
+
 def _skip_settling_once(env: Any) -> None:
     """A reset lays the scene out twice, and wipes the physics of the first time."""
     del env._reset_hand
@@ -72,7 +83,7 @@ class MetaWorld(Simulator):
         self.spec = EnvSpec(space.low, space.high, text, self._cameras.names, has_expert=True)
 
     def reset(self, start: int) -> None:
-        self.env.seed(start)  # reset ignores its own seed argument
+        _freeze_start(self.env, start)
         self.env._reset_hand = partial(_skip_settling_once, self.env)
         self._state, _ = self.env.reset()
         # Pegs and goal markers are moved last, and would be drawn where an earlier draw put them.
