@@ -3,8 +3,9 @@
 from ml_collections import ConfigDict
 
 from subgoal_sac.config import Config
+from subgoal_sac.config.files import Defaults
 
 
 def get_config() -> ConfigDict:
     """The packaged defaults, for a config file to change and return."""
-    return ConfigDict(Config().model_dump())
+    return Defaults.of(Config().model_dump())

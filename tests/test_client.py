@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import contextmanager, suppress
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 from subgoal_sac.api import UserError, evaluate
-from subgoal_sac.policies import protocol
+from subgoal_sac.policies import client, protocol
 from subgoal_sac.policies.client import ServerPolicy
 from subgoal_sac.policies.interface import Query
 
@@ -77,3 +78,24 @@ def test_a_slow_dead_or_erring_server_is_named(answer, message):
         policy.close()
     with pytest.raises(UserError, match="Cannot connect"):
         ServerPolicy(url, timeout_s=0.5)
+
+
+@pytest.mark.parametrize(
+    ("url", "asked", "sent"),
+    [
+        ("ws://robot.invalid:8000", False, False),
+        ("ws://localhost.invalid", False, False),
+        ("ws://robot.invalid:8000", True, True),
+        ("wss://robot.invalid", False, True),
+        ("ws://localhost:8000", False, True),
+        ("ws://[::1]:8000", False, True),
+    ],
+)
+def test_the_api_key_is_not_sent_in_clear_text_unasked(monkeypatch, url, asked, sent):
+    connect = mock.Mock(side_effect=OSError("refused"))  # No socket is opened.
+    monkeypatch.setattr(client, "connect", connect)
+    monkeypatch.setenv("OPENPI_API_KEY", "secret")
+    with pytest.raises(UserError) as refusal:
+        evaluate(url, SLIDER, **({"send_api_key": True} if asked else {}))
+    assert ("secret" in str(connect.call_args)) == sent
+    assert ("--send_api_key" in str(refusal.value)) != sent

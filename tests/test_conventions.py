@@ -66,3 +66,18 @@ def test_bounds_restore_actions_and_normalise_states(tmp_path, encoding):
         assert ours.state(np.array([[5.0]]))[0] == pytest.approx([seen], abs=1e-6)
     with pytest.raises(UserError, match="one of other, mine"):
         conventions(normalisation="min_max", stats=str(path))
+
+
+def test_the_zeros_that_pad_bounds_are_dropped_and_real_bounds_are_not(tmp_path):
+    padded = {"q01": [2, 2] + [0] * 30, "q99": [4, 4] + [0] * 30}
+    stats = {"norm_stats": {"state": padded, "actions": padded}}
+    (path := tmp_path / "norm_stats.json").write_text(json.dumps(stats))
+    options = {"normalisation": "quantile", "stats": str(path)}
+    ours = conventions(width=2, **options)
+    for width in 2, 32:
+        assert ours.raw_actions("it", np.zeros((1, width)))[0] == pytest.approx([3, 3])
+    assert ours.state(np.array([[2.0, 4.0]]))[0] == pytest.approx([-1, 1])
+    with pytest.raises(UserError, match="bounds for 32 values, not 1"):
+        conventions(width=1, **options)
+    with pytest.raises(UserError, match="no data set 'libero'"):
+        conventions(width=2, stats_key="libero", **options)

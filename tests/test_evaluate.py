@@ -1,18 +1,25 @@
 import csv
 import json
+import shutil
 import signal
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+import torch
 import users_code
-from conftest import SLIDER
+from conftest import ROOT, SLIDER
 
-from subgoal_sac.api import UserError, evaluate
+from subgoal_sac.api import UserError, evaluate, load_policy
 from subgoal_sac.evaluation.results import Folder
+from subgoal_sac.policies import loading
+from subgoal_sac.policies.options import Options
+from subgoal_sac.policies.run import RunPolicy
+from subgoal_sac.utils import storage, tensor_files
 
 SCENE = {"episode_length": 20, "render.image_size": 64}
+RUN = ROOT / "tests/formats/v4/run"
 FLAGS = [f"--env_name={SLIDER}", *(f"--config.{key}={value}" for key, value in SCENE.items())]
 
 
@@ -40,10 +47,84 @@ def test_an_episode_stops_at_success_inside_a_chunk_and_leaves_its_files(cli):
     assert (demos["lengths"][0], demos["actions"], demos["problems"]) == (steps + 1, True, [])
 
 
-def test_keys_that_cannot_change_the_policy_are_named(caplog):
-    config = SCENE | {"cores": 1, "switch": {"guard": False}, "reward.progress": 0}
-    evaluate(users_code.push, SLIDER, config=config, episodes=1)
-    assert "the policy ignores switch.guard, reward.progress." in caplog.text
+def constant(*action):
+    return lambda batch: np.tile(action, (len(batch["seed"]), 4, 1))
+
+
+def test_keys_that_cannot_be_applied_are_refused(tmp_path):
+    config = SCENE | {"cores": 1, "switch": {"guard": False}, "env.gripper": "none"}
+    with pytest.raises(UserError, match=r"Cannot apply switch.guard, env.gripper to"):
+        evaluate(users_code.push, SLIDER, config=config)
+    (path := tmp_path / "config.yaml").write_text("sac: {hidden_dim: 7}")
+    with pytest.raises(UserError, match=r"Cannot change sac.hidden_dim in"):
+        evaluate(RUN, config_file=path)
+
+
+def test_a_run_is_built_from_the_keys_that_may_change():
+    plain, guarded = (loading.load(RUN, Options(), {"switch.guard": on}) for on in (False, True))
+    assert plain.name != guarded.name
+
+
+def test_another_function_of_the_same_name_never_gets_the_stored_score(tmp_path):
+    out = str(tmp_path)
+    assert not rollouts(constant(0, 0), out=out)[0]["success"]
+    with pytest.raises(UserError, match="Pass --resume if"):
+        rollouts(constant(6, 0), out=out)
+    rollouts(constant(0, 0), out=out, resume=True, videos=1)
+    assert len(list(tmp_path.glob("videos/*.mp4"))) == 1, "a video is asked for only now"
+
+
+def test_a_run_is_known_by_more_than_its_actor(tmp_path, caplog):
+    run = shutil.copytree(RUN, tmp_path / "run")
+    options = {"config": {"episode_length": 8}, "episodes": 1, "out": str(tmp_path / "out")}
+    first = evaluate(run, **options)
+    with caplog.at_level("INFO", "subgoal_sac"):
+        assert evaluate(run, **options) == first
+    assert "already has 1" in caplog.text
+    (path,) = run.glob("checkpoints/step_*.pt")
+    state = tensor_files.load(path)
+    state["policy"]["tasks"][0]["clips"] //= 2
+    tensor_files.save(state, path)
+    with pytest.raises(UserError, match="holds another evaluation: policy was"):
+        evaluate(run, resume=True, **options)
+
+
+def test_a_states_fingerprint_sees_every_leaf_and_shape():
+    trees = [{"a": [np.zeros(4)]}, {"a": [np.zeros((2, 2))]}, {"a": [np.ones(4)]}, {"a": None}]
+    trees += [{"b": None}, {0: torch.zeros(2).bfloat16()}, {0: torch.ones(2).bfloat16()}]
+    assert len(set(map(storage.tree_fingerprint, trees))) == len(trees)
+
+
+def test_an_earlier_releases_folder_goes_on_with_resume(tmp_path):
+    settings = {"policy": "the run with weights 0123456789ab", "stop_at_success": True}
+    (tmp_path / "settings.json").write_text(json.dumps({"format_version": 1, "settings": settings}))
+    row = {"task": SLIDER, "trial": 0, "member": 0, "success": True, "final_success": True}
+    (tmp_path / "episodes.jsonl").write_text(json.dumps(row) + "\n")
+    options = {"config": SCENE, "episodes": 2, "out": str(tmp_path), "resume": True}
+    result = evaluate(constant(0, 0), SLIDER, **options)
+    assert (result["success_rate"], result["final_success_rate"]) == (0.5, None)
+
+
+def test_final_success_is_given_only_where_episodes_run_on():
+    def there_and_back(_):
+        return [[[6, 0]] * 15 + [[-2, 0]] * 5]
+
+    for stop, final in (True, None), (False, 0):
+        result = evaluate(there_and_back, SLIDER, config=SCENE, episodes=1, stop_at_success=stop)
+        assert (result["success_rate"], result["final_success_rate"]) == (1, final)
+
+
+def test_clipped_actions_are_counted():
+    for action, options in ((6.1, 0), {}), ((60, 0), {"clip_actions": True}):
+        (row,) = rollouts(constant(*action), **options)
+        assert row["clipped_actions"] == row["finish_step"]
+    assert rollouts(constant(6, 1))[0]["clipped_actions"] == 0
+
+
+def test_a_loaded_policy_gives_no_action_that_is_not_finite(monkeypatch):
+    monkeypatch.setattr(RunPolicy, "sample", lambda *_: np.full((1, 1, 4, 4), np.nan))
+    with pytest.raises(UserError, match="not finite"):
+        load_policy(RUN).act(np.zeros((32, 32, 3), np.uint8), np.zeros(4))
 
 
 def test_history_and_latency_are_in_single_steps():
@@ -87,7 +168,7 @@ def test_an_interrupted_evaluation_goes_on(cli, monkeypatch):
         assert cli(*command, "--out=cut").code == 130
     journal = Path("cut/episodes.jsonl")
     journal.write_bytes(journal.read_bytes()[:-9])
-    assert "already has 2" in cli(*command, "--out=cut", "--num_envs=1").err
+    assert "already has 2" in cli(*command, "--out=cut", "--num_envs=1", "--resume").err
     for name in ("episodes.csv", "summary.csv", *Path("whole").glob("demos/*/demos.json")):
         path = Path("whole", name) if isinstance(name, str) else name
         assert path.read_text() == Path("cut", *path.parts[1:]).read_text()
@@ -108,6 +189,11 @@ def test_an_interrupted_evaluation_goes_on(cli, monkeypatch):
         (users_code.push, {"sampler": "contrast"}, "all the same"),
         (users_code.push, {"actions": "absolute"}, "no absolute"),
         (users_code.push, {"videos": 1}, "Pass --out"),
+        (users_code.push, {"resume": True}, "Pass --out"),
+        (users_code.push, {"best": True}, "--best is for"),
+        (users_code.push, {"plans": "expert"}, "--plans is for"),
+        (users_code.push, {"weak_policy": "users_code:push"}, "used only by"),
+        (constant(60, 0), {}, "gave 60 for action 0, but .* takes -2 to 6"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(policy, options, message):

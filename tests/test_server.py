@@ -63,3 +63,10 @@ def test_no_picture_is_kept_for_an_episode_and_closing_ends_them_all():
 def test_an_episode_id_cannot_be_of_any_length():
     with client_of(Notes()) as ask, pytest.raises(UserError, match="at most 1024 characters"):
         ask("x" * 1025)
+
+
+def test_no_action_that_is_not_finite_is_served():
+    policy = Notes()
+    policy.sample, policy.forget = lambda *_: np.full((1, 1, 1, 2), np.inf), lambda _: None
+    with client_of(policy) as ask, pytest.raises(UserError, match="not finite"):
+        ask(0)

@@ -42,6 +42,9 @@ def run(arguments: list[str]) -> None:
     if not (env_name or given.run or (action == "train" and config.demos.path)):
         other = "--config.demos.path" if action == "train" else "--run"
         raise UserError(f"planner {action} needs --env_name or {other}.")
+    unused = {"train": ("text", "episodes"), "sample": (), "score": ("text", "out")}[action]
+    if typed := [f"--{name}" for name in unused if given[name].present]:
+        raise UserError(f"planner {action} takes no {' or '.join(typed)}.")
     out, episodes = Path(given.out or "").expanduser(), given.episodes or EPISODES[action]
 
     from subgoal_sac.experiments import planner_jobs

@@ -22,6 +22,8 @@ def run(arguments: list[str]) -> None:
     parsing.define_device(given)
     parsing.parse("serve (--run=DIR | --policy=FILE) [flags]", given, arguments)
     path = Path(parsing.chosen_policy(given)).expanduser()
+    if path.is_file() and (given.best or given.explore):
+        raise UserError("--best and --explore are for a run's folder, not a file from `clone`.")
 
     from subgoal_sac.policies.cloned import ClonedPolicy
     from subgoal_sac.policies.run import RunPolicy

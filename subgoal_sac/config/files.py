@@ -21,6 +21,31 @@ for _tag in ("bool", "int", "float", "timestamp", "value"):
     _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
 
 
+class Defaults(ConfigDict):
+    """What a Python config starts from. It tells the keys that the file sets from the rest."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Defaults":
+        config = cls()
+        for key, value in values.items():
+            config[key] = cls.of(value) if isinstance(value, Mapping) else value
+        vars(config)["_unset"] = {k for k, v in values.items() if not isinstance(v, Mapping)}
+        return config
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        vars(self)["_unset"] = vars(self).get("_unset", set()) - {key}
+
+
+def _set_keys(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    unset = vars(config).get("_unset", ()) if isinstance(config, Defaults) else ()
+    return {
+        key: _set_keys(value) if isinstance(value, ConfigDict) else value
+        for key, value in config.items()
+        if key not in unset
+    }
+
+
 def read(path: Path, *, typed: bool = False) -> Mapping[str, Any]:
     """The scalars of YAML and JSON are text, as on the command line, unless `typed`."""
     if not path.is_file():
@@ -28,7 +53,7 @@ def read(path: Path, *, typed: bool = False) -> Mapping[str, Any]:
     try:
         if path.suffix.lower() in (".yaml", ".yml", ".json"):  # JSON is part of YAML 1.2
             return _read_yaml(path, typed)
-        return dict(ConfigDict(runpy.run_path(str(path))["get_config"]()).to_dict())
+        return _set_keys(runpy.run_path(str(path))["get_config"]())
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = error.problem

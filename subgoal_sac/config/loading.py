@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from subgoal_sac.config import Config, Job, files
+from subgoal_sac.config import Config, Job, files, flatten
 from subgoal_sac.config.fields import Names
 from subgoal_sac.core.errors import UserError, suggest
 
@@ -30,17 +30,37 @@ FLAGS = {*Job.model_fields, "device", "resume"} - {"config"}
 JSON_KEYS = {key for key, field in FIELDS.items() if field.default == "{}"}
 LIST_KEYS = {key for key, field in FIELDS.items() if get_args(Names)[1] in field.metadata}
 LIST_KEYS |= {"planner.stages"}
+# A stored config has the second of each pair folded into the first.
+FOLDED = (
+    {"sac.target_entropy", "guide.entropy_drop"},
+    {"sac.updates_per_step", "guide.extra_updates"},
+)
 
 
 def load_config(
     path: str | None, overrides: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
 ) -> Config:
-    written = _read(Path(path).expanduser()) if path else {}
     tree: dict[str, Any] = {}
-    for key, value in (dict(_leaves(defaults or {})) | written | dict(_leaves(overrides))).items():
+    for key, value in (dict(_leaves(defaults or {})) | typed_keys(path, overrides)).items():
         section, _, name = key.rpartition(".")
         (tree.setdefault(section, {}) if section else tree)[name] = _converted(key, value)
     return checked(Config, tree)
+
+
+def typed_keys(path: str | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The dotted keys that a user has set, with their values as they were written."""
+    return (_read(Path(path).expanduser()) if path else {}) | dict(_leaves(overrides))
+
+
+def resumed_job(stored: Job, typed: Mapping[str, Any]) -> Job:
+    """A run's stored settings, and over them the flags and config keys that were typed."""
+    flags = {key: value for key, value in typed.items() if key in FLAGS}
+    keys = {key: value for key, value in typed.items() if key not in FLAGS}
+    kept = flatten(stored.config.model_dump())
+    for pair in FOLDED:
+        if pair & keys.keys():  # It is folded again, as it would be in a new run.
+            kept = {key: value for key, value in kept.items() if key not in pair}
+    return checked(Job, stored.model_dump() | flags | {"config": load_config(None, keys, kept)})
 
 
 def checked(model: type[Model], values: Mapping[str, Any]) -> Model:

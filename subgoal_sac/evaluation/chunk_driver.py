@@ -35,6 +35,7 @@ class Rollout:
     actions: list[Array] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     successes: list[bool] = field(default_factory=list)
+    clipped: list[bool] = field(default_factory=list)  # for each of the policy's actions
     calls: int = 0
     prior: Array = field(default_factory=lambda: np.empty((0, 0)))
     dumps: list[dict[str, Array]] = field(default_factory=list)
@@ -148,6 +149,7 @@ class ChunkDriver:
         for rollout, query, ours, theirs in zip(rollouts, queries, strong, weak, strict=True):
             prior = rollout.prior[: ours.shape[1]]
             chunk = self._sampler.choose(ours, theirs, prior, execute)
+            rollout.clipped += self._conventions.beyond_range(self._policy.name, chunk[:execute])
             noisy = rollout.noise(chunk, self._generator(rollout, 1)) if options.noise else chunk
             decisions.append(self._conventions.for_simulator(noisy[:execute]))
             rollout.actions += list(decisions[-1])

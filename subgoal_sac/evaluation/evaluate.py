@@ -12,7 +12,8 @@ from typing import Any
 from tqdm import tqdm
 
 from subgoal_sac.config import Config, flatten
-from subgoal_sac.config.loading import checked, load_config
+from subgoal_sac.config.loading import checked, load_config, typed_keys
+from subgoal_sac.config.schema import LEARNERS_KEYS
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EnvSettings
@@ -23,7 +24,7 @@ from subgoal_sac.evaluation.conventions import read_bounds
 from subgoal_sac.policies import loading
 from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
 from subgoal_sac.policies.run import SCENE_KEYS, scene_of
-from subgoal_sac.policies.samplers import ChunkNoise
+from subgoal_sac.policies.samplers import USE_WEAK, ChunkNoise
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.cores import usable_cores
 
@@ -39,16 +40,20 @@ def evaluate(
     **options: Any,
 ) -> dict[str, Any]:
     """Returns the rates, overall and under `tasks`, and a row for each episode under `rollouts`."""
-    asked, path = checked(Options, options), str(config_file or "")
-    load_config(path, config or {})  # mistakes are refused before a slow policy loads
-    if idle := [key for key in flatten(config or {}) if not key.startswith((*SCENE_KEYS, "cores"))]:
-        log.warning("Here a config sets only the scene: the policy ignores %s.", ", ".join(idle))
+    asked, typed = checked(Options, options), typed_keys(str(config_file or ""), config or {})
+    values = flatten(load_config(None, typed).model_dump())  # Mistakes come before a slow load.
+    changes = {key: values[key] for key in typed if not _sets_scene(key)}
+    loading.check_requests(policy, asked, changes)
     names = tasks.expand_suites(env_name) if env_name else []
     read_bounds(asked)
     if not asked.out and (asked.videos or asked.dump or asked.trajectories != "none"):
         raise UserError("Videos, dumps and trajectories need a folder. Pass --out.")
+    if asked.resume and not asked.out:
+        raise UserError("--resume goes on from the episodes in a folder. Pass --out.")
+    if asked.weak_policy and asked.sampler not in USE_WEAK:
+        raise UserError(f"--weak_policy is used only by --sampler={' or '.join(USE_WEAK)}.")
     with ExitStack() as stack:
-        strong = stack.enter_context(closing(loading.load(policy, asked)))
+        strong = stack.enter_context(closing(loading.load(policy, asked, changes)))
         weak = strong.weak
         if asked.weak_policy:
             weak = stack.enter_context(closing(loading.load(asked.weak_policy, asked)))
@@ -56,16 +61,19 @@ def evaluate(
             raise UserError("Pass --env_name: this policy names no task.")
         names = names or tasks.expand_suites(strong.env_name)
         chosen = checked(Options, {**strong.options, **PRESETS[asked.preset], **options})
-        scene = load_config(path, config or {}, strong.config)
+        keys = {key: value for key, value in typed.items() if key not in changes}
+        scene = load_config(None, keys, strong.config)
         check_sampler(strong, weak, chosen.sampler)
 
         folder = None
         if chosen.out:
             stack.enter_context(storage.exclusive(Path(chosen.out), wait=False))
+            policies = [strong, weak] if weak and chosen.weak_policy else [strong]
+            prints = [each.fingerprint for each in policies]
             settings = {"policy": strong.name, **chosen.model_dump(exclude=CHANGEABLE)}
-            folder = results.Folder(
-                Path(chosen.out), settings | scene_of(scene.model_dump()), chosen
-            )
+            settings |= scene_of(scene.model_dump()) | changes | _file_contents(chosen, scene)
+            proof = "+".join(prints) if all(prints) else ""
+            folder = results.Folder(Path(chosen.out), settings, proof, chosen)
         done = {_place(row): row for row in (folder.rows if folder else [])}
         places = list(product(names, range(chosen.episodes), range(chosen.group)))
         todo = [place for place in places if place not in done]
@@ -81,15 +89,31 @@ def evaluate(
                 rollouts.reverse()  # each is let go once it has been written
                 waiting = (rollouts.pop() for _ in left)
                 for rollout in ChunkDriver(strong, weak, pool, chosen).run(waiting):
-                    done[_place(vars(rollout))] = results.row_of(rollout)
+                    done[_place(vars(rollout))] = results.row_of(rollout, chosen)
                     if folder:
                         folder.add(rollout, pool.settings)
                     bar.update()
         rows = [done[place] for place in places]
         result = results.summary(rows)
+        if clipped := result.get("clipped_actions"):
+            log.warning("%d actions were beyond the declared range, and were clipped.", clipped)
         if folder:
             folder.finish(rows, result)
     return result | {"rollouts": rows}
+
+
+def _sets_scene(key: str) -> bool:
+    return key.startswith((*SCENE_KEYS, "cores")) and key.removeprefix("env.") not in LEARNERS_KEYS
+
+
+def _file_contents(options: Options, scene: Config) -> dict[str, str]:
+    """A file can change and keep its path."""
+    paths = {"stats": options.stats, "env.initial_states": scene.env.initial_states}
+    return {
+        f"the content of {name}": storage.fingerprint("", Path(path).read_bytes())
+        for name, path in paths.items()
+        if Path(path).is_file()
+    }
 
 
 def _place(row: Mapping[str, Any]) -> tuple[str, int, int]:

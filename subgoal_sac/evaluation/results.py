@@ -26,18 +26,19 @@ STEPS_PER_SECOND = 30
 Row = dict[str, Any]
 
 
-def row_of(rollout: Rollout) -> Row:
+def row_of(rollout: Rollout, options: Options) -> Row:
     success = any(rollout.successes)
     return {
         "task": rollout.task,
         "trial": rollout.trial,
         "member": rollout.member,
         "success": success,
-        "final_success": rollout.successes[-1],
+        "final_success": None if options.stop_at_success else rollout.successes[-1],
         "finish_step": rollout.successes.index(True) + 1 if success else len(rollout.successes),
         "policy_calls": rollout.calls,
         "best_reward": max(rollout.rewards),
         "best_reward_step": int(np.argmax(rollout.rewards)) + 1,
+        "clipped_actions": sum(rollout.clipped[: len(rollout.successes)]),
         **(rollout.remarks or {}),
     }
 
@@ -52,13 +53,16 @@ def _rates(rows: Sequence[Row]) -> Row:
     rate = fmean(row["success"] for row in rows)
     starts = len({(row["task"], row["trial"]) for row in rows})  # a group is not independent
     low, high = stats.binomtest(round(rate * starts), starts).proportion_ci(method="wilson")
-    rates = {
+    finals = [row["final_success"] for row in rows]
+    rates: Row = {
         "episodes": len(rows),
         "success_rate": rate,
         "success_low": round(float(low), 4),
         "success_high": round(float(high), 4),
-        "final_success_rate": fmean(row["final_success"] for row in rows),
+        "final_success_rate": None if None in finals else fmean(finals),
     }
+    if all("clipped_actions" in row for row in rows):  # Earlier releases did not count them.
+        rates["clipped_actions"] = sum(row["clipped_actions"] for row in rows)
     if not all("plan_source" in row for row in rows):
         return rates
     reached = [row["subgoals_reached"] for row in rows if row["success"] or not rate]
@@ -69,52 +73,79 @@ def _rates(rows: Sequence[Row]) -> Row:
     }
 
 
+def _file_name(task: str) -> str:
+    return quote(task.replace("/", "-"), safe="")
+
+
 class Folder:
-    def __init__(self, path: Path, settings: Row, options: Options) -> None:
-        """Goes on from the episodes that it holds, if they had the same `settings`."""
+    def __init__(self, path: Path, settings: Row, fingerprint: str, options: Options) -> None:
+        """Goes on from the episodes that it holds, if they had the same `settings` and policy."""
         self._path, self._options, self.rows = path, options, []
         if not (path / SETTINGS).exists():
             if any(path.glob("[!.]*")):
                 raise UserError(f"{path} holds other files. Give --out a new or empty folder.")
         elif (path / EPISODES).exists():
-            self.rows = self._read(settings)
-        content = {"format_version": FORMAT_VERSION, "settings": settings}
+            self._check(settings, fingerprint)
+            # An episode is played again if its video is wanted only now.
+            self.rows = [
+                row
+                for row in self._read()
+                if row["trial"] >= options.videos or self._video(row).exists()
+            ]
+        content = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
+        content["settings"] = settings
         storage.write_text(path / SETTINGS, json.dumps(content, indent=2) + "\n")
 
-    def _read(self, settings: Row) -> list[Row]:
+    def _check(self, settings: Row, fingerprint: str) -> None:
         with reading(path := self._path / SETTINGS):
             stored = json.loads(path.read_bytes())
             storage.check_format(path, stored["format_version"], FORMAT_VERSION)
-            before = {"plans": "reached"} | stored["settings"]  # older folders lack it
+            before = Options().model_dump() | stored["settings"]  # Older folders lack new options.
+            if before["policy"].startswith("the run with weights"):  # That told only its actor.
+                del before["policy"]
         changes = [
-            f"{k} was {v!r}, now {settings.get(k)!r}"
-            for k, v in before.items()
-            if v != settings.get(k)
+            f"{key} was {before[key]!r}, now {value!r}"
+            for key, value in settings.items()
+            if before.get(key, value) != value
         ]
         if changes:
             raise UserError(
                 f"{self._path} holds another evaluation: {'; '.join(changes)}. Change --out."
             )
+        if not (self._options.resume or (fingerprint and fingerprint == stored.get("fingerprint"))):
+            raise UserError(
+                f"{self._path} already holds episodes, and nothing shows that the very same policy "
+                "played them. Pass --resume if it did, or else change --out."
+            )
+
+    def _read(self) -> list[Row]:
         with reading(path := self._path / EPISODES), path.open("rb+") as file:
             whole = [line for line in file if line.endswith(b"\n")]  # a kill may cut the last
             file.truncate(sum(map(len, whole)))
-            return [json.loads(line) for line in whole if line.strip()]
+            rows = [json.loads(line) for line in whole if line.strip()]
+        # Earlier releases copied `success` here.
+        unknown = {"final_success": None} if self._options.stop_at_success else {}
+        return [row | unknown for row in rows]
+
+    def _stem(self, row: Row) -> str:
+        member = f"_rollout{row['member']}" if self._options.group > 1 else ""
+        return f"{_file_name(row['task'])}_trial{row['trial']:03d}{member}"
+
+    def _video(self, row: Row) -> Path:
+        outcome = "success" if row["success"] else "failure"
+        return self._path / "videos" / f"{self._stem(row)}_{outcome}.mp4"
 
     def add(self, rollout: Rollout, settings: EnvSettings) -> None:
         """The row comes last: an episode that has one has all of its files."""
-        options, row = self._options, row_of(rollout)
-        task = quote(rollout.task.replace("/", "-"), safe="")
-        member = f"_rollout{rollout.member}" if options.group > 1 else ""
-        stem = f"{task}_trial{rollout.trial:03d}{member}"
+        options, row = self._options, row_of(rollout, self._options)
         if rollout.trial < options.videos:
-            name = f"{stem}_{'success' if row['success'] else 'failure'}.mp4"
-            write_video(self._path / "videos" / name, np.stack(rollout.frames), STEPS_PER_SECOND)
+            write_video(self._video(row), np.stack(rollout.frames), STEPS_PER_SECOND)
         if options.dump:
             arrays: Row = {key: [call[key] for call in rollout.dumps] for key in rollout.dumps[0]}
-            with storage.replacing(self._path / "dumps" / f"{stem}.npz") as file:
+            with storage.replacing(self._path / "dumps" / f"{self._stem(row)}.npz") as file:
                 np.savez_compressed(file, **arrays)
         if options.trajectories != "none":
-            self._keep(rollout, self._path / "demos" / task, settings)
+            self._keep(rollout, self._path / "demos" / _file_name(rollout.task), settings)
         with (self._path / EPISODES).open("a", encoding="utf-8") as lines:
             lines.write(json.dumps(row) + "\n")
 

@@ -1,11 +1,13 @@
 """A policy behind a server that speaks openpi's websocket protocol."""
 
+import ipaddress
 import os
 import socket
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 from websockets.exceptions import WebSocketException
@@ -22,12 +24,29 @@ KEY_VARIABLE = "OPENPI_API_KEY"
 SERVER_OPTIONS = ("episodes", "execute", "history", "state", "stop_at_success")
 
 
+def _is_private(url: str) -> bool:
+    """Whether what is sent there is encrypted, or stays on this machine."""
+    parts = urlsplit(url)
+    if parts.scheme == "wss" or parts.hostname == "localhost":
+        return True
+    try:
+        return ipaddress.ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        return False
+
+
 class ServerPolicy(ChunkPolicy):
-    def __init__(self, url: str, timeout_s: float) -> None:
+    def __init__(self, url: str, timeout_s: float, send_api_key: bool = False) -> None:
         self.name, self._url, self._timeout_s = url, url, timeout_s
         self._open = ExitStack()
-        key = os.environ.get(KEY_VARIABLE)
+        key, hint = os.environ.get(KEY_VARIABLE), ""
         try:
+            if key and not (send_api_key or _is_private(url)):
+                key = None
+                hint = (
+                    f". {KEY_VARIABLE} was not sent, since ws:// is not encrypted. If the server "
+                    "needs it, use wss:// or pass --send_api_key."
+                )
             link = connect(
                 url,
                 additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
@@ -40,9 +59,10 @@ class ServerPolicy(ChunkPolicy):
             )
             self._link = self._open.enter_context(link)
         except (OSError, ValueError, WebSocketException) as error:
-            raise UserError(f"Cannot connect to {url}: {first_line(error)}") from None
+            raise UserError(f"Cannot connect to {url}: {first_line(error)}{hint}") from None
         if ours := self._exchange(None).get(protocol.OUR_METADATA):
             self.name, self.env_name, self.looks = ours["name"], ours["env_name"], ours["looks"]
+            self.fingerprint = ours.get("fingerprint", "")
             self.options = {k: v for k, v in ours["options"].items() if k in SERVER_OPTIONS}
             self.config = scene_of(ours["config"])
             self.config.pop("env.python", None)  # a server must not choose what runs here

@@ -27,6 +27,7 @@ class Query:
 
 class ChunkPolicy(ABC):
     name: str  # an evaluation goes on only with a policy of the same name
+    fingerprint = ""  # of all that decides its actions; empty if that cannot be known
     env_name = ""
     options: Mapping[str, Any] = MappingProxyType({})  # its own defaults
     config: Mapping[str, Any] = MappingProxyType(FOREIGN_CONFIG)
@@ -53,6 +54,13 @@ class ChunkPolicy(ABC):
 
     def close(self) -> None:  # noqa: B027
         pass
+
+
+def finite(name: str, actions: Array) -> Array:
+    """Every action passes through here on its way to a robot."""
+    if not np.isfinite(actions).all():
+        raise UserError(f"Actions from {name} are not finite. Check its weights and its inputs.")
+    return actions
 
 
 def as_chunks(name: str, actions: Any, leading: tuple[int, ...]) -> Array:

@@ -35,13 +35,17 @@ class Options(Section):
     num_envs: int = _option(4, "Simulators that run side by side.", ge=1, le=256)
     device: str = _option("auto", "auto, cpu, cuda or cuda:N.")
     best: bool = _option(False, "Take a run's best policy, not its latest.")
-    plans: Literal["reached", "generated", "demo", "other_start"] = _option(
-        "reached", "A run's plans: generated, demo, or other_start (made for the next start)."
+    plans: Literal["reached", "generated", "demo", "other_start", "expert"] = _option(
+        "reached",
+        "A run's plans: generated, demo, other_start (made for the next start), or expert (read "
+        "off the scripted expert's frames).",
     )
     instruction: str = _option("", "The text that the policy gets, if not the task's.")
     timeout_s: float = _option(60.0, "The time that a server has for an answer.", gt=0, le=86_400)
+    send_api_key: bool = _option(False, "Send OPENPI_API_KEY over ws:// to any host, unencrypted.")
 
-    out: Location = _option("", "A folder for results. The same command goes on from it.")
+    out: Location = _option("", "A folder for results. The same policy goes on from it.")
+    resume: bool = _option(False, "Vouch that the episodes in --out are this policy's.")
     videos: int = _option(0, "Starts of each task to film.", ge=0)
     dump: bool = _option(False, "Keep each call's observation and actions.")
     trajectories: Literal["none", "successes", "all"] = _option(
@@ -65,6 +69,7 @@ class Options(Section):
     actions: Literal["native", "absolute", "absolute_6d"] = _option(
         "native", "native, or hand poses: absolute (axis-angle) or absolute_6d."
     )
+    clip_actions: bool = _option(False, "Clip actions that are far out of range, and go on.")
 
     horizon: int = _option(0, "Actions to keep of a chunk; 0 keeps all.", ge=0, le=10_000)
     execute: int = _option(0, "Actions to run before the next call; 0 runs all.", ge=0, le=10_000)
@@ -87,3 +92,4 @@ class Options(Section):
 
 # These change neither an episode nor what is kept of it.
 CHANGEABLE = {"episodes", "num_envs", "device", "timeout_s", "out", "skip_renders", "videos"}
+CHANGEABLE |= {"resume", "send_api_key", "clip_actions"}

@@ -3,13 +3,15 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from subgoal_sac.agents.policy import Policy
-from subgoal_sac.config import Job, RenderConfig, flatten
+from subgoal_sac.config import Config, Job, RenderConfig, flatten
+from subgoal_sac.config.loading import load_config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array, EnvSpec
@@ -17,11 +19,12 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.policies.interface import ChunkPolicy, Query
 from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_policy import read_state
-from subgoal_sac.utils import storage
+from subgoal_sac.utils import storage, user_code
 from subgoal_sac.utils.images import side_by_side, square
 from subgoal_sac.video_planner.text import nearest_text
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
+POLICY_KEYS = ("planner.source", "planner.pipeline_options", "switch.guard")  # free after training
 
 
 def scene_of(config: dict[str, Any]) -> dict[str, Any]:
@@ -37,13 +40,39 @@ def joined_frames(query: Query, render: RenderConfig) -> list[Array]:
     return [np.hstack([square(view, size, render.fit) for view in row]) for row in views]
 
 
+def has_users_encoder(config: Config) -> bool:
+    """Whether the encoder is a function or a file, which may change and keep its name."""
+    return user_code.names_function(config.encoder.name) or Path(config.encoder.name).exists()
+
+
+def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
+    before = flatten(config.model_dump())
+    changed = load_config(None, changes, before)
+    after = flatten(changed.model_dump())
+    if fixed := [key for key in changes if key not in POLICY_KEYS and after[key] != before[key]]:
+        raise UserError(
+            f"Cannot change {', '.join(fixed)} in a trained run. Besides the scene, a config may "
+            f"set only {', '.join(POLICY_KEYS)}."
+        )
+    return changed
+
+
 class RunPolicy(ChunkPolicy):
     def __init__(
-        self, folder: Path, best: bool, device: str, explore: bool, plans: str = "reached"
+        self,
+        folder: Path,
+        best: bool,
+        device: str,
+        explore: bool,
+        plans: str = "reached",
+        changes: Mapping[str, Any] | None = None,
     ) -> None:
+        """`changes` are dotted config keys that take the place of the run's own."""
         state = read_state(folder, best)
         job: Job = state["job"]
-        config = job.config
+        config = _changed(job.config, changes or {})
+        stored = storage.tree_fingerprint([state["policy"], config.model_dump()])
+        self.name = f"the run with state {stored}"
         self._policy = Policy.from_state(state["policy"], config, find_hardware(device, config))
         if plans == "demo":
             self._policy.plans.generator = None
@@ -52,16 +81,23 @@ class RunPolicy(ChunkPolicy):
         self._explore, self._swaps_plans = explore, plans == "other_start"
         self._other_starts: dict[str, Array] = {}  # first frames, by episode
         self._episodes: dict[str, Episode] = {}
-        weights = (part.numpy().tobytes() for part in state["policy"]["actor"].values())
-        self.name = (
-            f"the run with weights {storage.fingerprint(self._policy.plans.source, *weights)}"
-        )
+        self.fingerprint = self._fingerprint(config)
         self.env_name, self.config = job.env_name, scene_of(config.model_dump())
         self.options = {
             "episodes": config.num_eval_episodes,
             "execute": config.stride,
             "stop_at_success": False,
         }
+
+    def _fingerprint(self, config: Config) -> str:
+        """Its name covers what the run has stored. This adds what it loads from elsewhere."""
+        if config.planner.source:  # Nothing tells what an outside planner will draw.
+            return ""
+        parts: list[Any] = [self.name, metadata.version("subgoal-sac"), self._explore]
+        if has_users_encoder(config):
+            frame = np.random.default_rng(0).integers(256, size=(*config.frame_shape, 3))
+            parts.append(self._policy.obs_encoder.features([frame.astype(np.uint8)]))
+        return storage.tree_fingerprint(parts)
 
     def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:
         if self._swaps_plans:

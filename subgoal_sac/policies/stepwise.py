@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array
-from subgoal_sac.policies.interface import Query
+from subgoal_sac.policies.interface import Query, finite
 from subgoal_sac.policies.run import RunPolicy
 
 EPISODE = "own"
@@ -41,9 +41,9 @@ class StepwisePolicy:
             query = Query(
                 EPISODE, self._text, dict(zip(cameras, views, strict=True)), state[None], 0
             )
-            chunk = self._policy.sample([query], 1, 0)[0, 0]
-            self._waiting.extend(chunk[: self._policy.options["execute"]])
-        return self._waiting.popleft().astype(np.float32)
+            chunk = self._policy.sample([query], 1, 0)[0, 0].astype(np.float32)
+            self._waiting.extend(finite("the policy", chunk[: self._policy.options["execute"]]))
+        return self._waiting.popleft()
 
 
 def load_policy(

@@ -17,7 +17,7 @@ from websockets.sync.server import Server, ServerConnection, serve
 from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.policies import protocol
-from subgoal_sac.policies.interface import ChunkPolicy
+from subgoal_sac.policies.interface import ChunkPolicy, finite
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ MAX_ID_LENGTH = 1024
 
 def open_server(policy: ChunkPolicy, host: str, port: int) -> Server:
     lock = threading.Lock()
-    about = {key: getattr(policy, key) for key in ("name", "env_name", "looks")}
+    about = {key: getattr(policy, key) for key in ("name", "fingerprint", "env_name", "looks")}
     about |= {"options": dict(policy.options), "config": dict(policy.config)}
 
     def handle(link: ServerConnection) -> None:
@@ -78,7 +78,7 @@ class _Session:
             began = time.perf_counter()
             actions = self._policy.sample([query], 1, 0.0)[0, 0]
             timing = {"infer_ms": 1e3 * (time.perf_counter() - began)}
-        return {"actions": actions, "server_timing": timing}
+        return {"actions": finite(self._policy.name, actions), "server_timing": timing}
 
     def close(self) -> None:
         self._forget(keep=0)

@@ -89,6 +89,19 @@ def fingerprint(settings: object, *contents: bytes) -> str:
     return digest.hexdigest()[:12]
 
 
+def tree_fingerprint(tree: Any) -> str:
+    """Of nested mappings and lists that hold arrays and plain values, under any keys."""
+    if isinstance(tree, Mapping):
+        return fingerprint({repr(key): tree_fingerprint(value) for key, value in tree.items()})
+    if isinstance(tree, list | tuple):
+        return fingerprint([tree_fingerprint(value) for value in tree])
+    if not hasattr(tree, "dtype"):
+        return fingerprint(repr(tree))
+    if hasattr(tree, "detach"):  # NumPy lacks some of torch's floats, such as bfloat16.
+        tree = (tree.double() if tree.is_floating_point() else tree).numpy(force=True)
+    return fingerprint([str(tree.dtype), tree.shape], tree.tobytes())
+
+
 def check_format(path: Path, found: object, supported: int) -> None:
     if found != supported:
         raise UserError(
