@@ -1,10 +1,12 @@
-"""A run keeps the behaviour that it began with."""
+"""A resume takes the stored config, and then what was typed."""
 
 import pytest
 import yaml
 from conftest import ROOT
 
 from subgoal_sac.config import Config, Job, migrations
+from subgoal_sac.config.loading import resumed_job, typed_keys
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.runs import run_files
 
 FIRST_DEFAULTS = {
@@ -23,7 +25,7 @@ def job(task, **config):
 
 def first_release(task, **changes):
     return migrations.stored_job(
-        {"env_name": task, "experiment_name": task}, FIRST_DEFAULTS | changes
+        {"env_name": task, "experiment_name": task, "defaults": 1}, FIRST_DEFAULTS | changes
     )
 
 
@@ -31,28 +33,67 @@ def first_release(task, **changes):
 def test_the_command_that_began_a_first_release_run_resumes_it_unchanged(task):
     stored = first_release(task)
     assert (stored.config.base_policy, stored.config.sac.updates_per_step) == ("clone", 2)
-    assert migrations.as_begun(job(task), stored) == stored
+    assert resumed_job(stored, {"env_name": task}) == stored
 
 
 def test_a_fixed_camera_had_no_base_policy():
     stored = first_release("door-open", render={"camera": "corner2", "quality": "fast"})
     assert (stored.config.base_policy, stored.config.sac.target_entropy) == ("none", -0.5)
-    assert migrations.as_begun(job("door-open", render={"camera": "corner2"}), stored) == stored
+    assert resumed_job(stored, {"render.camera": "corner2"}) == stored
 
 
-def test_actions_from_a_fixed_camera_are_still_cloned_in_a_run_that_began_so():
+def test_demo_actions_are_cloned_from_any_camera_or_refused():
     keys = {"render": {"camera": "corner4"}, "demos": {"use_actions": True}}
-    stored = first_release("door-open", **keys | {"render": keys["render"] | {"quality": "fast"}})
-    assert job("door-open", **keys).config.base_policy == "follow"
-    assert migrations.as_begun(job("door-open", **keys), stored) == stored
-    assert stored.config.base_policy == "clone"
+    assert job("door-open", **keys).config.base_policy == "clone"
+    with pytest.raises(ValueError, match=r"would leave demos.use_actions unused"):
+        job("door-open", base_policy="follow", **keys)
+    stored = first_release("door-open", base_policy="follow", **keys).config
+    assert (stored.base_policy, stored.demos.use_actions) == ("follow", False)
 
 
-def test_what_a_user_sets_is_not_overruled():
-    wanted = job("door-open", threshold_for_vgen=0.5)
-    assert migrations.as_begun(wanted, first_release("door-open")).config.threshold_for_vgen == 0.5
-    newer = job("door-open", threshold_for_vgen=2)
-    assert migrations.as_begun(job("door-open"), newer).config.threshold_for_vgen == 0
+def test_a_typed_value_that_equals_the_default_is_honoured_or_refused():
+    stored, default = first_release("door-open"), Config()
+    resumed = resumed_job(stored, {"threshold_for_vgen": str(default.threshold_for_vgen)})
+    assert run_files.differences(stored, resumed) == {
+        "threshold_for_vgen": (0.8, default.threshold_for_vgen)
+    }
+    for typed in {"num_seed_steps": default.num_seed_steps}, {"init_from": "another/run"}:
+        with pytest.raises(UserError, match=f"{next(iter(typed))} was"):
+            run_files.check_resumable(stored, resumed_job(stored, typed))
+
+
+def test_a_repeated_command_folds_its_entropy_as_it_did_at_first():
+    stored = job("door-open", sac={"target_entropy": -0.2})
+    assert resumed_job(stored, {"sac.target_entropy": "-0.2"}) == stored
+    assert resumed_job(stored, {}) == stored
+
+
+def test_a_python_config_types_only_the_keys_that_it_sets(tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        "from subgoal_sac import configs\n"
+        "def get_config():\n"
+        "    config = configs.get_config()\n"
+        "    config.sac.actor_lr = config.sac.actor_lr\n"
+        "    config.update(cores=1, render={'image_size': 64})\n"
+        "    return config\n"
+    )
+    assert set(typed_keys(str(path), {})) == {"sac.actor_lr", "cores", "render.image_size"}
+
+
+def test_a_typed_action_repeat_is_kept_under_a_short_time_limit():
+    keys = {"env": {"proprio": "finger"}, "episode_length": 50}
+    assert job("gym/my_simulator:Reach-v0", action_repeat=8, **keys).config.action_repeat == 8
+
+
+def test_long_names_get_short_folders_of_their_own_and_others_keep_theirs(tmp_path):
+    def folder(name):
+        return Job(
+            env_name="reach", experiment_name=name, config={"save_dir": str(tmp_path)}
+        ).folder
+
+    assert folder("a" * 255) == tmp_path / ("a" * 255) / "0"
+    for ending in "12":
+        folder(f"sweep/{'é' * 200}{ending}").mkdir(parents=True)
 
 
 def test_a_runs_config_holds_the_values_really_used_and_reads_back_the_same(tmp_path):
@@ -61,4 +102,4 @@ def test_a_runs_config_holds_the_values_really_used_and_reads_back_the_same(tmp_
     sac = yaml.safe_load((cloned.folder / "config.yaml").read_text())["sac"]
     assert (sac["target_entropy"], sac["updates_per_step"]) == (pytest.approx(-1.4), 2)
     assert run_files.read_config(cloned.folder)[0] == cloned
-    assert run_files.read_config(ROOT / "tests/formats/v1/run")[0].defaults == 1
+    assert run_files.read_config(ROOT / "tests/formats/v1/run")[0].env_name == "door-open"

@@ -154,6 +154,8 @@ def test_a_run_that_ended_itself_keeps_its_last_score():
     full = results.Run(Path(), "reach", 1, "", 2000, np.array([[1000, 60, 0], [2000, 120, 0.5]]))
     group = results.Group("ours", "reach", [early, full])
     assert tables.final_rows([group], "mean")[1][3:5] == ["2000", "0.700"]
+    alone = tables.final_rows([results.Group("ours", "reach", [early])], "mean")[1]
+    assert (alone[3], alone[7]) == ("1000", "0: 0.90 at 1000")
     assert statistics.summarise(group, results.STEPS, "mean").estimate.centre[-1] == 0.7
 
 

@@ -1,5 +1,6 @@
 import shutil
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from conftest import ROOT
 
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.runs.event_writer import EventWriter
+from subgoal_sac.runs.wandb_log import WandbLog
 
 
 @pytest.fixture
@@ -50,3 +52,14 @@ def test_wandb_is_needed_only_when_asked_for(run, monkeypatch):
     monkeypatch.delenv("SUBGOAL_SAC_WANDB")
     EventWriter(run / "tb", {}, 0).close()
     assert not (run / "wandb").exists()
+
+
+def test_a_long_experiment_name_is_shortened_to_what_wandb_takes(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := mock.Mock())
+    config = run / "config.yaml"
+    config.write_text(
+        config.read_text().replace("experiment_name: ", f"experiment_name: {'a' * 200}")
+    )
+    WandbLog("robots", run)
+    given = wandb.init.call_args.kwargs
+    assert (len(given["group"]), len(given["name"]), given["name"][-2:]) == (128, 128, "/0")

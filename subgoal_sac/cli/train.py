@@ -4,7 +4,7 @@ from absl import flags
 
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
-from subgoal_sac.config.loading import checked, load_config
+from subgoal_sac.config.loading import checked, load_config, typed_keys
 from subgoal_sac.core.tasks import canonical_names
 
 
@@ -19,6 +19,7 @@ def run(arguments: list[str]) -> None:
     flags.DEFINE_bool("resume", False, "Continue the run, or start it if it is new.", given)
     flags.DEFINE_string("init_from", "", "A run of the same robot and camera to begin from.", given)
     parsed = parsing.parse("train --env_name=TASK [flags]", given, arguments)
+    keys = typed_keys(given.config, parsed.overrides)
     env_name = canonical_names(given.env_name)
     settings = {
         "env_name": env_name,
@@ -27,10 +28,11 @@ def run(arguments: list[str]) -> None:
         "init_from": given.init_from,
         "num_envs": given.num_envs,
         "randomize_initial_state": given.randomize_initial_state,
-        "config": load_config(given.config, parsed.overrides),
+        "config": load_config(None, keys),
     }
     job = checked(Job, settings)
+    typed = {name: settings[name] for name in settings.keys() - {"config"} if given[name].present}
 
     from subgoal_sac.training.launch import launch
 
-    launch(job, given.device, given.resume)
+    launch(job, given.device, given.resume, typed=typed | keys)

@@ -28,8 +28,8 @@ from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.gym_registry import gym_limit
 from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
+from subgoal_sac.utils.naming import shortened
 
-DEFAULTS_VERSION = 4
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
 
 
@@ -252,17 +252,15 @@ class Config(Section):
         """The one place where `auto` and other values that depend on the task are resolved."""
         values, names = self.model_dump(), name.split(",")
         limit = values["episode_length"] = self.episode_length or max(map(self._step_limit, names))
-        if self.env.proprio and self.env.min_agent_steps:
+        given = self.model_fields_set  # Only the default gives way to a short time limit.
+        if self.env.proprio and self.env.min_agent_steps and "action_repeat" not in given:
             longest = limit // (self.env.min_agent_steps * self.action_execute_dim)
             values["action_repeat"] = min(self.action_repeat, max(longest, 1))
         one_hand = all(map(tasks.has_one_hand, names))
         knows_pose = self.use_hand and (one_hand or bool(self.env.proprio))
         if self.base_policy == "auto":
             unlabelled = "follow" if knows_pose and self.guide.infer_actions else "none"
-            # From Meta-World's fixed cameras, a path beats a clone that has the true actions.
-            afar = self.render.camera.split(",")[0] in tasks.METAWORLD.turned_cameras
-            cloned = self.demos.use_actions and not (afar and unlabelled == "follow")
-            values["base_policy"] = "clone" if cloned else unlabelled
+            values["base_policy"] = "clone" if self.demos.use_actions else unlabelled
         if values["base_policy"] != "none":  # folded in, so that `sac` holds what is really used
             values["sac"]["target_entropy"] -= self.guide.entropy_drop
             if values["base_policy"] == "clone":
@@ -301,7 +299,6 @@ class Job(Section):
     num_envs: Annotated[int, Field(ge=1, le=256)] = 4
     randomize_initial_state: bool = True
     init_from: Location = ""  # the run that it began from
-    defaults: int = DEFAULTS_VERSION  # those that the run began with
     config: Config = Field(Config(), validate_default=True)
 
     @field_validator("config")
@@ -317,13 +314,23 @@ class Job(Section):
             raise ValueError("experiment_name must name a folder inside save_dir")
         return self
 
+    @model_validator(mode="after")
+    def _check_actions_are_used(self) -> Self:
+        if self.config.demos.use_actions and self.config.base_policy != "clone":
+            raise ValueError(
+                f"base_policy={self.config.base_policy} would leave demos.use_actions unused. "
+                "Drop demos.use_actions, or start a run with base_policy=clone"
+            )
+        return self
+
     @property
     def tasks(self) -> list[str]:
         return self.env_name.split(",")
 
     @property
     def folder(self) -> Path:
-        return Path(self.config.save_dir, self.experiment_name, str(self.seed))
+        parts = map(shortened, Path(self.experiment_name).parts)
+        return Path(self.config.save_dir, *parts, str(self.seed))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

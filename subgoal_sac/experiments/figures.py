@@ -74,7 +74,7 @@ def draw_profiles(
         panel = figure.add_subplot()
         for group, profile in profiles:
             _line(panel, 100 * THRESHOLDS, profile, 1, looks[group.name], steps=True)
-        panel.set(xlabel="Final success τ (%)", ylabel="Fraction of runs above τ")
+        panel.set(xlabel="Success rate τ (%)", ylabel="Fraction of runs above τ")
         panel.set(xlim=(0, 100), ylim=(-0.04, 1.04))
 
 

@@ -12,10 +12,11 @@ from typing import Any
 import gymnasium
 
 from subgoal_sac.config import Job
-from subgoal_sac.config.loading import checked, load_config
+from subgoal_sac.config.loading import checked, load_config, typed_keys
 from subgoal_sac.core import tasks
 from subgoal_sac.envs.factory import Factory
 from subgoal_sac.runs import devices, run_files
+from subgoal_sac.training.inputs import describe_env
 from subgoal_sac.training.launch import launch
 from subgoal_sac.utils import stopping, timing
 
@@ -46,14 +47,17 @@ def train(
         if given.episode_length:
             options["max_episode_steps"] = given.episode_length
         function = partial(gymnasium.make, env_id, **options)
+    described: dict[str, str] = {}
     if function:
         with closing(function()) as made:
-            spec = made.spec
+            spec, described = made.spec, describe_env(made)
         defaults["episode_length"] = (spec and spec.max_episode_steps) or tasks.STEP_LIMIT
         factory = Factory(function, spec.id if spec else "", same_python=not given.env.python)
     flags = {"env_name": name, "experiment_name": experiment_name or name, "seed": seed}
     flags["init_from"] = str(init_from)
     job = checked(Job, flags | {"config": load_config(None, overrides, defaults)})
+    typed = typed_keys(None, overrides) | {"env_name": name}
+    typed |= {"init_from": job.init_from} if init_from else {}
     with devices.restored(), stopping.handled(), timing.timed_command():
-        launch(job, device, resume=True, factory=factory)
+        launch(job, device, resume=True, factory=factory, typed=typed, described=described)
     return Run(job.folder, run_files.read_curve(job.folder)[-1][2])

@@ -37,7 +37,10 @@ def as_latex(groups: Sequence[Group], statistic: str, notes: Sequence[str]) -> s
         [[_text(t), *_cells(rows[t], list(labels), statistic)] for t in rows if t not in means],
         [[_counted(rows[t]), *_cells(rows[t], list(labels), statistic)] for t in means],
     ]
-    about = f"Final success in percent ({statistic}), with its 95% interval. Dagger: unfinished."
+    about = (
+        f"Percent of episodes with success at any step, in the last evaluation ({statistic}), "
+        "with its 95% interval. Dagger: unfinished."
+    )
     lines = [f"% {' '.join(note.split())}" for note in (about, *notes)]
     lines += [rf"\begin{{tabular}}{{l{'c' * len(labels)}}}", r"\hline"]
     for block in filter(None, blocks):

@@ -12,6 +12,7 @@ from subgoal_sac.config.loading import FIELDS
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.experiments.results import ALL_TASKS, Group, Run, shown
 from subgoal_sac.experiments.task_sets import DIFFICULTIES
+from subgoal_sac.utils.naming import shortened
 
 DIFFICULTY_ROWS = {f"{level} tasks": tasks for level, tasks in DIFFICULTIES.items()}
 ANY_TASK = ""  # stands for the task in a folder's parts
@@ -78,7 +79,7 @@ def _common(folders: Iterable[Path]) -> Path:
 
 def _pattern(run: Run, shared: int) -> tuple[str, ...]:
     """The parts of its experiment's folder, with ANY_TASK for the task's, which may be several."""
-    parts, task = run.folder.parent.parts, Path(run.task).parts
+    parts, task = run.folder.parent.parts, tuple(map(shortened, Path(run.task).parts))
     # A folder above all the experiments is not the task's, whatever its name.
     first = min(shared, len(parts) - len(Path(run.experiment_name).parts)) - len(task) + 1
     for start in reversed(range(max(first, 0), len(parts))):
@@ -152,6 +153,8 @@ def _unequal_lengths(groups: Sequence[Group]) -> list[str]:
     notes, ends = [], defaultdict(list)
     for group in groups:
         lengths = {run.seed: run.length for run in group.runs}
+        if early := [f"seed {run.seed} at {run.steps:,}" for run in group.runs if run.solved]:
+            notes.append(f"Stopped when solved: {group.name} on {group.task}, {', '.join(early)}")
         ends[min(lengths.values())].append(f"{group.name} on {group.task}")
         if len(set(lengths.values())) > 1:
             each = ", ".join(f"seed {seed} has {steps:,}" for seed, steps in lengths.items())

@@ -14,6 +14,7 @@ from subgoal_sac.core.records import Array
 from subgoal_sac.experiments import grid
 from subgoal_sac.experiments.settings import deciding
 from subgoal_sac.runs import run_files
+from subgoal_sac.utils.naming import shortened
 
 ALL_TASKS = "all tasks"
 STEPS, SECONDS, SUCCESS = range(3)
@@ -121,7 +122,7 @@ def _read(folder: Path) -> Run:
 
 def _likeliest_original(run: Run) -> tuple[bool, bool, int]:
     """Sorts first a run that is where it was started, and then the one that got furthest."""
-    place = Path(run.experiment_name, str(run.seed)).parts
+    place = (*map(shortened, Path(run.experiment_name).parts), str(run.seed))
     return run.folder.name != place[-1], run.folder.parts[-len(place) :] != place, -run.steps
 
 

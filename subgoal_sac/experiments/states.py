@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from subgoal_sac.config import Job, migrations
+from subgoal_sac.config import Job
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.experiments.settings import deciding
 from subgoal_sac.runs import run_files
@@ -44,7 +44,6 @@ def status(job: Job) -> Status:
     except UserError as error:
         return Status("failed", str(error))
     steps, _, success = curve[-1] if curve else (0, 0, 0)
-    job = migrations.as_begun(job, stored) if stored else job
     if stored and (changes := _changes(stored, job, steps)):
         return Status("changed", "; ".join(changes))
     detail = f"success {success:.0%} at step {steps:,.0f}" if curve else ""

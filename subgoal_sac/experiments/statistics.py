@@ -55,7 +55,7 @@ def final_rows(seeds: Sequence[Run]) -> Array:
 
 
 def final_scores(group: Group) -> dict[str, Array]:
-    """Each seed's final success, by task."""
+    """Each seed's success rate in its last evaluation, by task."""
     return {task: final_rows(seeds)[:, SUCCESS] for task, seeds in group.by_task.items()}
 
 

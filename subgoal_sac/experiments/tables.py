@@ -9,13 +9,13 @@ import numpy as np
 
 from subgoal_sac.experiments import statistics
 from subgoal_sac.experiments.comparisons import Improvement
-from subgoal_sac.experiments.results import SECONDS, SUCCESS, Group
+from subgoal_sac.experiments.results import SECONDS, STEPS, SUCCESS, Group
 
 Row = list[str]
 
 
 def final_rows(groups: Sequence[Group], statistic: str) -> list[Row]:
-    """A header, then each group's final success."""
+    """A header, then each group's success rate in its last evaluation."""
     header = ["name", "task", "runs", "steps", f"success_{statistic}", "low", "high"]
     rows = [[*header, "by_seed", "minutes", "encoder"]]
     for group in groups:
@@ -23,8 +23,13 @@ def final_rows(groups: Sequence[Group], statistic: str) -> list[Row]:
         by_task = [statistics.final_rows(seeds) for seeds in group.by_task.values()]
         estimate = statistics.aggregate([ends[:, SUCCESS] for ends in by_task], statistic)
         ends = np.concatenate(by_task)
-        steps = min(run.length if run.solved else run.steps for run in runs)
-        seeds = [f"{run.seed}: {end[SUCCESS]:.2f}" for run, end in zip(runs, ends, strict=True)]
+        # Where runs ended themselves, the row has the most steps that any of its scores took.
+        early = any(run.solved for run in runs)
+        steps = int(ends[:, STEPS].max()) if early else min(run.steps for run in runs)
+        seeds = [
+            f"{run.seed}: {end[SUCCESS]:.2f}" + f" at {end[STEPS]:.0f}" * early
+            for run, end in zip(runs, ends, strict=True)
+        ]
         rows.append(
             [
                 *(group.name, group.task, str(len(runs)), str(steps), *_numbers(estimate)),

@@ -16,6 +16,7 @@ from subgoal_sac.utils import storage
 
 CONFIG = "config.yaml"
 SCORES = "eval.csv"
+CONFIRMED = "confirmed_success_rate"
 COLUMNS = (
     "sim_steps",
     "wall_s",
@@ -131,8 +132,9 @@ def read_curve(folder: Path) -> list[tuple[float, float, float]]:
 
 def is_solved(row: Mapping[str, Any], config: Config) -> bool:
     """Whether an evaluation ends its run early."""
-    wanted = config.stop_when_solved
-    return row["plan_source"] == "video" and 0 < wanted <= float(row["validation_success_rate"])
+    # The files of earlier releases lack the column, and their runs ended on the validation alone.
+    rate = row.get(CONFIRMED, row["validation_success_rate"])
+    return row["plan_source"] == "video" and 0 < config.stop_when_solved <= float(rate or 0)
 
 
 def ended_solved(folder: Path, config: Config) -> bool:
@@ -143,8 +145,7 @@ def ended_solved(folder: Path, config: Config) -> bool:
 
 def check_resumable(stored: Job, wanted: Job) -> list[str]:
     """Refuses changes that spoil the stored data, and describes the others."""
-    before, after = _settings(stored), _settings(wanted)
-    changes = {k: f"{k} was {before[k]!r}, now {v!r}" for k, v in after.items() if v != before[k]}
+    changes = {k: f"{k} was {a!r}, now {b!r}" for k, (a, b) in differences(stored, wanted).items()}
     refused = [text for k, text in changes.items() if not any(fnmatch(k, p) for p in CHANGEABLE)]
     if refused:
         raise UserError(
@@ -154,5 +155,10 @@ def check_resumable(stored: Job, wanted: Job) -> list[str]:
     return list(changes.values())
 
 
+def differences(first: Job, second: Job) -> dict[str, tuple[Any, Any]]:
+    before, after = _settings(first), _settings(second)
+    return {key: (before[key], value) for key, value in after.items() if value != before[key]}
+
+
 def _settings(job: Job) -> dict[str, Any]:
-    return job.model_dump(exclude={"config", "init_from"}) | flatten(job.config.model_dump())
+    return job.model_dump(exclude={"config"}) | flatten(job.config.model_dump())

@@ -12,10 +12,12 @@ from PIL import Image
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.runs import run_files
 from subgoal_sac.utils import storage
+from subgoal_sac.utils.naming import shortened
 
 # Not WANDB_PROJECT, which may be set for other work: nothing is uploaded unasked.
 PROJECT_VARIABLE = "SUBGOAL_SAC_WANDB"
 STEP = "step"
+MAX_NAME_LENGTH = 128  # W&B refuses a longer group
 
 
 def wandb_project() -> str:
@@ -39,7 +41,8 @@ class WandbLog:
         name, group, config = folder.name, None, {}
         if (folder / run_files.CONFIG).exists():
             job, _ = run_files.read_config(folder)
-            name, group = f"{job.experiment_name}/{job.seed}", job.experiment_name
+            group, seed = shortened(job.experiment_name, MAX_NAME_LENGTH), f"/{job.seed}"
+            name = shortened(job.experiment_name, MAX_NAME_LENGTH - len(seed)) + seed
             config = job.model_dump(exclude={"config"}) | job.config.model_dump()
         if not (id_file := folder / "wandb" / "id.txt").exists():
             storage.write_text(id_file, uuid.uuid4().hex)

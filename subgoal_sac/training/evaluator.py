@@ -12,6 +12,7 @@ from subgoal_sac.core.records import Array
 from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
+from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training import signals
 from subgoal_sac.training.practice import Practice
@@ -31,13 +32,27 @@ class Evaluator:
         held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
         return scores.validate(self.policy, self.pool, held_out, needed, base_alone)
 
-    def evaluate(self, validation: float) -> tuple[dict[str, Any], list[Episode]]:
-        """The scores in a row of `eval.csv`, and the episodes."""
+    def confirm(self, validation: float, evaluations: int) -> float | None:
+        """Success on starts that are used only once, if `validation` is enough to end the run.
+
+        A run validates many times on the same few starts, so one pass may well be luck.
+        """
+        config, tasks = self.job.config, len(self.job.tasks)
+        if self.policy.plans.source != "video" or not 0 < config.stop_when_solved <= validation:
+            return None
+        count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
+        first = (evaluations + 1) * count
+        fresh = [new_episode(self.job, Stream.VALIDATION_START, first + i) for i in range(count)]
+        return scores.validate(self.policy, self.pool, fresh, config.stop_when_solved)
+
+    def evaluate(self, validation: float, evaluations: int) -> tuple[dict[str, Any], list[Episode]]:
+        """The scores in a row of `eval.csv`, and the episodes. `evaluations` came before."""
         policy, tasks = self.policy, self.job.tasks
         episodes = scores.evaluation_episodes(self.job.config.num_eval_episodes, len(tasks))
         row = asdict(scores.evaluate(policy, self.pool, episodes))
         row |= scores.success_by_task(episodes, tasks)
         row["validation_success_rate"] = validation
+        row[run_files.CONFIRMED] = self.confirm(validation, evaluations)
         row["base_success_rate"] = scores.base_success(policy, self.pool, episodes)
         filmed = episodes[: scores.FILMED_EPISODES]
         row["pose_error"] = self.practice and round(self.practice.pose_error(filmed, policy), 5)

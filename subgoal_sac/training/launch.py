@@ -2,38 +2,56 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from subgoal_sac.config import Job, migrations
+from subgoal_sac.config import Job
+from subgoal_sac.config.loading import resumed_job
 from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
-from subgoal_sac.runs.devices import prepare
+from subgoal_sac.runs.devices import find_device, prepare
 from subgoal_sac.runs.wandb_log import wandb_project
+from subgoal_sac.training import inputs
 from subgoal_sac.utils import storage
 
 log = logging.getLogger(__name__)
 
 
-def launch(job: Job, device: str, resume: bool, factory: Callable[[], Any] | None = None) -> None:
+def launch(
+    job: Job,
+    device: str,
+    resume: bool,
+    factory: Callable[[], Any] | None = None,
+    typed: Mapping[str, Any] | None = None,
+    described: Mapping[str, str] | None = None,
+) -> None:
+    """A resume keeps the stored settings but for those `typed`; without that, it takes all `job`'s.
+
+    `described` is what `inputs.describe_env` says of the envs that `factory` makes.
+    """
     wandb_project()  # a missing extra is reported now, not after warm-up
-    hardware = prepare(device, job.config)
+    find_device(device)  # A wrong device is refused before the folder is made.
     with storage.exclusive(job.folder, wait=False):
-        job, state = _stored_state(job, resume)
+        job, state = _stored_state(job, resume, typed)
+        hardware = prepare(device, job.config)
         settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:
             with _recording_meanwhile(job, pool.by_task() if state is None else []):
                 from subgoal_sac.training.trainer import Trainer  # takes seconds
 
+            if state:
+                inputs.check(job, pool, described or {})
             trainer = Trainer(job, pool, hardware, state)
+            if not state:
+                inputs.record(job, pool, described or {})
             del state
             trainer.train()
     log.info("Finished. The run is in %s", job.folder)
@@ -64,7 +82,9 @@ def _recording_meanwhile(job: Job, pools: list[EnvPool]) -> Iterator[None]:
         recording.result()
 
 
-def _stored_state(job: Job, resume: bool) -> tuple[Job, dict[str, Any] | None]:
+def _stored_state(
+    job: Job, resume: bool, typed: Mapping[str, Any] | None
+) -> tuple[Job, dict[str, Any] | None]:
     checkpoints = Checkpoints(job.folder)
     if not resume and (checkpoints.paths() or (job.folder / run_files.SCORES).exists()):
         raise UserError(
@@ -73,7 +93,13 @@ def _stored_state(job: Job, resume: bool) -> tuple[Job, dict[str, Any] | None]:
         )
     state = checkpoints.newest()
     if state:
-        job = migrations.as_begun(job, state["job"])
+        if typed is not None:
+            place = {"experiment_name": job.experiment_name, "seed": job.seed}
+            place["save_dir"] = job.config.save_dir  # The folder may have been moved.
+            fresh, job = job, resumed_job(state["job"], {**typed, **place})
+            if kept := run_files.differences(fresh, job):
+                listed = ", ".join(f"{key}={value}" for key, (_, value) in kept.items())
+                log.info("Kept from the stored run: %s", listed)
         for change in run_files.check_resumable(state["job"], job):
             log.info("Changed: %s", change)
         log.info("Resuming %s from step %d", job.folder, state["progress"]["sim_steps"])

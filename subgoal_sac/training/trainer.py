@@ -200,7 +200,7 @@ class Trainer:
     @timing.phase("evaluation")
     def _evaluate(self, validation: float) -> None:
         progress, policy = self.progress, self.policy
-        row, episodes = self._evaluator.evaluate(validation)
+        row, episodes = self._evaluator.evaluate(validation, len(progress.scores))
         self._restore_simulators()
         self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
         evidence = self._evaluator.evidence(

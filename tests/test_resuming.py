@@ -1,0 +1,80 @@
+"""A run goes on only with the env and the videos that it began with, and stops only if solved."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+
+import gymnasium
+import my_simulator
+import numpy as np
+import pytest
+from toy import BRIEF, small
+
+from subgoal_sac import api
+from subgoal_sac.config import Config, Job
+from subgoal_sac.envs.factory import Factory
+from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation import scores
+from subgoal_sac.runs import run_files
+from subgoal_sac.training import inputs
+from subgoal_sac.training.evaluator import Evaluator
+
+make_env = partial(gymnasium.make, "my_simulator:Reach-v0", render_mode="rgb_array")
+
+
+def test_train_refuses_to_pass_an_old_run_off_as_one_of_another_env_or_other_videos(tmp_path):
+    videos = tmp_path / "videos"
+    my_simulator.write_videos(videos, 3)
+    config = small(tmp_path) | BRIEF | {"env.proprio": "", "cores": 1, "save_video": False}
+    config |= {"num_train_steps": 60, "num_seed_steps": 60}
+    run = api.train(make_env, demos=videos, config=config)
+    place = {"save_dir": config["save_dir"]}
+    assert api.train(make_env, config=place) == run, "the other keys are the stored ones"
+
+    def mirrored():
+        env = make_env()
+        return gymnasium.wrappers.TransformAction(env, np.negative, env.action_space)
+
+    with pytest.raises(api.UserError, match="These differ: the env's class, the picture of"):
+        api.train(mirrored, demos=videos, config=config)
+    first, second, _ = sorted(videos.iterdir())
+    shutil.copy(first, second)
+    with pytest.raises(api.UserError, match="These differ: demo 1 of"):
+        api.train(make_env, demos=videos, config=config)
+
+
+def test_an_env_that_ignores_its_seed_is_still_the_same_env(tmp_path):
+    class Unseeded(gymnasium.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset()
+
+    config = Config(save_dir=str(tmp_path), env={"proprio": "finger"}, episode_length=20)
+    job = Job(env_name="gym/own", experiment_name="own", config=config)
+    settings = job.config.env_settings(job.env_name)
+    factory = Factory(lambda: Unseeded(make_env()), "", same_python=True)
+    with EnvPool(replace(settings, factory=factory), 1, 1) as pool:
+        inputs.record(job, pool, {"the env's class": "Unseeded"})
+        inputs.check(job, pool, {"the env's class": "Unseeded"})
+        with pytest.raises(api.UserError, match=r"These differ: the env's class\. "):
+            inputs.check(job, pool, {"the env's class": "Other"})
+
+
+def test_a_lucky_validation_does_not_end_a_run(monkeypatch):
+    starts = []
+
+    def validate(_policy, _pool, episodes, *_):
+        starts.extend(episode.start for episode in episodes)
+        return 0.72
+
+    monkeypatch.setattr(scores, "validate", validate)
+    job = Job(env_name="reach", experiment_name="reach", config={"stop_when_solved": 0.95})
+    policy = SimpleNamespace(plans=SimpleNamespace(source="video"))
+    evaluator = Evaluator(job, None, policy, None, [])
+    evaluator.validate()
+    assert [evaluator.confirm(*each) for each in [(1, 0), (1, 1), (0.9, 2)]] == [0.72, 0.72, None]
+    assert len(set(starts)) == len(starts) == 20 + 50 + 50
+    row = {"plan_source": "video", "validation_success_rate": "1.0"}
+    for confirmed, solved in (0.72, False), ("", False), ("0.96", True):
+        assert run_files.is_solved(row | {run_files.CONFIRMED: confirmed}, job.config) == solved
+    assert run_files.is_solved(row, job.config), "an earlier release's run stays finished"
