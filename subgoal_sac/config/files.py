@@ -29,12 +29,14 @@ class Defaults(ConfigDict):
         config = cls()
         for key, value in values.items():
             config[key] = cls.of(value) if isinstance(value, Mapping) else value
-        vars(config)["_unset"] = {k for k, v in values.items() if not isinstance(v, Mapping)}
+        object.__setattr__(
+            config, "_unset", {k for k, v in values.items() if not isinstance(v, Mapping)}
+        )
         return config
 
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, value)
-        vars(self)["_unset"] = vars(self).get("_unset", set()) - {key}
+        object.__setattr__(self, "_unset", vars(self).get("_unset", set()) - {key})
 
 
 def _set_keys(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
