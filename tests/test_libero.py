@@ -12,6 +12,7 @@ import torch
 
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
@@ -48,6 +49,17 @@ def test_every_suite_builds_and_steps_from_its_50_official_states(suite, text):
     frames = [start.frames[0] for start in starts]
     assert (frames[0] != frames[2]).any() and (step.frame != frames[2]).any()
     assert not any(step.successes)
+
+
+def test_move_object_moves_the_tasks_own_object_and_no_other():
+    watch = EpisodeOptions("low_dim", disturb="move_object")
+    with EnvPool(settings("libero_object/0"), 1, 1) as pool:
+        pool.call("reset", 0, watch, 0)
+        before, after = pool.call("step", np.zeros((13, 7)), 0).states[-2:]
+    soup, others = np.split((after - before)[19:], [2])
+    assert np.linalg.norm(soup) == pytest.approx(0.06, abs=0.002) and np.abs(others).max() < 0.01
+    with EnvPool(settings("libero_goal/0"), 1, 1) as pool, pytest.raises(UserError, match="free"):
+        pool.call("reset", 0, watch, 0)
 
 
 def record(pool, start, actions):

@@ -17,6 +17,7 @@ Array = NDArray[Any]
 
 HAND_CAMERA = "hand"  # ours, which travels with the gripper
 POSITION = slice(3)  # of a pose
+DISTURBANCES = ("move_object", "cover_camera")
 SUCCESS_KEYS = ("success", "is_success")  # in the `info` of a Gymnasium env
 
 
@@ -85,6 +86,7 @@ class EpisodeOptions:
     absolute_actions: bool = False
     stop_at_success: bool = False
     rewards: bool = False  # whether to report the simulator's dense reward
+    disturb: str = ""  # one of DISTURBANCES
 
 
 @dataclass(frozen=True)

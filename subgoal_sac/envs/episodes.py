@@ -1,14 +1,25 @@
 """Episodes on one simulator: the time limit, runs of actions, and the frames that are wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from subgoal_sac.core.records import Array, Demo, EnvSpec, EpisodeOptions, States, StepResult
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import (
+    DISTURBANCES,
+    Array,
+    Demo,
+    EnvSpec,
+    EpisodeOptions,
+    States,
+    StepResult,
+)
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.utils import timing
 
 LEARNER = EpisodeOptions()
+MOVE_AFTER_STEPS = 12
 
 
 class Env:
@@ -18,6 +29,7 @@ class Env:
         self._simulator = simulator
         self._settings = simulator.settings
         self._options, self._elapsed = LEARNER, 0
+        self._move_object: Callable[[], None] | None = None
 
     def spec(self) -> EnvSpec:
         return self._simulator.spec
@@ -36,9 +48,10 @@ class Env:
         self._simulator.reset(start)
         if options.absolute_actions:
             self._simulator.use_absolute_actions()
+        self._options, self._elapsed = options, 0
+        self._move_object = self._disturbance(start)
         for action in actions:
-            self._simulator.step(action)
-        self._options, self._elapsed = options, len(actions)
+            self._advance(action)
 
     def step(self, actions: Array, frames: int = 1) -> StepResult:
         """Takes `[steps, action]`, or as many as the episode has left.
@@ -50,7 +63,7 @@ class Env:
         rendered, states, successes, rewards = [], [], [], []
         for index, action in enumerate(actions):
             with timing.stage("physics"):
-                success, ended = simulator.step(action)
+                success, ended = self._advance(action)
             truncated = ended and simulator.truncated
             ended |= success and self._options.stop_at_success
             if frames and (ended or len(actions) - index <= frames):
@@ -61,7 +74,6 @@ class Env:
                 rewards.append(simulator.reward)
             if ended:
                 break
-        self._elapsed += len(states)
         terminated = ended and not truncated
         timed_out = truncated or (not ended and self._elapsed == limit)
         return StepResult(rendered, states, successes, rewards, terminated, timed_out)
@@ -81,6 +93,7 @@ class Env:
 
     def render_states(self, states: States) -> Array:
         """A frame for each recorded state."""
+        self._options = LEARNER
         return np.stack([self._render() for _ in self._simulator.pose(states)])
 
     def measure(self, states: States) -> Array:
@@ -95,9 +108,31 @@ class Env:
         """The seconds that the whole worker has spent in each stage."""
         return dict(timing.seconds)
 
+    def _disturbance(self, start: int) -> Callable[[], None] | None:
+        """A request that cannot be met is refused before the first step."""
+        kind = self._options.disturb
+        if kind and kind not in DISTURBANCES:
+            raise UserError(f"No disturbance '{kind}'. Choose {' or '.join(DISTURBANCES)}.")
+        if kind != "move_object":
+            return None
+        if self._settings.episode_length <= MOVE_AFTER_STEPS:
+            raise UserError(f"move_object needs an episode_length over {MOVE_AFTER_STEPS}.")
+        # A simulator may lay its scene out with the generator that `start` alone would give.
+        rng = np.random.default_rng([MOVE_AFTER_STEPS, start])
+        return partial(self._simulator.object_mover(), rng)
+
+    def _advance(self, action: Array) -> tuple[bool, bool]:
+        if self._move_object and self._elapsed == MOVE_AFTER_STEPS:
+            self._move_object()
+        self._elapsed += 1
+        return self._simulator.step(action)
+
     def _state(self) -> Array:
         return self._simulator.state(self._options.state)
 
     @timing.stage("render")
     def _render(self) -> Array:
-        return np.hstack([self._simulator.render(camera) for camera in self._settings.cameras])
+        size, cameras = self._settings.image_size, self._settings.cameras
+        if self._options.disturb == "cover_camera" and self._elapsed:
+            return np.zeros((size, size * len(cameras), 3), np.uint8)
+        return np.hstack([self._simulator.render(camera) for camera in cameras])

@@ -2,13 +2,15 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
+
+Mover = Callable[[np.random.Generator], None]
 
 
 class Simulator(ABC):
@@ -57,6 +59,10 @@ class Simulator(ABC):
     def use_absolute_actions(self) -> None:
         """Until the next reset, each arm takes a position and an axis-angle in the world."""
         raise UserError(f"{self.settings.name} takes no absolute hand poses as actions.")
+
+    def object_mover(self) -> Mover:
+        """What makes this episode's free object jump. It refuses a task that has none."""
+        raise UserError(f"{self.settings.name} has no free object for move_object to move.")
 
     def expert_action(self) -> Array:
         """Only where `spec.has_expert`."""

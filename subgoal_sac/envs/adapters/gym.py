@@ -2,8 +2,10 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -11,10 +13,19 @@ import numpy as np
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.core.records import SUCCESS_KEYS, Array, EnvSettings, EnvSpec
-from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.envs.simulator import Mover, Simulator
 from subgoal_sac.utils.images import square
 
 MAX_READINGS = 256
+
+
+def _succeeds_next(env: gymnasium.Env[Any, Any]) -> bool:
+    """An env tells of success only in a step, so it takes one, and its attributes are put back."""
+    space: Any = env.action_space
+    before = dict(vars(env))
+    info = env.step(np.clip(0, space.low, space.high).astype(space.dtype))[-1]
+    vars(env).update(before)
+    return any(bool(info.get(key)) for key in SUCCESS_KEYS)
 
 
 class Gym(Simulator):
@@ -80,6 +91,27 @@ class Gym(Simulator):
 
     def low_dim(self) -> Array:
         return np.asarray(gymnasium.spaces.flatten(self.env.observation_space, self._seen))
+
+    def object_mover(self) -> Mover:
+        env: Any = self.env.unwrapped
+        if hasattr(env, "move_object"):
+            return env.move_object
+        fix = "Give the env a method move_object(rng) that moves the task's object."
+        mujoco = sys.modules.get("mujoco")  # the env's own venv may lack it
+        if not (mujoco and isinstance(getattr(env, "data", None), mujoco.MjData)):
+            raise UserError(f"{self.settings.name} keeps no MuJoCo data in `data`. {fix}")
+        from subgoal_sac.envs import displacement
+
+        model, data = env.data.model, env.data
+        if len(bodies := displacement.loose_bodies(model)) != 1:
+            found = "several free objects" if bodies else "no free object"
+            raise UserError(f"{self.settings.name} has {found}. {fix}")
+
+        def allowed(*path: Array) -> bool:
+            # Its arm's reach is unknown, so the object goes no farther from the base than it was.
+            return displacement.within(0, model, data, *path) and not _succeeds_next(env)
+
+        return partial(displacement.displace, model, data, bodies, allowed=allowed)
 
     def close(self) -> None:
         self.env.close()

@@ -46,6 +46,12 @@ class Libero(Robosuite):
         text = " ".join(word for word in words if not word.isupper())
         return stock_env(name, **HEADLESS), text
 
+    def _task_objects(self) -> list[int]:
+        """A scene also holds objects that its task leaves alone."""
+        named = (self.env.obj_body_id.get(name) for name in self.env.obj_of_interest)
+        loose = super()._task_objects()
+        return [body for body in named if body in loose]
+
     def _read_initial_states(self) -> Array | None:
         official = task_file(self.settings.name, "init_files", ".pruned_init")
         path = self.settings.initial_states or str(official)

@@ -12,10 +12,13 @@ from metaworld.policies import ENV_POLICY_MAP
 
 from subgoal_sac.core import tasks
 from subgoal_sac.core.records import Array, EnvSettings, EnvSpec
+from subgoal_sac.envs import displacement
 from subgoal_sac.envs.rendering import Cameras, Follower
-from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.envs.simulator import Mover, Simulator
 
 HAND = Follower("hand", position=(0.22, -0.18, 0.16), target=(0, 0.02, -0.06))
+IGNORE_THEIR_OBJECT = ("coffee-button", "reach", "reach-wall")
+REACH_MARGIN = 0.05  # the hand needs room to get behind an object
 
 
 def stock_env(name: str, **options: Any) -> Any:
@@ -109,6 +112,20 @@ class MetaWorld(Simulator):
 
     def report_rewards(self) -> None:
         vars(self.env).pop("_get_curr_obs_combined_no_goal", None)
+
+    def object_mover(self) -> Mover:
+        env = self.env
+        bodies = displacement.loose_bodies(env.model)
+        if not bodies or self.settings.name in IGNORE_THEIR_OBJECT:
+            return super().object_mover()
+
+        def allowed(before: Array, after: Array) -> bool:
+            low = np.minimum(env.mocap_low + REACH_MARGIN, before)
+            high = np.maximum(env.mocap_high - REACH_MARGIN, before)
+            _, info = env.evaluate_state(env._get_obs(), np.zeros_like(self.spec.low))
+            return bool(((low <= after) & (after <= high))[:2].all()) and not info["success"]
+
+        return partial(displacement.displace, env.model, env.data, bodies, allowed=allowed)
 
     def expert_action(self) -> Array:
         with warnings.catch_warnings(action="ignore"):  # the experts warn that they get clipped

@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import mujoco
@@ -13,14 +14,17 @@ import numpy as np
 from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.errors import UserError, first_line, suggest
 from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
+from subgoal_sac.envs import displacement
 from subgoal_sac.envs.adapters import robosuite_control, robosuite_experts
 from subgoal_sac.envs.adapters.scenes import arranged_as
 from subgoal_sac.envs.rendering import Cameras, Follower
-from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.envs.simulator import Mover, Simulator
 
 logging.getLogger("robosuite_logs").disabled = True  # it greets every import and reset
 
 RESET_ATTEMPTS = 20
+REACH = 0.7  # from an arm's base, within which each of the arms can point its hand down
+PARKED_BEYOND = 5  # objects that are out of play wait 10 m away
 # The time limit and the drawing are ours, and a soft reset keeps the model that is on the GPU.
 HEADLESS = {
     "has_offscreen_renderer": False,
@@ -171,6 +175,20 @@ class Robosuite(Simulator):
                 controller.input_type, controller.input_ref_frame = "absolute", "world"
             else:
                 robot.controller.use_delta = False
+
+    def object_mover(self) -> Mover:
+        model, data = self._model, self._data
+        if not (bodies := self._task_objects()):
+            return super().object_mover()
+
+        def allowed(*path: Array) -> bool:
+            return displacement.within(REACH, model, data, *path) and not self.env._check_success()
+
+        return partial(displacement.displace, model, data, bodies, allowed=allowed)
+
+    def _task_objects(self) -> list[int]:
+        loose = displacement.loose_bodies(self._model)
+        return [body for body in loose if np.abs(self._data.xpos[body]).max() < PARKED_BEYOND]
 
     def expert_action(self) -> Array:
         return robosuite_experts.EXPERTS[self.settings.name](self.env, self.grippers[0])
