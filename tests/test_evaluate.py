@@ -127,6 +127,19 @@ def test_a_loaded_policy_gives_no_action_that_is_not_finite(monkeypatch):
         load_policy(RUN).act(np.zeros((32, 32, 3), np.uint8), np.zeros(4))
 
 
+def test_a_covered_camera_shows_only_the_first_frame_and_is_a_setting_of_the_folder(cli):
+    users_code.CALLS.clear()
+    command = "evaluate", "--policy=users_code:push", *FLAGS, "--episodes=1", "--out=out"
+    assert cli(*command, "--disturb=cover_camera").code == 0
+    assert [call["images"]["render"].any() for call in users_code.CALLS[:2]] == [True, False]
+    assert "disturb was 'cover_camera', now 'none'" in cli(*command, "--resume").err
+
+
+def test_a_disturbed_run_may_get_a_longer_time_limit():
+    result = evaluate(RUN, config={"episode_length": 100}, episodes=1, disturb="cover_camera")
+    assert result["rollouts"][0]["policy_calls"] == 100 // 4  # It was trained with 80 steps.
+
+
 def test_history_and_latency_are_in_single_steps():
     users_code.CALLS.clear()
     rollouts(users_code.push, history=2, latency=1, execute=3, state="low_dim")

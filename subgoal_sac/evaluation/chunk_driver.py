@@ -72,8 +72,9 @@ class ChunkDriver:
         self._guidance = options.guidance if options.sampler in samplers.GUIDED else 0.0
         self._shown = options.history + bool(self._guidance)
         absolute = options.actions != "native"
+        disturb = "" if options.disturb == "none" else options.disturb
         self.options = EpisodeOptions(
-            options.state, absolute, options.stop_at_success, rewards=True
+            options.state, absolute, options.stop_at_success, rewards=True, disturb=disturb
         )
         self._needed = (self._shown + options.latency) * policy.looks
         self._samples_differ = False

@@ -73,6 +73,8 @@ def read_bounds(options: Options) -> tuple[Bounds | None, Bounds | None]:
             next((bounds(tree[key]) for key in keys if key in tree), None)
             for keys in (ACTION_KEYS, STATE_KEYS)
         )
+    except json.JSONDecodeError as error:
+        raise UserError(f"{options.stats} is not valid JSON: {error}") from None
     except (OSError, ValueError, LookupError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise UserError(f"Cannot read the bounds in {options.stats}: {cause}") from None
