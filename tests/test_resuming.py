@@ -32,6 +32,13 @@ def test_train_refuses_to_pass_an_old_run_off_as_one_of_another_env_or_other_vid
     place = {"save_dir": config["save_dir"]}
     assert api.train(make_env, config=place) == run, "the other keys are the stored ones"
 
+    for key, value, message in (
+        ("switch.guard", False, "has finished"),
+        ("num_train_steps", 9, "past"),
+    ):
+        with pytest.raises(api.UserError, match=message):
+            api.train(make_env, config=place | {key: value})
+
     def mirrored():
         env = make_env()
         return gymnasium.wrappers.TransformAction(env, np.negative, env.action_space)

@@ -62,6 +62,10 @@ def test_presets_run_side_by_side(cli):
     assert "either --config" in cli(*SWEEP, "--presets=wide.json", "--config=sparse.yaml").err
 
 
+def test_a_key_is_not_both_set_and_varied(cli):
+    assert "not both" in cli(*SWEEP, "--vary=cores=1,2", "--config.cores=3", "--status").err
+
+
 def test_mt10_and_mt50_are_meta_worlds_own_sets(cli):
     from metaworld.env_dict import MT10_V3, MT50_V3
 

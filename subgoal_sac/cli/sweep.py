@@ -30,6 +30,8 @@ def run(arguments: list[str]) -> None:
     varied = {key: values.split(",") for key, values in _pairs("vary", given.vary).items()}
     if "save_dir" in varied:
         raise UserError("A sweep lives in one save_dir, so that cannot be varied.")
+    if both := sorted(varied.keys() & parsed.overrides.keys()):
+        raise UserError(f"Pass either --vary={both[0]} or --config.{both[0]}, not both.")
     options = _pairs("slurm", given.slurm)
     if options and given.executor != "slurm":
         raise UserError("--slurm options need --executor=slurm.")

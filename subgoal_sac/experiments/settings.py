@@ -4,22 +4,7 @@ from fnmatch import fnmatch
 from typing import Any
 
 from subgoal_sac.config import Job, flatten
-
-# These decide where a run is kept, what it logs and how fast it goes, but not what it learns.
-INCIDENTAL = (
-    "experiment_name",
-    "seed",
-    "*_dir",
-    "checkpoint_frequency",
-    "log_frequency",
-    "save_video",
-    "quick_evaluation",
-    "cores",
-    "cudnn_*",
-    "sac.compile",
-    "demos.check",
-    "reward_model.timeout_s",
-)
+from subgoal_sac.runs.run_files import INCIDENTAL
 
 
 def deciding(job: Job) -> dict[str, Any]:

@@ -75,6 +75,21 @@ CHANGEABLE = (
     "sac.guide_weight",
     "reward_model.timeout_s",
 )
+# These decide where a run is kept, what it logs and how fast it goes, but not what it learns.
+INCIDENTAL = (
+    "experiment_name",
+    "seed",
+    "*_dir",
+    "checkpoint_frequency",
+    "log_frequency",
+    "save_video",
+    "quick_evaluation",
+    "cores",
+    "cudnn_*",
+    "sac.compile",
+    "demos.check",
+    "reward_model.timeout_s",
+)
 
 
 def package_versions() -> dict[str, str]:
@@ -153,6 +168,25 @@ def check_resumable(stored: Job, wanted: Job) -> list[str]:
             "that. Restore the value, or start a new run with another --experiment_name."
         )
     return list(changes.values())
+
+
+def check_honoured(stored: Job, wanted: Job, progress: Mapping[str, Any]) -> None:
+    """Refuses changes under which the run would only repeat the score that it has."""
+    steps, rows, length = progress["sim_steps"], progress["scores"], wanted.config.num_train_steps
+    if length < min(steps, stored.config.num_train_steps):
+        raise UserError(
+            f"{wanted.folder} is already at step {steps}, past num_train_steps={length}. Raise "
+            "that, or start a new run with another --experiment_name."
+        )
+    scored = rows and rows[-1]["sim_steps"] == steps
+    if not (scored and (steps >= length or is_solved(rows[-1], wanted.config))):
+        return
+    free = (*INCIDENTAL, "num_train_steps", "stop_when_solved", "env.python")
+    if idle := [k for k in differences(stored, wanted) if not any(fnmatch(k, p) for p in free)]:
+        raise UserError(
+            f"{wanted.folder} has finished, so changing {', '.join(idle)} would do nothing. Raise "
+            "num_train_steps or stop_when_solved, or score it again with `subgoal-sac evaluate`."
+        )
 
 
 def differences(first: Job, second: Job) -> dict[str, tuple[Any, Any]]:

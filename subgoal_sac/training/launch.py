@@ -100,7 +100,9 @@ def _stored_state(
             if kept := run_files.differences(fresh, job):
                 listed = ", ".join(f"{key}={value}" for key, (_, value) in kept.items())
                 log.info("Kept from the stored run: %s", listed)
-        for change in run_files.check_resumable(state["job"], job):
+        changes = run_files.check_resumable(state["job"], job)
+        run_files.check_honoured(state["job"], job, state["progress"])
+        for change in changes:
             log.info("Changed: %s", change)
         log.info("Resuming %s from step %d", job.folder, state["progress"]["sim_steps"])
     elif run_files.read_curve(job.folder):
