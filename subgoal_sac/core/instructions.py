@@ -1,5 +1,9 @@
-"""What a person would say to ask for each Meta-World task, by the task's name in words."""
+"""Instructions in words: Meta-World's own, and what tells one from its opposite."""
 
+import re
+from collections.abc import Sequence
+
+# What a person would say to ask for each Meta-World task, by the task's name in words.
 INSTRUCTIONS = {
     "assembly": "pick up the ring and put it over the peg",
     "basketball": "dunk the ball into the basket",
@@ -52,3 +56,55 @@ INSTRUCTIONS = {
     "window close": "slide the window shut",
     "window open": "slide the window open",
 }
+NEGATION = re.compile(
+    r"\b(not|\w+n['\u2019]t|dont|cannot|never|neither|nor|no(?! (more )?water)|avoid\w*|refrain\w*"
+    r"|instead of|rather than|other than|(any|every)thing (but|except)|opposite|reverse of|undo"
+    r"|(without|from|stop|quit|cease) (open|clos|shutt|lock|unlock|push|pull|press|turn)ing)\b"
+)
+# "The open door" tells how things are, and not what to do.
+STATE = re.compile(r"\b(the|an?|is|are|already) (open|closed|shut|locked|unlocked)\b")
+# Each pair is two ways of moving one thing. Sentence encoders hardly tell them apart.
+OPPOSITES = [
+    (re.compile(rf"\b(?:{one})\b"), re.compile(rf"\b(?:{other})\b"))
+    for one, other in [
+        (
+            r"open(s|ed|ing)?|(turn|switch)( on|( \w+){1,3} on$)|(pull|slide)( \w+){1,3} out$",
+            r"clos(e|es|ed|ing)(?! to)|shut(s|ting)?|(turn|switch|cut)( \w+){0,3} off"
+            r"|(push|slide)( \w+){1,3} in$|(no|no more|stop the) (water|tap|faucet)",
+        ),
+        (r"raise|lift|pull( \w+){0,3} up", r"lower (the|it)|press|push( \w+){0,3} down"),
+        (r"lock(s|ed|ing)?", r"unlock(s|ed|ing)?"),
+        (r"assembl(e|y|ing)", r"disassembl(e|y|ing)"),
+        (r"insert(s|ing)?|plug in", r"unplug(s|ging)?"),
+        (r"stack(s|ing)?", r"unstack(s|ing)?"),
+    ]
+]
+FIXTURES = [
+    re.compile(rf"\b({name})s?\b")
+    for name in ("door", "drawer", "window", "faucet|tap", "button", "microwave", "stove")
+]
+
+
+def is_negated(text: str, task: str) -> bool:
+    """Whether `text` forbids something, where the task's own words do not."""
+    return bool(NEGATION.search(_tidy(text))) and not NEGATION.search(_tidy(task))
+
+
+def contradicts(text: str, task: str) -> bool:
+    """Whether `text` is negated, or asks for the task's opposite."""
+    return is_negated(text, task) or any(_differ(pair, text, task) for pair in OPPOSITES)
+
+
+def is_about_another_thing(text: str, task: str) -> bool:
+    return _differ(FIXTURES, text, task)
+
+
+def _differ(choices: Sequence[re.Pattern[str]], text: str, task: str) -> bool:
+    """Whether both make one of the choices, and share none."""
+    wordings = _tidy(text), _tidy(f"{task}. {INSTRUCTIONS.get(task, '')}")
+    asked, done = ({each for each in choices if each.search(words)} for words in wordings)
+    return bool(asked and done) and asked.isdisjoint(done)
+
+
+def _tidy(text: str) -> str:
+    return STATE.sub(r"\1", text.casefold().replace("_", " ")).strip(" .!")
