@@ -84,7 +84,12 @@ class Scorer:
         stop = prediction.voted_success(
             running.estimates, options.stop_votes, options.success_threshold
         )
-        info = {"env_reward": step.reward, "predicted_reward": predicted, "predicted_success": stop}
+        solved = stop if options.stop_votes else success >= options.success_threshold
+        info = {
+            "env_reward": step.reward,
+            "predicted_reward": predicted,
+            "predicted_success": solved,
+        }
         for key, values in zip(("progress", "success_probability"), answer, strict=True):
             info[key] = float(values.mean())
             info |= {f"{key}/{name}": float(x) for name, x in zip(cameras, values, strict=True)}
