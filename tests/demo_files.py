@@ -1,12 +1,14 @@
 """Small demos whose frames tell their own number, and ways to save them."""
 
 import io
+from types import SimpleNamespace
 
 import av
 import numpy as np
 from PIL import Image
 
-from subgoal_sac.config import DemosConfig
+from subgoal_sac.config import Config, DemosConfig
+from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.readers import find_episodes
 
@@ -45,6 +47,12 @@ def write_picture(path, frame):
 def encoded(frame, kind="jpeg", **options):
     Image.fromarray(frame).save(content := io.BytesIO(), kind, quality=95, **options)
     return content.getvalue()
+
+
+def live(task, text, bddl=""):
+    """A simulator as far as the choice of episodes needs one."""
+    spec = EnvSpec(-np.ones(7), np.ones(7), text, bddl=bddl)
+    return SimpleNamespace(settings=Config().env_settings(task), spec=spec)
 
 
 def opened(path, live=None, **options):

@@ -17,6 +17,8 @@ from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.sources import Source, View
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.preprocessing.demo_sets import open_demos
+from subgoal_sac.utils.images import square
 
 
 def check(firsts, live):
@@ -42,14 +44,49 @@ def test_a_nearly_symmetric_scene_is_told_from_its_mirror_image():
             assert "flip=horizontal" in check(firsts[:, :, ::-1], live)
 
 
-def test_another_tasks_objects_are_refused_and_an_odd_episode_is_named(caplog):
-    own, other = stock_firsts("door-open", 5), stock_firsts("assembly", 5)
+@pytest.fixture(scope="module")
+def door():
+    """A live door-open, first frames of it as a user has them, and those of another task."""
     with EnvPool(Config().env_settings("door-open"), 1, 1) as live:
-        assert (check(own, live), caplog.text) == ("", "")
-        assert "another task" in check(other, live)
-        assert check(own[:1], live) == "" and "from under 3 demos" in caplog.text
-        assert check([*own[:4], own[4, ::-1]], live) == ""
-    assert "do not begin as the others do: demo 4." in caplog.text
+        yield live, stock_firsts("door-open", 5), stock_firsts("assembly", 5)
+
+
+def taken(root, live, videos, **options):
+    for name, frame in videos.items():
+        write_video(root / f"{name}.mp4", np.stack([frame, frame]))
+    return open_demos(Config(demos={"path": str(root), **options}), live)
+
+
+def test_another_tasks_objects_are_refused(door, caplog):
+    live, own, other = door
+    assert (check(own, live), caplog.text) == ("", "")
+    assert "another task" in check(other, live)
+    assert check(own[:1], live) == "" and "from under 3 demos" in caplog.text
+
+
+def test_demos_that_show_something_else_are_left_out(door, tmp_path):
+    live, own, other = door
+    frames = [*other[:3], own[0, ::-1], *own]
+    demos = taken(tmp_path, live, dict(enumerate(frames)))
+    assert [Path(source.name).stem for source in demos.sources] == list("45678")
+
+
+def test_the_camera_is_found_in_a_grid_and_turned_upright(door, tmp_path):
+    live, own, _ = door
+    noise = np.random.default_rng(0).integers(256, size=own.shape[1:], dtype=np.uint8)
+    videos = {index: np.hstack([noise, frame[::-1, ::-1]]) for index, frame in enumerate(own)}
+    demos = taken(tmp_path, live, videos)
+    assert demos.corrections == {"crop": "160,0,160,160", "flip": "both"}
+    error = next(iter(demos)).frames[0].astype(int) - square(own[0], 112)
+    assert np.abs(error).mean() < 6
+    assert taken(tmp_path, live, {}, check=False).corrections == {}
+
+
+def test_the_camera_is_found_among_others_with_no_telling_name(door, tmp_path):
+    live, own, _ = door
+    videos = {f"episode_{index}/cam_1": frame for index, frame in enumerate(own)}
+    videos |= {f"episode_{index}/cam_0": np.rot90(frame) for index, frame in enumerate(own)}
+    assert taken(tmp_path, live, videos).cameras == ["cam_1"]
 
 
 def test_it_says_what_it_cannot_tell(caplog):

@@ -3,16 +3,14 @@
 import json
 import shutil
 import sys
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pyarrow
 import pytest
-from demo_files import SIZE, assert_shows, clip, encoded, opened, starts, write_video
+from demo_files import SIZE, assert_shows, clip, encoded, live, opened, starts, write_video
 from pyarrow import parquet
 
-from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import find_episodes, formats
 
@@ -26,12 +24,6 @@ def write_hdf5(path, arrays, **header):
         file.update(arrays)
         if header:
             file["data"].attrs.update(header)
-
-
-def live(task, text, bddl=""):
-    """A simulator as far as the choice of episodes needs one."""
-    spec = SimpleNamespace(text=text, cameras=[], bddl=bddl)
-    return SimpleNamespace(settings=Config().env_settings(task), spec=spec)
 
 
 def padded(frames, **options):
@@ -221,7 +213,10 @@ def test_a_zarr_replay_buffer_whole_zipped_and_incomplete(tmp_path, version):
         assert_shows(demos := list(opened(place)), clip(3), clip(5, first=3))
         assert demos[1].actions.tolist() == [[3], [4], [5], [6]]
     (path / "data/img" / ("1.0.0.0" if version == 2 else "c/1/0/0/0")).unlink()
-    with pytest.raises(UserError, match="only 2 of its 3 chunks"):
+    assert_shows(list(opened(path)), clip(3))
+    assert_shows(list(opened(tmp_path / shutil.make_archive(zipped[:-4], "zip", path))), clip(3))
+    (path / "data/img" / ("0.0.0.0" if version == 2 else "c/0/0/0/0")).unlink()
+    with pytest.raises(UserError, match="data/img lacks some chunks"):
         opened(path)
 
 
@@ -268,11 +263,31 @@ def test_a_partly_downloaded_lerobot_set_gives_what_is_there(tmp_path, caplog):
         opened(tmp_path)
 
 
-def test_lerobots_labels_are_honoured_unless_all_say_failure(tmp_path, caplog):
+def test_lerobots_labels_are_honoured(tmp_path):
     write_lerobot(tmp_path / "a", ["Push"] * 4, [1], splits={"train": "0:3", "test": "3:4"})
     write_lerobot(tmp_path / "b", ["Push"] * 2, [0, 1])
-    assert (starts(opened(tmp_path / "a")), starts(opened(tmp_path / "b"))) == ([0, 2], [0, 1])
-    assert "Every demo is labelled as failed" in caplog.text
+    assert starts(opened(tmp_path / "a")) == [0, 2]
+    with pytest.raises(UserError, match="Every demo is labelled as failed"):
+        opened(tmp_path / "b")
+    (tmp_path / "a/0.parquet").write_bytes(b"PAR1")
+    assert starts(opened(tmp_path / "a")) == [2]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"info": {"is_depth_map": True}},
+        {"info": {"video.is_depth_map": True}},
+        {"info": {"has_audio": False}, "video_info": {"video.is_depth_map": True}},
+    ],
+)
+def test_lerobots_depth_maps_are_not_cameras(tmp_path, mark):
+    write_lerobot(tmp_path, ["Push"])
+    (tmp_path / "videos/observation.images.depth").rename(tmp_path / "videos/range")
+    info = json.loads((path := tmp_path / "meta/info.json").read_text())
+    info["features"] = {"range": {"dtype": "video"} | mark} | info["features"]
+    path.write_text(json.dumps(info))
+    assert opened(tmp_path).cameras == ["top"]
 
 
 def test_one_instruction_of_many_is_chosen_or_asked_for(tmp_path):

@@ -1,16 +1,14 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 from conftest import read_demos
 
-from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes, moving
 
 RECORD = ["record", "--env_name=door-open", "--config.render.image_size=32"]
 
 
-def test_recording_goes_on_from_what_the_folder_holds(cli):
+def test_recording_goes_on_from_what_the_folder_holds(cli, caplog):
     assert cli(*RECORD, "--episodes=1", "--out=in two, é").code == 0
     assert cli(*RECORD, "--episodes=2", "--out=in two, é").code == 0
     assert "solved 2 of 2 attempts (100%)" in cli(*RECORD, "--episodes=2", "--out=at_once").out
@@ -23,8 +21,8 @@ def test_recording_goes_on_from_what_the_folder_holds(cli):
 
     episode = Path("at_once/episode_00001.npz")
     episode.write_bytes(episode.read_bytes()[:-40])
-    with pytest.raises(UserError, match="episode_00001"):
-        read_demos(Path("at_once"))
+    assert len(read_demos(Path("at_once"))) == 1
+    assert "episode_00001" in caplog.text
 
 
 def test_recording_leaves_other_files_alone(cli, tmp_path):

@@ -140,17 +140,18 @@ def test_sizes_past_the_limits_are_refused_unread(tmp_path, shape, message):
         read_demos(tmp_path)
 
 
-def test_inspect_names_each_mismatch_and_its_fix_works(cli):
+def test_inspect_corrects_what_it_can_and_names_the_rest(cli):
     assert cli("record", "--env_name=door-open", "--episodes=1", "--out=ours").code == 0
     frames = np.load("ours/episode_00000.npz")["frames"][::10]
-    inspect = "inspect", "video.mp4", "--env_name=door-open"
+    inspect = "inspect", "video.mp4", "--env_name=door-open", "--json"
     write_video(Path("video.mp4"), np.ascontiguousarray(frames[:, ::-1, :, ::-1]))
     result = cli(*inspect)
-    fixes = "--config.demos.flip=vertical", "--config.demos.swap_colours=true"
-    assert result.code == 1
-    assert all(text in result.err for text in ("upside down", *fixes))
-    assert cli(*inspect, *fixes).code == 0
+    corrected = {"demos.flip": "vertical", "demos.swap_colours": True}
+    assert (result.code, json.loads(result.out)["corrected"]) == (0, corrected)
+    assert "upside down" in result.err
     assert Image.open("contact_sheet.png").size == (9 * 112, 112)
+    result = cli(*inspect, "--config.demos.flip=horizontal")
+    assert result.code == 1 and "Pass --config.demos.flip=vertical" in result.err
     write_video(Path("video.mp4"), np.ascontiguousarray(frames[:, :, ::-1]))
     result = cli(
         "train",

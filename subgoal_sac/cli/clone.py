@@ -23,8 +23,10 @@ def run(arguments: list[str]) -> None:
     flags.DEFINE_integer("seed", 0, "Decides every random draw.", 0, 2**32 - 1, given)
     parsed = parsing.parse("clone --env_name=TASK --out=FILE [flags]", given, arguments)
     task, out = canonical_name(given.env_name), Path(given.out).expanduser()
-    overrides = parsed.overrides | {"demos.use_actions": "true"}
-    config = load_config(given.config, overrides).for_task(task)
+    config = load_config(given.config, {"demos.use_actions": "true"} | parsed.overrides)
+    if not config.demos.use_actions:
+        raise UserError("`clone` learns from the demos' actions. Leave out demos.use_actions.")
+    config = config.for_task(task)
     if out.exists():
         raise UserError(f"{out} already exists. Choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)

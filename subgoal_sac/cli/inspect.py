@@ -20,7 +20,8 @@ from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.demos import FROM_STATES, Demos
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.readers import find_episodes
-from subgoal_sac.datasets.sources import Source
+from subgoal_sac.datasets.selection import ALL, AUTO
+from subgoal_sac.datasets.sources import Source, stored_cameras
 from subgoal_sac.envs import interpreter
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils import stopping, storage
@@ -38,7 +39,7 @@ def run(arguments: list[str]) -> None:
     flags.DEFINE_string("out", "contact_sheet.png", "Where the keyframes are drawn.", given)
     parsing.define_json(given)
     parsed = parsing.parse(USAGE, given, arguments, positional=True)
-    if len(parsed.positional) != 1:
+    if len(parsed.positional) != 1 or "demos.path" in parsed.overrides:
         raise UserError(f"Give one path. Usage: subgoal-sac {USAGE}")
     path = Path(parsed.positional[0]).expanduser()
     # With the path set, `auto` values become what they would in a run on these demos.
@@ -72,24 +73,35 @@ def _kept_warnings() -> Iterator[list[str]]:
         package.removeHandler(keeper)
 
 
-def _contents(sources: Sequence[Source]) -> dict[str, Any]:
-    lengths = [source.length() for source in sources]
+def _contents(found: Sequence[Source]) -> dict[str, Any]:
+    sources, lengths, damaged = [], [], []
+    for source in found:
+        try:
+            lengths.append(source.length())
+            sources.append(source)
+        except UserError as error:
+            damaged.append(str(error))
+    if not sources:
+        raise UserError(damaged[0])
     visible = [n for n, s in zip(lengths, sources, strict=True) if s.views or s.states]
     return {
         "episodes": len(sources),
         "frames": sum(visible),
         "lengths": lengths,
-        "cameras": list(dict.fromkeys(camera for source in sources for camera in source.views)),
+        "cameras": stored_cameras(sources),
         "actions": all(source.actions for source in sources),
         "states": all(source.states for source in sources),
         "tasks": sorted({source.task for source in sources} - {""}),
-        "texts": sorted({source.text for source in sources} - {""})[:SHOWN_TEXTS],
+        "texts": sorted({s.text or s.title for s in sources} - {""})[:SHOWN_TEXTS],
+        "damaged": damaged,
     }
 
 
 def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path) -> dict[str, Any]:
     """Reads the episodes that training would, and draws a row of keyframes for each."""
-    first = sources[0]
+    first, options = next(source for source in sources if not source.damage), config.demos
+    if not task and options.task == AUTO:  # there is nothing to choose a task by
+        options = options.model_copy(update={"task": ALL})
     if not task and first.states and (not first.views or config.demos.camera == FROM_STATES):
         try:
             task = tasks.canonical_name(first.task)
@@ -99,16 +111,22 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
             return {"problems": [], "note": f"Frames must be drawn from the states. {reason}"}
     with ExitStack() as stack:
         live = stack.enter_context(EnvPool(config.env_settings(task), 1, 1)) if task else None
-        demos = Demos(sources, config.demos, config.render.image_size, live)
+        demos = Demos(sources, options, config.render.image_size, live, align=options.check)
         rows = [_keyframes(demos, source, config.sample_per_seq) for source in demos.sources]
-        problems = mismatches(demos, live) if live else []
+        problems = mismatches(demos, live) if live and options.check else []
         if live:
             start = seeds.start(seeds.Stream.DEMO_START, 0)
             view = np.hstack(live.first_views(start, live.settings.cameras))
             rows = [np.hstack([view, row]) for row in rows]
     with storage.replacing(out) as file:
         Image.fromarray(np.vstack(rows)).save(file, format="png")
-    return {"used": _used(demos), "contact_sheet": str(out), "problems": problems}
+    corrected = {f"demos.{key}": value for key, value in demos.corrections.items()}
+    return {
+        "used": _used(demos),
+        "corrected": corrected,
+        "contact_sheet": str(out),
+        "problems": problems,
+    }
 
 
 def _keyframes(demos: Demos, source: Source, count: int) -> Array:

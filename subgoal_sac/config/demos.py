@@ -7,6 +7,9 @@ from pydantic import Field, field_validator
 
 from subgoal_sac.config.fields import Location, Names, Section
 
+FRAME_KEYS = ("crop", "flip", "swap_colours")
+READING_KEYS = ("reader", "task", "split", "keep_failed", "camera", *FRAME_KEYS)  # need a path
+
 
 class DemosConfig(Section):
     path: Location = ""
@@ -29,3 +32,8 @@ class DemosConfig(Section):
         if not re.fullmatch(r"center|none|[0-9]+,[0-9]+(,0*[1-9][0-9]*){2}", crop):
             raise ValueError("it must be center, none, or LEFT,TOP,WIDTH,HEIGHT in pixels")
         return crop
+
+    def changed(self, *keys: str) -> str:
+        """Those of `keys` that are not at their defaults, as a message names them."""
+        fields = type(self).model_fields
+        return ", ".join(f"demos.{k}" for k in keys if getattr(self, k) != fields[k].default)

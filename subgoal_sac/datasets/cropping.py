@@ -1,5 +1,7 @@
 """The part of a demo's frame that is kept, and whether the motion lies in it."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 
@@ -9,6 +11,8 @@ from subgoal_sac.core.records import Array
 CENTER, WHOLE = "center", "none"
 WATCHED_SIDE = 96  # motion is followed at about this many pixels
 MAX_LOST_SHARE = 1 / 3
+GRIDS = ((1, 2), (1, 3), (1, 4), (2, 1), (3, 1), (2, 2), (2, 3))  # rows and columns of cameras
+MIN_PANEL_ASPECT, MAX_PANEL_ASPECT = 0.95, 1.8
 
 Box = tuple[int, int, int, int]  # left, top, width and height, in pixels
 
@@ -25,7 +29,22 @@ def box(crop: str, height: int, width: int) -> Box:
     return left, top, across, down
 
 
-def cut(frame: Array, crop: str) -> Array:
+def panels(height: int, width: int, fit: str) -> list[str]:
+    """The crop for each camera, in each way that the frame may be a grid of cameras."""
+    crops = []
+    for rows, columns in GRIDS:
+        down, across = height // rows, width // columns
+        if MIN_PANEL_ASPECT <= across / max(down, 1) <= MAX_PANEL_ASPECT:
+            left, top, *sides = box(CENTER if fit == "crop" else WHOLE, down, across)
+            corners = product(range(top, rows * down, down), range(left, columns * across, across))
+            crops += [",".join(map(str, (x, y, *sides))) for y, x in corners]
+    return crops
+
+
+def cut(frame: Array, crop: str, fit: str) -> Array:
+    """A live camera that pads or stretches keeps its whole frame, so `center` then does too."""
+    if fit != "crop" and crop == CENTER:
+        return frame
     left, top, width, height = box(crop, *frame.shape[:2])
     return frame[top : top + height, left : left + width]
 

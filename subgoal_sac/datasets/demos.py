@@ -2,24 +2,38 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from subgoal_sac.config import DemosConfig
-from subgoal_sac.core import tasks
+from subgoal_sac.config.demos import FRAME_KEYS
+from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array, Demo, EnvSettings, EnvSpec, States
 from subgoal_sac.datasets import cropping
+from subgoal_sac.datasets.actions import as_executed
+from subgoal_sac.datasets.alignment import Aligner, as_live
+from subgoal_sac.datasets.likeness import Firsts
+from subgoal_sac.datasets.readers import names
 from subgoal_sac.datasets.selection import ALL, AUTO, Selection
-from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, MAX_FRAMES, Source, reading
+from subgoal_sac.datasets.sources import (
+    MAX_EPISODE_BYTES,
+    MAX_FRAMES,
+    Source,
+    reading,
+    stored_cameras,
+)
 from subgoal_sac.utils import stopping
-from subgoal_sac.utils.images import flip, square
 
 log = logging.getLogger(__name__)
 
 FROM_STATES = "states"
+DAMAGED, UNLIKE = "that cannot be read", "that show something else (demos.check)"
+STARTS = 16  # of the live simulator, to learn where its objects may be
+STARTS_OF_OTHER_CAMERAS = 4
 MIN_DECODED_SHARE = 0.9  # a trimmed video may begin with a few frames that cannot be decoded
 
 
@@ -39,31 +53,49 @@ class Live(Protocol):
 
 
 class Demos:
-    """Reads one episode at a time. Without a simulator, it shows the first stored camera."""
+    """Reads one episode at a time. Without a simulator, it shows the first stored camera.
+
+    With `align`, it compares the demos with the live camera, and `config` gains the camera, the
+    crop, the flip and the order of colours that make them agree.
+    """
 
     def __init__(
-        self, sources: Sequence[Source], config: DemosConfig, size: int, live: Live | None
+        self,
+        sources: Sequence[Source],
+        config: DemosConfig,
+        size: int,
+        live: Live | None,
+        align: bool = False,
     ) -> None:
         self.config, self._size, self.live = config, size, live
-        selection = Selection(sources)
-        if config.task not in (AUTO, ALL):
-            selection.by_instruction(config.task)
-        elif live and config.task == AUTO:
-            selection.by_task(live.settings.name, live.spec)
-        selection.by_labels(config)
+        self._selection = selection = _select(sources, config, live)
+        self.named = selection.named
         self.cameras = _choose_cameras(selection.kept, config, live)  # none, if drawn from states
+        if not self.cameras and (unused := config.changed(*FRAME_KEYS)):
+            raise UserError(
+                f"These demos' frames are drawn from their states, so {unused} would do nothing. "
+                "Leave that out, or name a stored camera in demos.camera."
+            )
+        self.corrections: dict[str, Any] = {}
+        self._aligner = None
+        if align and live and self.cameras:
+            self._aligner = Aligner(selection.kept, config, live.settings, self.live_views)
+            self.cameras, self.corrections = self._aligner.align(self.cameras)
+            self.config = config.model_copy(update=self.corrections)
+        _warn_of_guessed_cameras(selection.kept, self.cameras, self.config, live)
         needed = ", ".join(self.cameras) or FROM_STATES
         if not selection.keep(self._can_show, f"without {needed} (demos.camera)"):
             raise UserError(f"No episode has all of {needed}. Set demos.camera.")
-        self.available, self.left_out = selection.kept, dict(selection.left_out)
+        self.available = list(selection.kept)  # those past `sources` are not yet checked
+        self.sources = list(islice(self.usable(), config.episodes))
+        self.left_out = dict(selection.left_out)
         if self.left_out:
             reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
             left_out = len(sources) - len(self.available)
             log.warning("Left out %d of %d demos: %s.", left_out, len(sources), reasons)
-        self.sources = self.available[: config.episodes]
         self.lengths = [source.length(self.cameras) for source in self.sources]
         self._check_lengths()
-        self._warned_of_crop = False
+        self._warned_of_crop = self._told_of_clipping = False
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -73,10 +105,71 @@ class Demos:
             stopping.check()
             yield self.read(source)
 
+    @cached_property
+    def live_views(self) -> dict[str, Firsts]:
+        """How episodes begin in each of the simulator's cameras."""
+        assert self.live
+        live = self.live
+        frames: dict[str, list[Array]] = {camera: [] for camera in live.spec.cameras}
+        for index in range(STARTS):
+            cameras = (
+                live.spec.cameras if index < STARTS_OF_OTHER_CAMERAS else live.settings.cameras
+            )
+            views = live.first_views(seeds.start(seeds.Stream.DEMO_START, index), cameras)
+            for camera, view in zip(cameras, views, strict=True):
+                frames[camera].append(view)
+        return {camera: Firsts(np.stack(own)) for camera, own in frames.items()}
+
+    def usable(self) -> Iterator[Source]:
+        """Goes through `available`, and drops those that are damaged or show something else."""
+        for source in list(self.available):
+            stopping.check()
+            if not (fault := self._fault(source)):
+                yield source
+                continue
+            reason, message = fault
+            self.available.remove(source)
+            self._selection.left_out[reason] += 1
+            if not self.available:
+                raise UserError(message)
+            log.warning("%s", message)
+
+    def _fault(self, source: Source) -> tuple[str, str] | None:
+        """Decodes it whole, since damage that showed only later would stop the run."""
+        try:
+            count = source.length(self.cameras)
+            with reading(source.name):
+                for camera in self.cameras:
+                    _check_decoded(sum(1 for _ in source.views[camera].frames()), count)
+                if not self.cameras and source.states:
+                    source.states()
+                if self.config.use_actions and source.actions:
+                    source.actions()
+        except UserError as error:
+            return DAMAGED, str(error)
+        if self._aligner and (fault := self._aligner.oddity(source, self.named)):
+            return UNLIKE, f"{source.name} {fault}."
+        return None
+
     def read(self, source: Source) -> Demo:
         with reading(source.name):
-            wanted = source.actions if self.config.use_actions else None
-            return Demo(self.frames(source), wanted() if wanted else None)
+            actions = self._actions(source)
+            return Demo(self.frames(source), actions)
+
+    def _actions(self, source: Source) -> Array | None:
+        if not (self.config.use_actions and source.actions):
+            return None
+        recorded = source.actions()
+        if not self.live:
+            return recorded
+        executed = as_executed(recorded, self.live.settings.name, self.live.spec)
+        if not (self._told_of_clipping or np.array_equal(executed, recorded, equal_nan=True)):
+            self._told_of_clipping = True
+            log.info(
+                "The demos' actions reach %.3g. They are clipped, as the simulator clips them.",
+                np.abs(recorded).max(),
+            )
+        return executed
 
     def frames(self, source: Source, limit: int | None = None) -> Array:
         """`[time, size, size * cameras, 3]`."""
@@ -90,8 +183,7 @@ class Demos:
             frames = np.empty((count, self._size, self._size * len(self.cameras), 3), np.uint8)
             views = zip(self.cameras, np.split(frames, len(self.cameras), axis=2), strict=True)
             decoded = min(self._fill(view, source, camera) for camera, view in views)
-            if decoded < MIN_DECODED_SHARE * count:
-                raise ValueError(f"only {decoded} of its {count} frames can be decoded")
+            _check_decoded(decoded, count)
             return frames[:decoded]
 
     def low_dim(self, source: Source) -> Array:
@@ -122,17 +214,14 @@ class Demos:
     def _fill(self, view: Array, source: Source, camera: str) -> int:
         """Decodes one camera's frames into `view`, and returns how many there were."""
         config, motion, count = self.config, None, 0
+        is_panel = "crop" in self.corrections  # so the motion outside is another camera's
         fit = self.live.settings.fit if self.live else "crop"
-        crop = cropping.WHOLE if fit != "crop" and config.crop == cropping.CENTER else config.crop
         for count, frame in enumerate(islice(source.views[camera].frames(), len(view)), 1):
-            kept = cropping.cut(frame, crop)
-            if kept.shape != frame.shape and not self._warned_of_crop:
+            kept = cropping.cut(frame, config.crop, fit)
+            if kept.shape != frame.shape and not (self._warned_of_crop or is_panel):
                 motion = motion or cropping.Motion(frame)
                 motion.add(frame)
-            small = flip(
-                square(kept, self._size, "pad" if fit == "pad" else "stretch"), config.flip
-            )
-            view[count - 1] = small[..., ::-1] if config.swap_colours else small
+            view[count - 1] = as_live(kept, config, self._size, fit)
         if motion and (lost := motion.lost_share(config.crop)) > cropping.MAX_LOST_SHARE:
             self._warned_of_crop = True
             log.warning(
@@ -146,8 +235,41 @@ class Demos:
         return count
 
 
+def _select(sources: Sequence[Source], config: DemosConfig, live: Live | None) -> Selection:
+    selection = Selection(sources)
+    damage = [source.damage for source in sources if source.damage]
+    if not selection.keep(lambda source: not source.damage, DAMAGED):
+        raise UserError(damage[0])
+    if damage:
+        log.warning("%s", names.some(damage))
+    if config.task not in (AUTO, ALL):
+        selection.by_instruction(config.task)
+    elif config.task == AUTO and live:
+        selection.by_task(live.settings.name, live.spec)
+    elif config.task == AUTO:
+        selection.check_one_task()
+    selection.by_labels(config)
+    return selection
+
+
+def _check_decoded(decoded: int, count: int) -> None:
+    if decoded < max(1, int(MIN_DECODED_SHARE * count)):
+        raise ValueError(f"only {decoded} of its {count} frames can be decoded")
+
+
+def _warn_of_guessed_cameras(
+    sources: Sequence[Source], chosen: list[str], config: DemosConfig, live: Live | None
+) -> None:
+    stored, wanted = stored_cameras(sources), live.settings.cameras if live else chosen
+    if config.camera == AUTO and 0 < len(chosen) < len(stored) and chosen != wanted:
+        log.warning(
+            "The demos have the cameras %s, and not %s. Using %s; see demos.camera.",
+            *(", ".join(cameras) for cameras in (stored, wanted, chosen)),
+        )
+
+
 def _choose_cameras(sources: Sequence[Source], config: DemosConfig, live: Live | None) -> list[str]:
-    stored = list(dict.fromkeys(camera for source in sources for camera in source.views))
+    stored = stored_cameras(sources)
     has_states = any(source.states for source in sources)
     wanted = live.settings.cameras if live else stored[:1]
     if not stored and not has_states:
@@ -162,11 +284,6 @@ def _choose_cameras(sources: Sequence[Source], config: DemosConfig, live: Live |
         if not stored or (live and drawable and set(stored) <= set(live.spec.cameras)):
             return []
         chosen = stored[: len(wanted)]
-        if len(stored) > len(chosen):
-            log.warning(
-                "The demos have the cameras %s, and not %s. Using %s; see demos.camera.",
-                *(", ".join(cameras) for cameras in (stored, wanted, chosen)),
-            )
     elif config.camera == FROM_STATES and has_states:
         return []
     else:

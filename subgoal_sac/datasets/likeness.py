@@ -4,11 +4,13 @@ Objects start in different places, so each measure first finds what varies betwe
 viewpoint is judged by all that stays put, and the task by all that does not.
 """
 
+from collections.abc import Mapping
+
 import cv2
 import numpy as np
 
 from subgoal_sac.core.records import Array
-from subgoal_sac.utils.images import flip, resize
+from subgoal_sac.utils.images import FLIPS, flip, resize
 
 SIZE = 112
 FLAT = 2.0  # of 255; weaker edges are noise
@@ -19,6 +21,17 @@ COST_PER_PIXEL = 0.01  # of finding a patch elsewhere, on the scale of colours
 MAX_PLACES = 150
 WORST_PLACES = 5  # about one small object
 QUERIED = 8
+ALIKE = 0.4  # the correlation under which two pictures show different scenes
+OTHER_CAMERA_MARGIN = 0.02
+SURE_SIDE = 0.1
+SURE_COLOURS = 0.3
+STRANGE_OBJECTS = 0.155
+FEW_DEMOS_ALLOWANCE = 1.5  # in one or two demos, the objects may all be oddly placed
+FAULTS = {
+    "vertical": "upside down",
+    "horizontal": "mirrored",
+    "both": "upside down and mirrored (turned by 180 degrees)",
+}
 
 
 class Firsts:
@@ -43,6 +56,23 @@ def same_view(shown: Firsts, turn: str, live: Firsts) -> float:
     """From -1 to 1: how well the still edges agree, once `shown` is flipped by `turn`."""
     weights = 1 / (0.05 + flip(shown.unrest, turn) + live.unrest)
     return correlation(flip(shown.edges, turn), live.edges, weights)
+
+
+def same_view_any_way(shown: Firsts, live: Firsts) -> float:
+    return max(same_view(shown, turn, live) for turn in FLIPS)
+
+
+def likeliest_camera(shown: Firsts, expected: str, views: Mapping[str, Firsts]) -> str | None:
+    scores = {name: same_view_any_way(shown, view) for name, view in views.items()}
+    scores[expected] += OTHER_CAMERA_MARGIN
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] >= ALIKE else None
+
+
+def possible_turns(shown: Firsts, live: Firsts) -> list[str]:
+    """The flips that no mirror image clearly beats, the simplest first."""
+    margins = {turn: min(same_side(shown, turn, live, axis) for axis in FAULTS) for turn in FLIPS}
+    return [turn for turn in FLIPS if margins[turn] > -SURE_SIDE] or list(FLIPS)
 
 
 def same_side(shown: Firsts, turn: str, live: Firsts, axis: str) -> float:

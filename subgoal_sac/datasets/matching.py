@@ -4,38 +4,32 @@
 """
 
 import logging
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping
 
 import numpy as np
 
 from subgoal_sac.config import DemosConfig
-from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core import tasks
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array
 from subgoal_sac.datasets import likeness
 from subgoal_sac.datasets.demos import Demos, Live
-from subgoal_sac.datasets.likeness import Firsts
-from subgoal_sac.datasets.readers import names
+from subgoal_sac.datasets.likeness import (
+    ALIKE,
+    FAULTS,
+    STRANGE_OBJECTS,
+    SURE_COLOURS,
+    Firsts,
+)
 from subgoal_sac.utils.images import FLIPS, flip
+
+__all__ = ["ALIKE", "FAULTS", "STRANGE_OBJECTS", "composed", "mismatches"]
 
 log = logging.getLogger(__name__)
 
 MAX_DEMOS = 20
-STARTS = 16  # of the live simulator, to learn where its objects may be
-STARTS_OF_OTHER_CAMERAS = 4
 MIN_CONTRAST = 40  # a camera with less is blocked, or looks at nothing
-ALIKE = 0.4  # the correlation under which two pictures show different scenes
-OTHER_CAMERA_MARGIN = 0.02
-SURE_SIDE = 0.1
-SURE_COLOURS = 0.3
-DOUBTFUL_OBJECTS, STRANGE_OBJECTS = 0.12, 0.155
-FEW_DEMOS, FEW_DEMOS_ALLOWANCE = 3, 1.5  # under three, the objects may all be oddly placed
-FAULTS = {
-    "vertical": "upside down",
-    "horizontal": "mirrored",
-    "both": "upside down and mirrored (turned by 180 degrees)",
-}
+DOUBTFUL_OBJECTS = 0.12
+FEW_DEMOS = 3
 GO_ON = "or go on with --config.demos.check=false."
 
 
@@ -47,19 +41,17 @@ def mismatches(demos: Demos, live: Live) -> list[str]:
         return []
     chosen = [demos.sources[at] for at in np.unique(keyframes(np.arange(len(demos)), MAX_DEMOS))]
     firsts = np.concatenate([demos.frames(source, 1) for source in chosen])
-    named = all(source.task or source.bddl for source in chosen)
-    views, problems = _live_views(live), []
+    named = demos.named or all(source.task or source.bddl for source in chosen)
+    views, problems = demos.live_views, []
     pairs = zip(np.split(firsts, len(demos.cameras), axis=2), live.settings.cameras, strict=True)
     for frames, camera in pairs:
         shown = Firsts(frames)
-        if not (seen := _likeliest_camera(shown, camera, views)):
+        if not (seen := likeness.likeliest_camera(shown, camera, views)):
             problems += _unknown_view(camera, views)
         elif faults := _view_faults(shown, seen, camera, views[seen], demos.config):
             problems += faults
-        else:
-            _warn_of_odd_ones(shown, [source.name for source in chosen], views[camera])
-            if camera == live.settings.cameras[0]:  # one view of the objects is enough
-                problems += _object_faults(shown, views[camera], live.settings.name, named)
+        elif camera == live.settings.cameras[0]:  # one view of the objects is enough
+            problems += _object_faults(shown, views[camera], live.settings.name, named)
     return list(dict.fromkeys(problems))
 
 
@@ -69,26 +61,6 @@ def _other_tasks(demos: Demos, name: str) -> list[str]:
         named = {task for task in named if tasks.family(task) == tasks.GYM}
     others = sorted(task for task in named if not tasks.same_scene(task, name))
     return others if demos.config.task == "auto" else []
-
-
-def _live_views(live: Live) -> dict[str, Firsts]:
-    frames: dict[str, list[Array]] = {camera: [] for camera in live.spec.cameras}
-    for index in range(STARTS):
-        cameras = live.spec.cameras if index < STARTS_OF_OTHER_CAMERAS else live.settings.cameras
-        views = live.first_views(seeds.start(seeds.Stream.DEMO_START, index), cameras)
-        for camera, view in zip(cameras, views, strict=True):
-            frames[camera].append(view)
-    return {camera: Firsts(np.stack(own)) for camera, own in frames.items()}
-
-
-def _likeliest_camera(shown: Firsts, expected: str, views: Mapping[str, Firsts]) -> str | None:
-    scores = {
-        name: max(likeness.same_view(shown, turn, view) for turn in FLIPS)
-        for name, view in views.items()
-    }
-    scores[expected] += OTHER_CAMERA_MARGIN
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] >= ALIKE else None
 
 
 def _unknown_view(camera: str, views: Mapping[str, Firsts]) -> list[str]:
@@ -126,10 +98,7 @@ def _view_faults(
 
 def _turn(shown: Firsts, live: Firsts) -> str:
     """The flip that no mirror image clearly beats; the simplest, if there are several."""
-    margins = {
-        turn: min(likeness.same_side(shown, turn, live, axis) for axis in FAULTS) for turn in FLIPS
-    }
-    first, *others = [turn for turn in FLIPS if margins[turn] > -SURE_SIDE] or FLIPS
+    first, *others = likeness.possible_turns(shown, live)
     if others:
         fault = FAULTS[composed(first, others[0])]
         _cannot_tell(f"whether the demos are {fault}: the scene is nearly symmetric")
@@ -141,16 +110,10 @@ def composed(first: str, second: str) -> str:
     return FLIPS[FLIPS.index(first) ^ FLIPS.index(second)]
 
 
-def _warn_of_odd_ones(shown: Firsts, episodes: Sequence[str], live: Firsts) -> None:
-    scores = np.array([likeness.correlation(edges, live.edges) for edges in shown.each_edges])
-    if odd := list(compress(episodes, scores < scores.max() / 2)):
-        log.warning("These demos do not begin as the others do: %s.", names.some(odd))
-
-
 def _object_faults(shown: Firsts, live: Firsts, task: str, named: bool) -> list[str]:
     """Demos that are `named` as of this task may come from another version of the simulator."""
     score = likeness.strange_objects(shown, live)
-    allowance = FEW_DEMOS_ALLOWANCE if len(shown.frames) < FEW_DEMOS else 1
+    allowance = likeness.FEW_DEMOS_ALLOWANCE if len(shown.frames) < FEW_DEMOS else 1
     if score is None:
         _cannot_tell(f"whether the demos show {task}: every episode begins alike")
     elif score > STRANGE_OBJECTS * allowance and not named:

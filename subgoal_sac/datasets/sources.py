@@ -1,6 +1,6 @@
 """An episode on disk, in any format. Nothing large is read until it is asked for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,12 +34,16 @@ class Source:
     rows: int = 0  # of states or actions: the length of an episode without frames
     task: str = ""  # as `--env_name` would name it
     text: str = ""  # the instruction
+    title: str = ""  # a name in its path that reads as an instruction, perhaps cut short
     bddl: str = ""  # the name of LIBERO's task file
     failed: bool = False
     splits: frozenset[str] | None = None  # those that it is in, if its set has any
+    damage: str = ""  # the message that says why it cannot be read
 
     def length(self, cameras: Sequence[str] = ()) -> int:
         """Counts the frames of `cameras`, or else of the first one."""
+        if self.damage:
+            raise UserError(self.damage)
         with reading(self.name):
             counts = {name: self.views[name].count() for name in cameras or list(self.views)[:1]}
             if len(set(counts.values())) > 1:
@@ -49,6 +53,10 @@ class Source:
             if not 2 <= count <= MAX_FRAMES:
                 raise ValueError(f"an episode needs 2 to {MAX_FRAMES:,} frames, not {count:,}")
         return count
+
+
+def stored_cameras(sources: Iterable[Source]) -> list[str]:
+    return list(dict.fromkeys(camera for source in sources for camera in source.views))
 
 
 @contextmanager
@@ -62,6 +70,15 @@ def reading(name: str | Path) -> Iterator[None]:
         check_downloaded(Path(name))
         lacks = "it lacks " if isinstance(error, KeyError) else ""
         raise UserError(f"Cannot read {name}: {lacks}{first_line(error)}") from None
+
+
+def unless_damaged(path: Path, read: Callable[[Path], Iterable[Source]]) -> list[Source]:
+    """A file's episodes, or one that stands for its fault, so that the other files still count."""
+    try:
+        with reading(path):
+            return list(read(path))
+    except UserError as error:
+        return [Source(str(path), {}, damage=str(error))]
 
 
 def is_lfs_pointer(path: Path) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from subgoal_sac.config import Config
+from subgoal_sac.config.demos import READING_KEYS
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes, moving
 from subgoal_sac.core.records import Array, Demo
@@ -34,21 +35,26 @@ SAMPLED_FRAMES = 500  # for the projection; a set's raw features might not fit i
 
 
 def open_demos(config: Config, pool: EnvPool | None) -> Demos:
-    """The user's, checked against the pool's camera; or else the scripted expert's."""
+    """The user's, aligned with the pool's camera; or else the scripted expert's."""
     options = config.demos
-    if options.path or pool is None:
+    if options.path:
         path = Path(options.path)
+    elif unused := options.changed(*READING_KEYS):
+        raise UserError(
+            "Without demos.path, the scripted expert's demos are used as they are. "
+            f"Set demos.path, or leave out {unused}."
+        )
+    elif pool is None:
+        raise UserError("Set demos.path, or name a task whose scripted expert makes the demos.")
     else:
         path = cached_recording(pool, options.episodes, Path(options.cache_dir)).folder
-    demos = Demos(
-        find_episodes(path, options.reader if options.path else "")[1],
-        options,
-        config.render.image_size,
-        pool,
-    )
+    sources, checked = find_episodes(path, options.reader)[1], bool(options.path) and options.check
+    demos = Demos(sources, options, config.render.image_size, pool, align=checked)
+    if demos.left_out and not options.path:
+        raise UserError(f"The recording in {path} is damaged. Delete it, and it is made again.")
     if len(demos.available) > len(demos):
         log.info("Using %d of %d demos; see demos.episodes.", len(demos), len(demos.available))
-    if pool and options.path and options.check and (problems := mismatches(demos, pool)):
+    if pool and checked and (problems := mismatches(demos, pool)):
         raise UserError(f"{path} does not match the simulator. {' '.join(problems)}")
     return demos
 

@@ -49,29 +49,37 @@ def _formats() -> list[ModuleType]:
 def _read(root: Path, files: Sequence[Path]) -> tuple[str, list[Source]]:
     """The richest format wins, unless its episodes show nothing and files beside it do."""
     frameless: tuple[str, list[Source]] = "", []
+    damage = ""
     for module in _formats():
         sources = module.read(root, files)
         if any(source.views or source.states for source in sources):
             if frameless[1]:
-                log.warning("The %s data has no frames; reading the %s.", frameless[0], module.NAME)
+                reason = damage or f"The {frameless[0]} data has no frames."
+                log.warning("Reading the %s. %s", module.NAME, reason)
             return module.NAME, sources
         if sources and not frameless[1]:
             frameless = module.NAME, sources
+        damage = damage or next((source.damage for source in sources if source.damage), "")
+    if damage:
+        raise UserError(damage)
     return frameless
 
 
 def _labelled(root: Path, sources: Sequence[Source]) -> list[Source]:
     """Adds what an episode's path says of its task, its split and its outcome."""
-    labelled = []
+    labelled, top = [], root.resolve().name
+    all_failed = names.is_failure(top) if root.is_file() else bool(names.FAILURE.fullmatch(top))
     for source in sources:
         parts = names.parts(source.name.removeprefix(str(root)))
         split = frozenset(filter(None, map(names.split_of, parts)))
-        named = filter(None, map(tasks.known_as, [*reversed(parts), root.resolve().name]))
+        named = filter(None, map(tasks.known_as, [*reversed(parts), top]))
+        titles = filter(None, map(names.title, [*reversed(parts), top]))
         labelled.append(
             replace(
                 source,
                 task=source.task or next(named, ""),
-                failed=source.failed or any(map(names.is_failure, parts)),
+                title=next(titles, ""),
+                failed=source.failed or all_failed or any(map(names.is_failure, parts)),
                 splits=split if split and source.splits is None else source.splits,
             )
         )

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,8 +31,19 @@ class Clip:
 
     @cached_property
     def mode(self) -> str:
-        with reading(self.files[0]):
-            return "RGB" if self.is_video else media.picture_mode(self.files[0])
+        """Of its first picture that can be read. Damage is reported with the episode."""
+        for path in [] if self.is_video else self.files:
+            with suppress(UserError), reading(path):
+                return media.picture_mode(path)
+        return "RGB"
+
+    @cached_property
+    def length(self) -> int:
+        """0 if it is damaged."""
+        try:
+            return self.count()
+        except UserError:
+            return 0
 
     def count(self) -> int:
         for path in self.files:
@@ -67,6 +79,17 @@ def sort_out(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]
 
 def _is_media(file: Path) -> bool:
     return media.is_video(file) or media.is_picture(file)
+
+
+def without_copies(found: Sequence[Clip]) -> list[Clip]:
+    """Drops `3-stereo.mp4` and `3 copy.mp4` where `3.mp4` is there."""
+    spelt = [tuple(names.words(clip.name)) for clip in found]
+    known, kept = set(spelt), []
+    for clip, own in zip(found, spelt, strict=True):
+        original = tuple(word for word in own if not names.COPY.fullmatch(word))
+        if original == own or original not in known:
+            kept.append(clip)
+    return kept
 
 
 def note_passed_over(files: Sequence[Path], kept: Sequence[Clip]) -> None:

@@ -8,12 +8,14 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from subgoal_sac.core import tasks
+from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import clips, names
 from subgoal_sac.datasets.readers.clips import CAMERA_SLOT, COLOUR_MODES, FRAME_SLOT, Clip
 from subgoal_sac.datasets.sources import UNNAMED, Source
@@ -46,14 +48,18 @@ class _Reading:
         self._labels = list(_named(self._first, colour_only=False))
 
     def is_possible(self) -> bool:
-        numbers_only = all(label.isdigit() for label in self._first)
+        numbers_only = all(label.isdigit() for label in self._first) and not self.has_serials()
         return (
             2 <= len(self._first) <= names.MAX_CAMERAS
             and not any(map(self._names_episodes, self._labels))
             and not any(tasks.known_as(label) or names.is_failure(label) for label in self._first)
+            and not self._names_tasks()
             # A name's only number counts episodes.
             and not (numbers_only and not _has_number(self._before + self._after))
         )
+
+    def has_serials(self) -> bool:
+        return names.are_serial_numbers(list(self._first))
 
     def is_worded(self) -> bool:
         """`cam_0` and `cam_1` alone may still be two episodes."""
@@ -63,14 +69,15 @@ class _Reading:
     @cached_property
     def lengths(self) -> set[int]:
         """Of some episodes, if twins are as long as each other; or else empty."""
-        if len(self._twins) < 2 and not (self._follows_episode() or self._has_camera_words()):
+        likely = self._follows_episode() or self.has_serials()
+        if len(self._twins) < 2 and not (likely or self._has_camera_words()):
             return set()
         found = set()
         for views in self._twins[:SAMPLED_EPISODES]:
-            counts = [clip.count() for clip in views.values()]
-            if np.ptp(counts) > SLACK_FRAMES * self._follows_episode():
+            counts = [clip.length for clip in views.values() if clip.length]
+            if counts and np.ptp(counts) > SLACK_FRAMES * likely:
                 return set()
-            found.add(counts[0])
+            found.update(counts[:1])
         return found
 
     def looks_like_cameras(self) -> bool:
@@ -78,6 +85,8 @@ class _Reading:
             return False
         if self._follows_episode() or len(self.lengths) > 2:  # too many equal lengths for chance
             return True
+        if self.has_serials():
+            return len(self._twins) > 1 or not self._begin_alike()
         return (len(self.lengths) > 1 or self._has_camera_words()) and not self._begin_alike()
 
     def report_doubt(self, root: Path) -> None:
@@ -100,9 +109,12 @@ class _Reading:
         )
 
     def _begin_alike(self) -> bool:
-        pair = list(self._first.values())[:2]
-        firsts = np.stack([square(next(clip.frames()), 32) for clip in pair])
-        return bool((np.ptp(firsts, axis=0).max(axis=2) > CHANGED_LEVEL).mean() < CHANGED_SHARE)
+        for views in [self._first, *self._twins]:
+            with suppress(UserError):  # a damaged pair leaves it to the next
+                firsts = [square(next(clip.frames()), 32) for clip in list(views.values())[:2]]
+                changed = np.ptp(firsts, axis=0).max(axis=2) > CHANGED_LEVEL
+                return bool(changed.mean() < CHANGED_SHARE)
+        return True
 
     def _follows_episode(self) -> bool:
         """As in `3/a` or `episode_3/0`. In `3/0`, either number may be the episode's."""
@@ -114,6 +126,11 @@ class _Reading:
         places = all(names.is_camera(names.trimmed(label)) for label in self._first)
         declared = all(LEROBOT_CAMERA in label for label in self._first)
         return places or declared or any(map(names.mentions_camera, self._labels))
+
+    def _names_tasks(self) -> bool:
+        """Rollouts of several tasks are often equally long, since they share a time limit."""
+        titles = {names.title(label) for label in self._first}
+        return len(titles) > 1 and "" not in titles and not self._has_camera_words()
 
     def _names_episodes(self, label: str) -> bool:
         counted = label.isdigit() and not self._before.endswith("/")
@@ -152,6 +169,8 @@ def _readings(found: Sequence[Clip]) -> Iterator[_Reading]:
     """First all that follows an episode's number, then each field from the last."""
     if found:
         yield _Reading(found, _cut_after_episode)
+        if (by_name := _Reading(found, _cut_at_name)).has_serials():  # these may span fields
+            yield by_name
         for at in reversed(range(max(len(_fields(clip.name)) for clip in found))):
             yield _Reading(found, partial(_cut_at_field, at))
 
@@ -159,6 +178,11 @@ def _readings(found: Sequence[Clip]) -> Iterator[_Reading]:
 def _cut_after_episode(name: str) -> tuple[str, str, str]:
     end = max((number.end() for number in names.NUMBERED_EPISODE.finditer(name)), default=len(name))
     return name[:end], name[end:], ""
+
+
+def _cut_at_name(name: str) -> tuple[str, str, str]:
+    folder, slash, own = name.rpartition("/")
+    return folder + slash, own, ""
 
 
 def _cut_at_field(at: int, name: str) -> tuple[str, str, str]:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
+
+from subgoal_sac.core.instructions import INSTRUCTIONS
 
 
 def _any_of(choices: str) -> re.Pattern[str]:
@@ -29,7 +32,22 @@ PLACE = _any_of(
     "front back rear behind side left right top bottom high low head base hand arm gripper eye in "
     "robot ego exo exterior external static third person main"
 )
-FAILURE = re.compile(r"(?<![a-z])(fail(s|ed|ures?)?|unsuccessful|success\W?_?false)(?![a-z])", re.I)
+# A file with one of these in its name is a copy, if the same name without it is there too.
+COPY = _any_of("stereo sbs copy backup compressed resized small lowres annotated overlay")
+VERB = _any_of(
+    "adjust assemble beat bring click close drop dump flip fold grab grasp hang insert lift lock "
+    "move open pick place plug pour press pull push put reach remove rotate shake shut slide "
+    "stack sweep switch take throw turn unlock unplug unstack wipe"
+)
+# These say what kind of file it is, and nothing of its task.
+FILLER = _any_of(
+    "demos demonstrations episodes rollouts trajectories dataset expert success(es|ful)? true "
+    "false v mw metaworld"
+)
+FAILURE = re.compile(
+    r"(?<![a-z])(fail(s|ed|ures?)?(?!\W?_?false|=0)|unsuccessful|success(\W?_?false|=0))(?![a-z])",
+    re.IGNORECASE,
+)
 SPLITS = {"train": "train training", "valid": "val valid validation", "test": "test eval"}
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 DATE = r"\d{4}-?\d\d-?\d\d[-_T ]+\d\d[-_:.]?\d\d[-_:.]?\d\d"
@@ -37,6 +55,10 @@ NUMBER = rf"{DATE}|\d+(?:\.\d+)?"
 # The number in `cam_1` belongs to the camera, but that in `wrist_cam_1` to the episode.
 NUMBERED_CAMERA = (
     r"(?:(?<![a-z])(?<![a-z][-_ ])(?:cam|camera|view)[-_ ]?|cam|camera|corner|images|robot)\d+"
+)
+# Eight to twelve digits that are neither a date nor seconds since 1970, or digits among capitals.
+SERIAL = re.compile(
+    r"(?!20\d\d[01]\d[0-3]\d|1[5-9]\d{8}$|00)\d{8,12}|(?=(\d*[A-Z]+\d){2})[A-Z\d]{8,16}"
 )
 MAX_CAMERAS = 12
 NUMBERED_EPISODE = re.compile(rf"(?<![a-z])(?:{EPISODE.pattern})[-_ =]?(?:{NUMBER})", re.I)
@@ -63,6 +85,30 @@ def is_aside(name: str) -> bool:
 
 def is_failure(name: str) -> bool:
     return bool(FAILURE.search(name))
+
+
+def title(part: str) -> str:
+    """The task that a file's or folder's name states: `open_the_door_3.mp4` gives three words."""
+    stem = re.sub(r"\.[A-Za-z]\w{1,3}$", "", part)
+    if stated := re.search(r"(?<![a-z])task=(?!\d)(.+?)(--|$)", stem):  # as OpenVLA names rollouts
+        return stated[1].replace("_", " ").casefold()
+    found = words(re.sub(r"^[A-Z_]+SCENE\d+_|-goal-(observable|hidden)", "", stem))
+    kinds = EPISODE, BATCH, COLOUR, FILLER, CAMERA, FAILURE
+    while found and (found[-1].isdigit() or any(kind.fullmatch(found[-1]) for kind in kinds)):
+        found.pop()
+    while found and (found[0].isdigit() or FILLER.fullmatch(found[0])):
+        found.pop(0)
+    text = " ".join(found).casefold()
+    # `push_left` and `push_right` are more likely two sittings than two tasks.
+    has_object = not all(map(PLACE.fullmatch, found[1:]))
+    return text if text in INSTRUCTIONS or (has_object and VERB.fullmatch(found[0])) else ""
+
+
+def are_serial_numbers(labels: Sequence[str]) -> bool:
+    """Numbers that lie close together count episodes or seeds instead."""
+    numbers = sorted(int(label) for label in labels if label.isdigit())
+    apart = all(after - before > 100 for before, after in pairwise(numbers))
+    return apart and all(map(SERIAL.fullmatch, labels))
 
 
 def split_of(part: str) -> str:

@@ -12,7 +12,7 @@ DEPTH_MODES = ("I", "F")  # how Pillow's names for pixels of 16 bits and more be
 
 def read(root: Path, files: Sequence[Path]) -> list[Source]:
     wanted, _ = clips.sort_out(root, files)
-    found = numbering.picture_clips(root, wanted)
+    found = clips.without_copies(numbering.picture_clips(root, wanted))
     found = [clip for clip in found if not clip.mode.startswith(DEPTH_MODES)] or found
     if not found or _illustrate(found, clips.video_clips(root, wanted)):
         return []
@@ -24,4 +24,4 @@ def _illustrate(pictures: Sequence[clips.Clip], videos: Sequence[clips.Clip]) ->
     """Whether the pictures are only a few stills or plots, and the videos are the demos."""
     if len(pictures) > len(videos):
         return False
-    return 2 * sum(len(clip.files) for clip in pictures) < sum(clip.count() for clip in videos)
+    return 2 * sum(len(clip.files) for clip in pictures) < sum(clip.length for clip in videos)

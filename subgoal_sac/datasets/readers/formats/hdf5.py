@@ -13,8 +13,9 @@ import numpy as np
 
 from subgoal_sac.core import tasks
 from subgoal_sac.core.records import Array, States
+from subgoal_sac.datasets.actions import are_poses
 from subgoal_sac.datasets.readers import films, trees
-from subgoal_sac.datasets.sources import Source, View, reading
+from subgoal_sac.datasets.sources import Source, View, unless_damaged
 
 NAME, RANK = "HDF5", 30
 SUFFIXES = (".hdf5", ".h5", ".hdf")
@@ -35,16 +36,21 @@ ROBOTWIN_ACTIONS = [
 
 
 def read(root: Path, files: Sequence[Path]) -> list[Source]:
-    sources: list[Source] = []
-    for path in files:
-        if path.suffix.lower() in SUFFIXES:
-            with reading(path), _open(path) as file:
-                sources += _read(path, file)
-    return sources
+    paths = [path for path in files if path.suffix.lower() in SUFFIXES]
+    return [source for path in paths for source in unless_damaged(path, _read)]
 
 
-def _read(path: Path, file: h5py.File) -> Iterator[Source]:
-    found = trees.episodes(path, dict(_arrays(file)))
+def _read(path: Path) -> Iterator[Source]:
+    with _open(path) as file:
+        yield from _episodes(path, file)
+
+
+def _episodes(path: Path, file: h5py.File) -> Iterator[Source]:
+    items = dict(_arrays(file))
+    for key in [key for key, item in items.items() if item is None]:
+        damage = f"Cannot read {path}: {key} is a link to something that is missing"
+        yield Source(f"{path}:{key}", {}, damage=damage)
+    found = trees.episodes(path, {key: item for key, item in items.items() if item is not None})
     masks = {name: set(map(_text, mask[()])) for name, mask in _masks(file)}
     for episode, source in zip(
         found, trees.sources(path, found, partial(_open, path)), strict=True
@@ -70,7 +76,8 @@ def _robomimic(path: Path, episode: trees.Episode, source: Source, attributes: A
     libero = "problem_info" in header or bool(episode.key("agentview_rgb"))
     if header.get("macros_image_convention", "opengl" if libero else "") == "opengl":
         views = {name: replace(v, frames=partial(_upright, v.frames)) for name, v in views.items()}
-    actions = None if ABSOLUTE_CONTROL.search(settings) else source.actions
+    absolute = ABSOLUTE_CONTROL.search(settings) or (settings != "{}" and _holds_poses(episode))
+    actions = None if absolute else source.actions
     if actions and libero:
         actions = _table(path, [episode.key(*trees.ACTIONS)], range(1, source.rows))
     drawable = episode.states and not episode.span
@@ -82,6 +89,14 @@ def _robomimic(path: Path, episode: trees.Episode, source: Source, attributes: A
         task=tasks.known_as(header.get("env") or json.loads(settings).get("env_name", "")),
         text="".join(json.loads(header.get("problem_info", "{}")).get("language_instruction", "")),
         bddl=Path(header.get("bddl_file_name", "")).stem,
+    )
+
+
+def _holds_poses(episode: trees.Episode) -> bool:
+    """Diffusion Policy's `*_abs.hdf5` files keep the controller's settings of their originals."""
+    actions, hand = episode.key(*trees.ACTIONS), episode.key("robot0_eef_pos")
+    return bool(actions) and are_poses(
+        episode.values(actions), episode.values(hand) if hand else None
     )
 
 
@@ -105,12 +120,12 @@ def _open(path: Path) -> h5py.File:
     return h5py.File(path, locking=False)
 
 
-def _arrays(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset]]:
-    """Unlike `visititems`, it follows links, with which files are often merged."""
+def _arrays(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset | None]]:
+    """Unlike `visititems`, it follows links, with which files are often merged. They may break."""
     for name, item in group.items():
         if item is None:
-            raise ValueError(f"{prefix}{name} is a link to something that is missing")
-        if isinstance(item, h5py.Group):
+            yield prefix + name, None
+        elif isinstance(item, h5py.Group):
             yield from _arrays(item, f"{prefix}{name}/")
         elif isinstance(item, h5py.Dataset) and item.shape is not None:
             yield prefix + name, item
@@ -119,7 +134,7 @@ def _arrays(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dat
 def _masks(file: h5py.File) -> list[tuple[str, h5py.Dataset]]:
     """robomimic's lists of demos' names."""
     masks = _arrays(file["mask"]) if isinstance(file.get("mask"), h5py.Group) else []
-    return [(name, mask) for name, mask in masks if mask.ndim == 1]
+    return [(name, mask) for name, mask in masks if mask is not None and mask.ndim == 1]
 
 
 def _text(value: Any) -> str:

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,14 @@ from pyarrow import dataset, parquet
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.readers import media, names
-from subgoal_sac.datasets.sources import Source, View, check_downloaded, is_lfs_pointer, reading
+from subgoal_sac.datasets.sources import (
+    Source,
+    View,
+    check_downloaded,
+    is_lfs_pointer,
+    reading,
+    unless_damaged,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +37,10 @@ Row = dict[str, Any]
 
 
 def read(root: Path, files: Sequence[Path]) -> list[Source]:
-    sources = []
-    for path in files:
-        if path.parts[-2:] == INFO.parts:
-            with reading(path):
-                sources += _Dataset(path.parents[1], json.loads(path.read_bytes())).sources()
+    infos = [path for path in files if path.parts[-2:] == INFO.parts]
+    sources = [source for path in infos for source in unless_damaged(path, _read)]
+    if sources and all(source.damage for source in sources):
+        raise UserError(sources[0].damage)  # its videos must not be read as loose ones
     shared = [path for path in files if SHARED_VIDEO.search(path.absolute().as_posix())]
     if shared and not sources:
         raise UserError(
@@ -41,6 +48,10 @@ def read(root: Path, files: Sequence[Path]) -> list[Source]:
             "Give the folder that holds meta/, and download that if it is missing."
         )
     return sources
+
+
+def _read(info: Path) -> list[Source]:
+    return _Dataset(info.parents[1], json.loads(info.read_bytes())).sources()
 
 
 class _Dataset:
@@ -62,10 +73,12 @@ class _Dataset:
         rows = sorted(self._read_episodes(), key=lambda row: row["episode_index"])
         if not rows:
             raise ValueError("the folder meta/ lists no episodes")
-        failed = self._failed(rows)
+        failed, damage = self._outcomes(rows)
         sources, missing = [], []
         for row in rows:
             source = self._source(row, row["episode_index"] in failed)
+            if damage and (fault := damage.get(self._path(row))):
+                source = replace(source, damage=fault)
             if source.views or not (self._videos or self._pictures):
                 sources.append(source)
             else:
@@ -91,15 +104,21 @@ class _Dataset:
             with reading(path := self._root / "meta/episodes.jsonl"):
                 yield from map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
 
-    def _failed(self, rows: Sequence[Row]) -> set[int]:
+    def _outcomes(self, rows: Sequence[Row]) -> tuple[set[int], dict[Path, str]]:
+        """The episodes that failed, and the fault of each table that cannot tell."""
         outcomes: dict[int, bool] = {}
+        damage = {}
         for key in [key for key in SUCCESS_COLUMNS if key in self._info["features"]][:1]:
             for path in filter(_is_there, {self._path(row) for row in rows}):
-                with reading(path):
-                    table = parquet.read_table(path, columns=["episode_index", key])
+                try:
+                    with reading(path):
+                        table = parquet.read_table(path, columns=["episode_index", key])
+                except UserError as error:
+                    damage[path] = str(error)
+                    continue
                 for index, flag in zip(*table.to_pydict().values(), strict=True):
                     outcomes[index] = outcomes.get(index, False) or bool(np.any(flag))
-        return {index for index, solved in outcomes.items() if not solved}
+        return {index for index, solved in outcomes.items() if not solved}, damage
 
     def _source(self, row: Row, failed: bool) -> Source:
         films = {k: self._film for k in self._videos if _is_there(self._path(row, k))}
@@ -179,5 +198,7 @@ def _is_there(path: Path) -> bool:
 
 
 def _is_aside(key: str, feature: Row) -> bool:
-    details = feature.get("info") or feature.get("video_info") or {}
-    return names.is_aside(key) or bool(details.get("video.is_depth_map"))
+    """LeRobot's versions keep the mark of a depth map in different places."""
+    places = feature, feature.get("info") or {}, feature.get("video_info") or {}
+    marks = (place.get(mark) for place in places for mark in ("is_depth_map", "video.is_depth_map"))
+    return names.is_aside(key) or any(marks)

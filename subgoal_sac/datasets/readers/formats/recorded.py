@@ -10,7 +10,7 @@ import numpy as np
 
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array
-from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, Source, View, reading
+from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, Source, View, unless_damaged
 from subgoal_sac.datasets.store import MANIFEST, Store
 
 NAME, RANK = "subgoal-sac", 10
@@ -20,15 +20,20 @@ def read(root: Path, files: Sequence[Path]) -> list[Source]:
     stores = [Store(path.parent) for path in files if path.name == MANIFEST]
     if stores and not any(store.episodes for store in stores):
         raise UserError(f"{root} holds no episodes.")
-    return [_source(store.path(i), store.env) for store in stores for i in range(store.episodes)]
+    return [
+        source
+        for store in stores
+        for index in range(store.episodes)
+        for source in unless_damaged(store.path(index), partial(_sources, env=store.env))
+    ]
 
 
-def _source(path: Path, env: dict[str, Any]) -> Source:
-    with reading(path), zipfile.ZipFile(path) as archive:
+def _sources(path: Path, env: dict[str, Any]) -> Iterator[Source]:
+    with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_EPISODE_BYTES:
             raise ValueError(f"it unpacks to over {MAX_EPISODE_BYTES >> 30} GiB")
         stored, cameras, task = archive.namelist(), env["camera"].split(","), env["name"]
-    return Source(
+    yield Source(
         str(path),
         {
             name: View(partial(_count, path), partial(_frames, path, index, len(cameras)))

@@ -12,7 +12,7 @@ NAME, RANK = "videos", 90
 
 def read(root: Path, files: Sequence[Path]) -> list[Source]:
     wanted, asides = clips.sort_out(root, files)
-    found = clips.video_clips(root, wanted)
+    found = clips.without_copies(clips.video_clips(root, wanted))
     if asides and not found:
         raise UserError(
             f"{root} holds only depth, masks or thumbnails, going by names such as {asides[0]}. "

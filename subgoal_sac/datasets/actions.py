@@ -1,0 +1,42 @@
+"""Whether recorded actions mean to the live simulator what they meant to their recorder."""
+
+import numpy as np
+
+from subgoal_sac.core import tasks
+from subgoal_sac.core.records import Array, EnvSpec
+
+POSE_WIDTH = 7  # of one robosuite arm: a position, a rotation vector and the gripper
+TURNED_OVER = 2.0  # radians; a hand that points down is turned by pi, and no step is for long
+NEAR_HAND, FAR_FROM_ORIGIN = 0.08, 0.3  # metres
+# Raw teleoperation and Meta-World's own experts overshoot the range, but not as other units do.
+MAX_OVERSHOOT, MAX_SHARE_BEYOND = 50, 0.6
+FRAMES_ALONE = "Set demos.use_actions=false to learn from the frames alone."
+
+
+def are_poses(actions: Array, hand: Array | None = None) -> bool:
+    """Whether a robosuite arm's actions are absolute targets. `hand` is its recorded position."""
+    if actions.ndim != 2 or not actions.size or actions.shape[1] % POSE_WIDTH:
+        return False
+    if np.median(np.linalg.norm(actions[:, 3:6], axis=1)) > TURNED_OVER:
+        return True
+    if hand is None or hand.shape != actions[:, :3].shape:
+        return False
+    gap, reach = (np.median(np.linalg.norm(x, axis=1)) for x in (actions[:, :3] - hand, hand))
+    return bool(gap < NEAR_HAND and reach > FAR_FROM_ORIGIN)
+
+
+def as_executed(actions: Array, task: str, spec: EnvSpec) -> Array:
+    """Clipped where the stock simulator clips them itself, so that they move the arm as before."""
+    family = tasks.family(task)
+    if family in (tasks.GYM, tasks.ROBOTWIN) or actions.shape[1:] != spec.low.shape:
+        return actions
+    if family != tasks.METAWORLD and are_poses(actions):
+        raise ValueError(f"its actions are absolute poses, and {task} takes steps. {FRAMES_ALONE}")
+    sizes = np.abs(spec.to_unit(actions))
+    if sizes.max() > MAX_OVERSHOOT or (sizes > 1).mean() > MAX_SHARE_BEYOND:
+        raise ValueError(
+            f"its actions run from {actions.min():.3g} to {actions.max():.3g}, so they are not in "
+            f"the units of {task}, which takes {spec.low.min():g} to {spec.high.max():g}. "
+            f"{FRAMES_ALONE}"
+        )
+    return actions.clip(spec.low, spec.high)
