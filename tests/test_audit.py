@@ -1,6 +1,14 @@
-import numpy as np
+import shutil
 
+import my_simulator
+import numpy as np
+import pytest
+from demo_files import write_video
+from toy import BRIEF, TASK, small
+
+from subgoal_sac import api
 from subgoal_sac.evaluation.audit import Scored, verdict
+from subgoal_sac.experiments.auditing import audit_run
 
 
 def trial(learned, flag=0.0):
@@ -22,3 +30,19 @@ def test_a_behaviour_that_solves_the_task_is_no_fault():
 def test_finishing_must_out_earn_hovering_from_every_start():
     assert faults(hovering=[trial(6), trial(7)]) == []
     assert faults(hovering=[trial(0), trial(8)]) == ["hovering"]
+
+
+def test_the_runs_own_demos_cannot_test_it(tmp_path):
+    my_simulator.write_videos(videos := tmp_path / "videos", 3)
+    config = small(tmp_path) | BRIEF | {"num_seed_steps": 120, "num_train_steps": 120}
+    run = api.train(TASK, demos=videos, config=config, device="cpu")
+
+    def audited(demos=""):
+        return audit_run(run.folder, None, 5, str(demos), "cpu")["episodes"]
+
+    with pytest.raises(api.UserError, match=r"learned from every demo.*--demos"):
+        audited()
+    copies = shutil.copytree(videos, tmp_path / "copies")
+    write_video(copies / "demo_3.mp4", np.stack(my_simulator.demo(0)))  # compressed differently
+    write_video(copies / "demo_4.mp4", np.stack(my_simulator.demo(50)))
+    assert audited(copies) == 1

@@ -7,9 +7,27 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from subgoal_sac.core.records import pad
+from subgoal_sac.core.records import Array, pad
 from subgoal_sac.evaluation.audit_trials import ENDINGS, Scored
 from subgoal_sac.utils import storage
+from subgoal_sac.utils.images import resize
+
+COMPARED_SIDE = 16  # at this size and in grey, compression's noise averages out
+SAME_PIXEL = 20  # of 255
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def is_among(frames: Array, clips: Array) -> bool:
+    """Whether a demo shows all keyframes of one of `clips`, as a copy of that demo would."""
+
+    def small(pictures: Array) -> Array:
+        return resize(np.asarray(pictures), COMPARED_SIDE, COMPARED_SIDE) @ LUMA
+
+    own = small(frames)
+    return any(
+        all(np.abs(own - key).max(axis=(1, 2)).min() <= SAME_PIXEL for key in small(clip))
+        for clip in clips
+    )
 
 
 def verdict(trials: dict[str, list[Scored]]) -> dict[str, Any]:

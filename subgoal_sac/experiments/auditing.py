@@ -1,7 +1,7 @@
 """Audits a run on disk, with its task's expert or else with held-out demos."""
 
-import logging
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,6 @@ from subgoal_sac.runs.devices import prepare
 from subgoal_sac.runs.saved_policy import read_state
 from subgoal_sac.training.practice import Practice
 
-log = logging.getLogger(__name__)
-
 
 def audit_run(
     folder: Path, name: str | None, count: int, demos: str, device: str
@@ -37,10 +35,13 @@ def audit_run(
         if pool.spec.has_expert and not demos:
             trials = audit_trials.run_trials(policy, task, pool, count)
         else:
-            reader = state["practice"] and _pose_reader(
-                Practice.from_state(state["practice"]), task
+            practice = state["practice"] and Practice.from_state(state["practice"])
+            reader = _pose_reader(practice, task) if practice else None
+            # A run that labels its demos redraws its keyframes in the live camera's lighting.
+            seen = (
+                practice.tasks[task].labeller.stills if practice else policy.plans.tasks[task].clips
             )
-            unseen = _held_out(config, demos, pool, count)
+            unseen = _held_out(config, demos, pool, count, seen)
             trials = audit_trials.trials_from_demos(policy, task, pool, unseen, reader)
     picture = folder / "plots" / "audit.png"
     audit.plot(picture, trials, config.stride)
@@ -58,14 +59,16 @@ def _pose_reader(practice: Practice, task: int) -> audit_trials.ReadPoses:
     return read
 
 
-def _held_out(config: Config, path: str, pool: EnvPool, count: int) -> Iterator[Demo]:
-    options = config.demos.model_copy(update={"path": str(Path(path).expanduser())} if path else {})
+def _held_out(config: Config, path: str, pool: EnvPool, count: int, clips: Array) -> Iterator[Demo]:
+    """Goes by the run's own keyframes, since its files may have been copied or added to."""
+    changes = {"use_actions": False} | ({"path": str(Path(path).expanduser())} if path else {})
+    options = config.demos.model_copy(update=changes)
     demos = open_demos(config.model_copy(update={"demos": options}), pool)
-    unseen = demos.available[0 if path else len(demos) :]
-    if not unseen:
-        log.warning(
-            "The run has learned from every demo in %s, so this flatters its reward. "
-            "Pass others with --demos.",
-            options.path,
+    read = map(demos.read, demos.usable())
+    unseen = islice((demo for demo in read if not audit.is_among(demo.frames, clips)), count)
+    if (first := next(unseen, None)) is None:
+        raise UserError(
+            f"The run has learned from every demo in {options.path}, so they cannot test its "
+            "reward. Pass others with --demos."
         )
-    return map(demos.read, (unseen or demos.available)[:count])
+    return chain([first], unseen)
