@@ -44,6 +44,15 @@ def test_the_constraints_pin_each_requirement_within_its_bounds():
             assert versions[canonicalize_name(requirement.name)] in requirement.specifier
 
 
+@pytest.mark.parametrize(("python", "allowed"), [("3.11.0", "==3.3.0"), ("3.14.0", ">=3.8,<3.10")])
+def test_each_python_gets_a_mujoco_that_has_a_wheel_for_it(python, allowed):
+    """Meta-World asks for 3.3.0 before Python 3.14, whose first wheel is that of 3.8."""
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins = [Requirement(line) for line in lines if line.startswith("mujoco==")]
+    (pin,) = [p for p in pins if not p.marker or p.marker.evaluate({"python_full_version": python})]
+    assert next(iter(pin.specifier)).version in Requirement(f"mujoco{allowed}").specifier
+
+
 def test_each_optional_module_is_in_the_extra_that_its_message_names():
     for module, extra in extras.EXTRA_OF.items():
         assert any(Requirement(text).name.endswith(module) for text in EXTRAS[extra]), module
