@@ -1,5 +1,7 @@
 """Chooses a run's device and cores, and sets the process up for them."""
 
+import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,15 +14,46 @@ from subgoal_sac.envs import gpu
 from subgoal_sac.utils.cores import usable_cores
 from subgoal_sac.utils.hardware import SMALL_UPDATE, Hardware
 
+log = logging.getLogger(__name__)
+
 
 def find_device(name: str) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     offered = ["cpu", *(["cuda"] if count else []), *(f"cuda:{i}" for i in range(count))]
     if name == "auto":
-        return torch.device("cuda" if count else "cpu")
+        for index in range(count):
+            if not (problem := _missing_kernels(index)):
+                return torch.device(f"cuda:{index}" if index else "cuda")
+            log.warning("Not using cuda:%d. %s", index, problem)
+        return torch.device("cpu")
     if name not in offered:
         raise UserError(f"No device '{name}' here. Use --device=auto or {', '.join(offered)}.")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.type == "cuda" and (problem := _missing_kernels(device.index or 0)):
+        raise UserError(f"Cannot use --device={name}. {problem}")
+    return device
+
+
+def _missing_kernels(index: int) -> str:
+    """Why this build of torch cannot run on a GPU, if it cannot."""
+    try:
+        major, minor = torch.cuda.get_device_capability(index)
+    except (RuntimeError, AssertionError):  # its first use will say what is wrong with the driver
+        return ""
+    names = " ".join(torch.cuda.get_arch_list())
+    built = re.findall(r"(sm|compute)_(\d+)(\d)(a?)", names)  # none on AMD's GPUs
+    for kind, first, second, exact in built:
+        target = int(first), int(second)
+        # A binary also serves later GPUs of its generation, and PTX is compiled for any later one.
+        later = not exact and (kind == "compute" or target[0] == major)
+        if target == (major, minor) or (later and target < (major, minor)):
+            return ""
+    if not built:
+        return ""
+    return (
+        f"torch {torch.__version__} has kernels for {names}, and none for this GPU's "
+        f"sm_{major}{minor}. Install a build for it (pytorch.org/get-started), or use --device=cpu."
+    )
 
 
 def find_hardware(device_name: str, config: Config) -> Hardware:
