@@ -72,6 +72,26 @@ def test_rewards_of_a_worked_episode(options, rewards):
         assert [step[1] for step in episode(env)] == pytest.approx(rewards)
 
 
+class ClockWithParts(Clock):
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, {"is_success": {"grasp": True, "task": info["success"]}}
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_success_that_is_a_dict_is_read_from_its_task(vector):
+    model = Model()
+    if vector:
+        envs = gymnasium.vector.SyncVectorEnv([lambda: ClockWithParts(2)])
+        env = VectorRewardWrapper(envs, model, cameras=["front"])
+    else:
+        env = RewardWrapper(ClockWithParts(2), model, cameras=["front"])
+    env.reset()
+    for _ in range(2):
+        env.step([0] if vector else 0)
+    assert model.observed == [([0, 1, 2], [False, False, True])]
+
+
 def test_frames_span_the_episode_and_info_has_each_camera():
     info = episode(RewardWrapper(Clock(9), model := Model(), max_frames=4))[-1][-1]
     assert model.calls[-1][0][:, 1].tolist() == [0, 3, 6, 9]

@@ -12,6 +12,7 @@ from gymnasium.vector.utils import iterate
 from subgoal_sac.config.loading import checked
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import SUCCESS_KEYS, Array
+from subgoal_sac.core.success import success_flags
 from subgoal_sac.rewards.prediction import Model
 from subgoal_sac.rewards.scoring import Scorer, ScoringOptions, Transition
 
@@ -35,7 +36,7 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        step = Transition(observation, float(reward), info, terminated or truncated)
+        step = Transition(observation, float(reward), success_flags(info), terminated or truncated)
         verdict = self._scorer.score({0: step})[0]
         # A time-out, not a terminal state: staying solved would have gone on paying.
         truncated = truncated or (verdict.stop and not terminated)
@@ -122,4 +123,9 @@ def _row(infos: Info, env: int) -> Info:
 
 
 def _flags(infos: Info, env: int) -> Info:
-    return {key: infos[key][env] for key in SUCCESS_KEYS if key in infos}
+    def own(values: Any) -> Any:
+        if isinstance(values, dict):
+            return {key: own(part) for key, part in values.items() if not key.startswith("_")}
+        return values[env]
+
+    return success_flags(own({key: infos[key] for key in SUCCESS_KEYS if key in infos}))
