@@ -16,6 +16,7 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.adapters.initial_states import read_initial_states
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.envs.simulator import build
 
 # `make test-libero` names a venv with LIBERO and robosuite 1.4, which then runs the simulators.
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
@@ -125,8 +126,8 @@ def test_cameras_stand_side_by_side_and_stock_is_robosuites_own_picture():
     ours.reset(5)
     state = ours.env.sim.get_state().flatten()
     ours.close()
-    np.random.seed(0)
-    stock = stock_env(wanted, use_camera_obs=False, hard_reset=False)
+    stock = stock_env(wanted, use_camera_obs=False)
+    np.random.seed(np.random.SeedSequence(5).generate_state(4))
     stock.reset()
     stock.sim.set_state_from_flattened(state)
     stock.sim.forward()
@@ -195,18 +196,84 @@ def test_a_scene_that_is_chosen_with_its_model_is_chosen_again_at_each_reset(tmp
     assert (first[0, 0] != other[0, 0]).any(), "the floor is in the corner"
 
 
+def robosuites_own(task, start, robot="Panda"):
+    """The env of `robosuite.make`, after a reset with the random numbers that we give `start`."""
+    import robosuite
+
+    robots, rebuilds = [robot] * tasks.arms(task), task == "Lift"
+    options = {"has_offscreen_renderer": False, "use_camera_obs": False, "hard_reset": rebuilds}
+    np.random.seed(0)
+    stock = robosuite.make(task, robots=robots, **options)
+    np.random.seed(np.random.SeedSequence(start).generate_state(4))
+    stock.reset()
+    return stock
+
+
+def test_lifts_cube_has_a_new_size_at_each_start():
+    with EnvPool(settings("Lift"), 1, 1) as pool:
+        heights = []
+        for start in range(4):
+            pool.call("reset", start, EpisodeOptions("low_dim"), 0)
+            heights.append(pool.call("step", np.zeros((LIMIT, 7)), 0).state[21] - 0.8)
+    assert 0.0195 < min(heights) < max(heights) - 0.0005 < 0.0215
+
+
+@pytest.mark.skipif(bool(PYTHON), reason="the stock env runs in this process")
+def test_wipe_ends_when_the_stock_task_does():
+    stock, action = robosuites_own("Wipe", 5), np.array([0, 0, -0.3, 1, 1, 0])
+    length = next(step for step in range(1, 100) if stock.step(action)[2])
+    with EnvPool(settings("Wipe", episode_length=100), 1, 1) as pool:
+        pool.call("reset", 5, EpisodeOptions(), 0)
+        played = pool.call("step", np.tile(action, (100, 1)), 0)
+    assert (played.sim_steps, played.terminated) == (length, True)
+
+
+def test_sending_the_observed_pose_back_holds_the_hand_still():
+    with EnvPool(settings("Lift"), 1, 1) as pool:
+        stock = pool.call("reset", 5, EpisodeOptions("pose"), 0).state
+        body = pool.call("reset", 5, EpisodeOptions("body_pose", absolute_actions=True), 0).state
+        first = pool.call("reset", 5, EpisodeOptions("pose", absolute_actions=True), 0).state
+        last = pool.call("step", np.tile([*first[:6], -1], (LIMIT, 1)), 0).state
+    np.testing.assert_allclose(last[:6], first[:6], atol=0.01)
+    np.testing.assert_array_equal(body, stock)
+
+
+def test_a_task_of_robosuites_zoo_names_that_package(tmp_path, monkeypatch):
+    from subgoal_sac.envs.adapters.robosuite import stock_env
+
+    (tmp_path / "mimicgen.py").touch()  # the real one swallows the zoo's ImportError
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("robosuite.__version__", "1.4.1")
+    with pytest.raises(UserError, match="robosuite_task_zoo"):
+        stock_env(settings("Kitchen_D0"))
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("reach", "robot", "UR5e"),
+        ("libero_goal/3", "robot", "UR5e"),
+        ("reach", "kwargs", '{"reward_function_version": "v1"}'),
+        ("Lift", "kwargs", '{"control_freq": 10}'),
+        ("Lift", "proprio", "robot0_joint_pos"),
+        ("Lift", "task_config", "demo_randomized"),
+        (SLIDER, "goal_markers", False),
+    ],
+)
+def test_a_key_that_a_simulator_cannot_apply_is_refused(name, key, value):
+    with pytest.raises(UserError, match=rf"\.{key} is for .*, not {name}"):
+        build(settings(name, **{key: value}))
+
+
 @pytest.mark.skipif(bool(PYTHON), reason="only robosuite 1.5 is accelerated")
 @pytest.mark.parametrize(
     ("task", "robot", "accelerated"),
-    [("Lift", "Panda", True), ("TwoArmLift", "UR5e", True), ("Lift", "IIWA", False)],
+    [("Lift", "Panda", True), ("TwoArmLift", "UR5e", True), ("Stack", "IIWA", False)],
 )
 def test_robosuites_physics_is_bit_identical_to_stock(task, robot, accelerated):
-    from subgoal_sac.envs.adapters.robosuite import HEADLESS, Robosuite, stock_env
+    from subgoal_sac.envs.adapters.robosuite import Robosuite
 
-    np.random.seed(0)
-    stock = stock_env(settings(task, robot=robot), **HEADLESS)
-    np.random.seed(np.random.SeedSequence(5).generate_state(4))
-    stock.reset()
+    stock = robosuites_own(task, 5, robot)
     with closing(Robosuite(settings(task, robot=robot))) as ours:
         ours.reset(5)
         assert ("_pre_action" in vars(ours.env)) == accelerated

@@ -25,10 +25,12 @@ from subgoal_sac.config import Config
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import StepResult
+from subgoal_sac.core.seeds import Stream, start
 from subgoal_sac.envs import backend, gpu, messages, pool
 from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.runs.devices import find_hardware
+from subgoal_sac.envs.simulator import build
+from subgoal_sac.runs.devices import find_device, find_hardware
 
 ROBOTWIN_TASK = """
 import importlib.util
@@ -103,6 +105,62 @@ def test_a_stand_in_for_robotwin_runs_in_its_own_venv(python, tmp_path, monkeypa
     misspelt = EnvPool(replace(settings, task_config="demo_claen"), 1, 1)
     with misspelt, pytest.raises(UserError, match="Did you mean demo_clean"):
         misspelt.call("spec")
+
+
+ROBOTWIN_SCALE = """
+from envs.click_bell import click_bell
+
+class place_object_scale(click_bell):
+    cached = 0
+
+    def setup_demo(self, seed, eval_mode, **options):
+        super().setup_demo(seed, **options)
+        self.seed, self.cached = seed, self.cached + 1
+        self.vector[:2] = eval_mode, self.cached
+
+    def play_once(self):
+        self.arm_tag = self.seed
+        self.move(self.grasp_actor())
+        raise AssertionError("the expert need not move")
+
+    def take_action(self, action, action_type):
+        self.eval_success = self.arm_tag == self.seed
+
+    def close_env(self, clear_cache=False):
+        self.cached *= not clear_cache
+"""
+
+
+def test_a_stand_in_for_robotwin_is_driven_as_by_its_own_evaluation(python, tmp_path, monkeypatch):
+    files = {
+        "envs/_base_task.py": "",
+        "envs/click_bell.py": ROBOTWIN_TASK,
+        "envs/place_object_scale.py": ROBOTWIN_SCALE,
+        "envs/utils/create_actor.py": "class UnStableError(Exception): pass",
+        "assets/aloha/config.yml": "joints: 6",
+        "task_config/demo_clean.yml": "embodiment: [aloha]\nclear_cache_freq: 3",
+        "task_config/_embodiment_config.yml": "aloha: {file_path: ./assets/aloha/}",
+        "task_config/_eval_step_limit.yml": "{}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setenv("ROBOTWIN_ROOT", str(tmp_path))
+    settings = Config(env={"python": python}).env_settings("robotwin/place_object_scale")
+    streams = Stream.TRAINING_START, Stream.VALIDATION_START, Stream.EVALUATION_START
+    with EnvPool(settings, 1, 1) as envs:
+        held_out, cached = np.transpose(
+            [envs.call("reset", start(s, 0)).state[:2] for s in streams]
+        )
+        assert envs.call("step", envs.spec.high[None]).successes == [True]
+    assert held_out.tolist() == [0, 0, 1] and cached.max() <= 3
+
+
+@pytest.mark.parametrize("version", ["2.3.2", "3.10.0"])
+def test_a_mujoco_on_which_mimicgen_crashes_is_refused(version, monkeypatch):
+    monkeypatch.setattr("mujoco.__version__", version)
+    with pytest.raises(UserError, match=f"MuJoCo {version}.*pip install mujoco=="):
+        build(Config().env_settings("Coffee_D0"))
 
 
 def test_an_interpreter_that_cannot_serve_is_explained(python, tmp_path):
@@ -186,6 +244,27 @@ def test_workers_render_on_the_runs_gpu(three_gpus, monkeypatch, visible, device
     variables = backend.environment("egl")
     seen_by_cuda = variables.get(gpu.VISIBLE) and variables[gpu.VISIBLE].partition(",-1")[0]
     assert (variables.get(gpu.EGL_DEVICE), seen_by_cuda) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpus", "built", "chosen"),
+    [
+        ([(6, 1)], ["sm_75", "sm_80", "compute_80"], "cpu"),
+        ([(6, 1), (8, 9)], ["sm_75", "sm_86"], "cuda:1"),
+        ([(12, 0)], ["sm_80", "sm_90"], "cpu"),
+        ([(12, 0)], ["sm_90", "compute_90"], "cuda"),
+        ([(9, 4)], ["gfx942"], "cuda"),
+    ],
+)
+def test_a_gpu_that_torch_has_no_kernels_for_is_not_taken(monkeypatch, gpus, built, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", gpus.__getitem__)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: built)
+    assert str(find_device("auto")) == chosen
+    if chosen != "cuda":
+        with pytest.raises(UserError, match="none for this GPU's sm_"):
+            find_device("cuda")
 
 
 @pytest.mark.skipif(os.environ["MUJOCO_GL"] != "egl", reason="needs EGL")

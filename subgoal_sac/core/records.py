@@ -61,6 +61,7 @@ class EnvSpec:
     cameras: Sequence[str] = ()
     has_expert: bool = False
     bddl: str = ""  # the name of a LIBERO task's file
+    repeatable: bool = True  # whether two resets with one seed looked the same
 
     def from_unit(self, actions: Array) -> Array:
         return (self.high + self.low) / 2 + (self.high - self.low) / 2 * actions

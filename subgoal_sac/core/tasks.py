@@ -23,7 +23,7 @@ TwoArmPegInHole TwoArmTransport Wipe
 # Recordings that do not say `stock_starts` began these in scenes that the benchmark never draws.
 CORRECTED_STARTS = """
 box-close disassemble door-lock door-unlock handle-press handle-press-side handle-pull
-handle-pull-side peg-unplug-side
+handle-pull-side peg-unplug-side Lift
 """.split()  # noqa: SIM905
 MIMICGEN_TASK = re.compile(r"[A-Z][A-Za-z]+_[DO]\d")
 LIBERO_STEP_LIMITS = {
@@ -40,6 +40,7 @@ LIBERO_TASKS = [
 ]
 LISTED_TASKS = [*METAWORLD_TASKS, *ROBOSUITE_TASKS, *LIBERO_TASKS]
 FUNCTION_TASK = "gym/own"  # of a run whose envs a function made
+ROBOT, TASK_CONFIG = "Panda", "demo_clean"  # the defaults of env.robot and env.task_config
 STEP_LIMIT = 200
 ROBOMIMIC_STEP_LIMITS = {
     "NutAssemblySquare": 400,
@@ -61,6 +62,7 @@ MIMICGEN_LONGER_LIMITS = {
 
 @dataclass(frozen=True)
 class Family:
+    title: str
     adapter: str  # module:class, in `envs`
     camera: str
     wrist_cameras: str = ""
@@ -70,17 +72,25 @@ class Family:
 
 
 METAWORLD = Family(
+    "Meta-World",
     "metaworld:MetaWorld",
     "corner4",
     "gripperPOV",
     turned_cameras=("corner", "corner2", "corner3", "corner4"),
 )
 ROBOSUITE = Family(
-    "robosuite:Robosuite", "agentview", "robot0_eye_in_hand", "robosuite", draws_states=True
+    "robosuite",
+    "robosuite:Robosuite",
+    "agentview",
+    "robot0_eye_in_hand",
+    "robosuite",
+    draws_states=True,
 )
-LIBERO = Family("libero:Libero", "agentview", "robot0_eye_in_hand", "libero", draws_states=True)
-ROBOTWIN = Family("robotwin:RoboTwin", "head_camera", "left_camera,right_camera")
-GYM = Family("gym:Gym", "render")
+LIBERO = Family(
+    "LIBERO", "libero:Libero", "agentview", "robot0_eye_in_hand", "libero", draws_states=True
+)
+ROBOTWIN = Family("RoboTwin", "robotwin:RoboTwin", "head_camera", "left_camera,right_camera")
+GYM = Family("Gymnasium envs", "gym:Gym", "render")
 
 
 def family(name: str) -> Family:

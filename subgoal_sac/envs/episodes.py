@@ -15,6 +15,7 @@ from subgoal_sac.core.records import (
     States,
     StepResult,
 )
+from subgoal_sac.envs.readings import FiniteReadings
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.utils import timing
 
@@ -28,30 +29,26 @@ class Env:
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         self._settings = simulator.settings
-        self._options, self._elapsed = LEARNER, 0
+        self._options, self._elapsed, self._reward = LEARNER, 0, 0.0
+        self._readings = FiniteReadings(self._settings.name)
         self._move_object: Callable[[], None] | None = None
 
     def spec(self) -> EnvSpec:
         return self._simulator.spec
 
     def reset(self, start: int, options: EpisodeOptions = LEARNER, frames: int = 1) -> StepResult:
-        self.restore(start, [], options)
-        return StepResult([self._render()] if frames else [], [self._state()])
+        self._begin(start, options)
+        return StepResult([self._render()] if frames else [], [self._readings.latest])
 
-    @timing.stage("physics")
     def restore(
         self, start: int, actions: Sequence[Array], options: EpisodeOptions = LEARNER
-    ) -> None:
-        """Rebuilds an episode in progress from its start and its actions so far."""
-        if options.rewards:
-            self._simulator.report_rewards()
-        self._simulator.reset(start)
-        if options.absolute_actions:
-            self._simulator.use_absolute_actions()
-        self._options, self._elapsed = options, 0
-        self._move_object = self._disturbance(start)
-        for action in actions:
-            self._advance(action)
+    ) -> StepResult:
+        """Rebuilds an episode in progress from its start and its actions so far.
+
+        It reports where they led, since noise or an ignored seed may have led elsewhere.
+        """
+        first = self.reset(start, options, frames=not len(actions))
+        return self.step(np.array(actions)) if len(actions) else first
 
     def step(self, actions: Array, frames: int = 1) -> StepResult:
         """Takes `[steps, action]`, or as many as the episode has left.
@@ -60,22 +57,29 @@ class Env:
         """
         simulator, limit = self._simulator, self._settings.episode_length
         actions = actions[: limit - self._elapsed]
+        if not np.isfinite(actions).all():
+            raise UserError(
+                f"The policy gave an action that is not finite. {self._settings.name} was not "
+                "sent it. Check the policy's weights and inputs."
+            )
         rendered, states, successes, rewards = [], [], [], []
         for index, action in enumerate(actions):
-            with timing.stage("physics"):
-                success, ended = self._advance(action)
-            truncated = ended and simulator.truncated
-            ended |= success and self._options.stop_at_success
+            success, ended = self._advance(action)
+            # To lose a reading is no outcome of the task, so it counts as a time-out.
+            truncated = simulator.truncated if ended else self._readings.lost
+            ended |= truncated or (success and self._options.stop_at_success)
             if frames and (ended or len(actions) - index <= frames):
                 rendered.append(self._render())
-            states.append(self._state())
+            states.append(self._readings.latest)
             successes.append(success)
             if self._options.rewards:
-                rewards.append(simulator.reward)
+                rewards.append(self._reward)
             if ended:
                 break
         terminated = ended and not truncated
         timed_out = truncated or (not ended and self._elapsed == limit)
+        if terminated or timed_out:
+            simulator.check_episode()
         return StepResult(rendered, states, successes, rewards, terminated, timed_out)
 
     def demonstrate(self, start: int) -> Demo | None:
@@ -108,6 +112,17 @@ class Env:
         """The seconds that the whole worker has spent in each stage."""
         return dict(timing.seconds)
 
+    @timing.stage("physics")
+    def _begin(self, start: int, options: EpisodeOptions) -> None:
+        if options.rewards:
+            self._simulator.report_rewards()
+        self._simulator.reset(start)
+        if options.absolute_actions:
+            self._simulator.use_absolute_actions()
+        self._options, self._elapsed, self._reward = options, 0, 0.0
+        self._readings.begin(self._simulator.state(options.state))
+        self._move_object = self._disturbance(start)
+
     def _disturbance(self, start: int) -> Callable[[], None] | None:
         """A request that cannot be met is refused before the first step."""
         kind = self._options.disturb
@@ -121,14 +136,16 @@ class Env:
         rng = np.random.default_rng([MOVE_AFTER_STEPS, start])
         return partial(self._simulator.object_mover(), rng)
 
+    @timing.stage("physics")
     def _advance(self, action: Array) -> tuple[bool, bool]:
         if self._move_object and self._elapsed == MOVE_AFTER_STEPS:
             self._move_object()
         self._elapsed += 1
-        return self._simulator.step(action)
-
-    def _state(self) -> Array:
-        return self._simulator.state(self._options.state)
+        outcome = self._simulator.step(action)
+        self._readings.update(self._simulator.state(self._options.state))
+        if np.isfinite(self._simulator.reward):
+            self._reward = self._simulator.reward
+        return outcome
 
     @timing.stage("render")
     def _render(self) -> Array:

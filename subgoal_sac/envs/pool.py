@@ -1,6 +1,7 @@
 """Simulators in worker processes. Results come in a fixed order, so runs are reproducible."""
 
 import copy
+import logging
 import multiprocessing
 import subprocess
 import sys
@@ -17,6 +18,8 @@ from subgoal_sac.envs import interpreter, messages
 from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.backend import environment, working_backend
 from subgoal_sac.utils import timing
+
+log = logging.getLogger(__name__)
 
 ANSWER_TIMEOUT_S = 300.0
 WAIT_SLICES = 100
@@ -136,6 +139,12 @@ class EnvPool:
     def spec(self) -> EnvSpec:
         if self._task not in self._specs:
             self._specs[self._task] = self.call("spec")
+            if not self._specs[self._task].repeatable:
+                log.warning(
+                    "Two resets of %s with one seed differ, so its evaluations do not share their "
+                    "starts. If you can, draw them from self.np_random.",
+                    self.settings.name,
+                )
         return self._specs[self._task]
 
     def render_states(self, states: States) -> Array:

@@ -1,6 +1,7 @@
 """What each simulator's adapter offers."""
 
 import importlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
@@ -9,8 +10,10 @@ import numpy as np
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
+from subgoal_sac.envs import versions
 
 Mover = Callable[[np.random.Generator], None]
+DRAWN_BY_US = [tasks.METAWORLD, tasks.ROBOSUITE, tasks.LIBERO]
 
 
 class Simulator(ABC):
@@ -45,13 +48,21 @@ class Simulator(ABC):
         """For each arm: position, axis-angle and finger joints, as VLA models take them."""
         raise UserError(f"{self.settings.name} has no state 'pose'. Use --state=hand.")
 
+    def body_pose(self) -> Array:
+        """The same, but turned as the hand's body is, whatever frame the actions are in."""
+        return self.hand_pose()
+
     def low_dim(self) -> Array:
         """The whole state, objects included. No learner may see it."""
         raise UserError(f"{self.settings.name} has no state 'low_dim'. Use --state=hand.")
 
     def state(self, kind: str) -> Array:
         readings = {"hand": self.proprio, "pose": self.hand_pose, "low_dim": self.low_dim}
+        readings["body_pose"] = self.body_pose
         return np.array(readings[kind](), np.float32)
+
+    def check_episode(self) -> None:  # noqa: B027
+        """At an episode's end, refuses an env whose episodes cannot be scored."""
 
     def report_rewards(self) -> None:  # noqa: B027
         """Makes `reward` right, in an adapter that saves time by leaving it wrong."""
@@ -76,10 +87,27 @@ class Simulator(ABC):
         )
 
 
+def _refuse_unused_keys(settings: EnvSettings) -> None:
+    family = tasks.family(settings.name)
+    own_robot = family == tasks.METAWORLD and settings.robot == "Sawyer"
+    for key, changed, takers in [
+        ("env.robot", settings.robot != tasks.ROBOT and not own_robot, [tasks.ROBOSUITE]),
+        ("env.initial_states", settings.initial_states, [tasks.ROBOSUITE, tasks.LIBERO]),
+        ("env.task_config", settings.task_config != tasks.TASK_CONFIG, [tasks.ROBOTWIN]),
+        ("env.proprio", settings.proprio, [tasks.GYM]),
+        ("env.kwargs", json.loads(settings.kwargs), [tasks.GYM]),
+        ("render.goal_markers", not settings.goal_markers, DRAWN_BY_US),
+    ]:
+        if changed and family not in takers:
+            names = " and ".join(taker.title for taker in takers)
+            raise UserError(f"{key} is for {names}, not {settings.name}. Leave it at its default.")
+
+
 def build(settings: EnvSettings) -> Simulator:
     family = tasks.family(settings.name)
-    if settings.initial_states and not family.draws_states:
-        raise UserError(f"env.initial_states is for robosuite and LIBERO, not {settings.name}.")
+    _refuse_unused_keys(settings)
+    if family in DRAWN_BY_US:
+        versions.check_mujoco(settings.name)
     module, _, name = family.adapter.partition(":")
     simulator = getattr(importlib.import_module(f"subgoal_sac.envs.adapters.{module}"), name)(
         settings

@@ -11,6 +11,8 @@ from subgoal_sac.core.records import Array, EpisodeOptions, StepResult
 from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.envs.pool import EnvPool
 
+RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene differently
+
 Choose = Callable[[list[Episode]], Array]  # a flat chunk in [-1, 1] for each episode
 ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says which to end
 
@@ -44,6 +46,14 @@ class AgentDriver:
         """All the simulator actions that it has taken."""
         return [action for chunk in episode.actions for action in self._unroll(episode, chunk)]
 
+    def matches(self, episode: Episode, rebuilt: StepResult) -> bool:
+        change = np.abs(rebuilt.frame.astype(int) - episode.frames[-1]).max()
+        return (
+            (self.blind or change <= RENDERING_NOISE)
+            and np.array_equal(self._proprio([rebuilt])[0], episode.proprio[-1])
+            and sum(rebuilt.successes) == sum(episode.successes)
+        )
+
     def observe(self, episodes: list[Episode], results: Iterator[StepResult]) -> list[bool]:
         steps: list[StepResult] = []
 
@@ -61,14 +71,16 @@ class AgentDriver:
                 episode.features.append(features)
         else:
             steps += results
-        states = np.stack([step.state[: None if self.config.use_hand else 0] for step in steps])
-        scaled = self.obs_encoder.scale_proprio(states) if self.obs_encoder else states
-        for episode, step, proprio in zip(episodes, steps, scaled, strict=True):
+        for episode, step, proprio in zip(episodes, steps, self._proprio(steps), strict=True):
             self._record(episode, step, proprio)
         stops = [self.until_solved and episode.solved for episode in episodes]
         if self.external_reward and steps[0].sim_steps:
             stops = self.external_reward(episodes)
         return [step.ended or stop for step, stop in zip(steps, stops, strict=True)]
+
+    def _proprio(self, steps: list[StepResult]) -> Array:
+        states = np.stack([step.state[: None if self.config.use_hand else 0] for step in steps])
+        return self.obs_encoder.scale_proprio(states) if self.obs_encoder else states
 
     def _record(self, episode: Episode, step: StepResult, proprio: Array) -> None:
         episode.proprio.append(proprio)

@@ -1,11 +1,14 @@
 """The rollout runner. Warm-up, training, every evaluation and the audit all step through it."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from subgoal_sac.core.records import Array, EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils import stopping
+
+log = logging.getLogger(__name__)
 
 E = TypeVar("E")  # a driver's record of an episode
 
@@ -28,6 +31,13 @@ class Driver(Protocol[E]):
         """Reads all results, which arrive one by one. Returns which episodes are over."""
 
 
+class ResumableDriver(Driver[E], Protocol[E]):
+    """What `RolloutRunner.restore` needs besides."""
+
+    def matches(self, episode: E, rebuilt: StepResult) -> bool:
+        """Whether all of the episode's actions, taken again, led to where it stands."""
+
+
 class Segment(NamedTuple):
     agent_steps: int
     sim_steps: int
@@ -38,7 +48,7 @@ class RolloutRunner(Generic[E]):
     def __init__(self, pool: EnvPool, driver: Driver[E]) -> None:
         self.running: dict[int, E] = {}  # by env
         self._pool, self._driver = pool, driver
-        self._sim_steps = 0
+        self._sim_steps, self._has_dropped = 0, False
 
     def idle_envs(self) -> list[int]:
         return [env for env in range(self._pool.size) if env not in self.running]
@@ -74,12 +84,22 @@ class RolloutRunner(Generic[E]):
             stopping.check()
 
     def restore(self, actions: Sequence[Sequence[Array]]) -> None:
-        """Puts the simulators back where the running episodes, with these actions, left them."""
+        """Puts the simulators back where the running episodes, with these actions, left them.
+
+        An episode that comes out otherwise is dropped, since its next transition would be false.
+        """
+        driver = cast(ResumableDriver[E], self._driver)
         calls = {
             env: (self._driver.origin(episode)[0], taken, self._driver.options)
             for (env, episode), taken in zip(self.running.items(), actions, strict=True)
         }
-        list(self._pool.stream("restore", calls, self._tasks(self.running)))
+        results = list(self._pool.stream("restore", calls, self._tasks(self.running)))
+        for env, result in zip(calls, results, strict=True):
+            if result.ended or not driver.matches(self.running[env], result):
+                del self.running[env]
+        if len(self.running) < len(calls) and not self._has_dropped:
+            self._has_dropped = True
+            log.info("An episode came out otherwise when it was rebuilt, so a new one begins.")
 
     def _call(
         self, method: str, episodes: Mapping[int, E], arguments: list[tuple[Any, ...]]

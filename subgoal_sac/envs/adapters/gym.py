@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,13 @@ import numpy as np
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.core.records import SUCCESS_KEYS, Array, EnvSettings, EnvSpec
+from subgoal_sac.core.success import success_flags
+from subgoal_sac.envs.randomness import GlobalGenerators, seed_attributes
 from subgoal_sac.envs.simulator import Mover, Simulator
 from subgoal_sac.utils.images import square
 
 MAX_READINGS = 256
+RESET_ATTEMPTS = 10
 
 
 def _succeeds_next(env: gymnasium.Env[Any, Any]) -> bool:
@@ -25,7 +29,18 @@ def _succeeds_next(env: gymnasium.Env[Any, Any]) -> bool:
     before = dict(vars(env))
     info = env.step(np.clip(0, space.low, space.high).astype(space.dtype))[-1]
     vars(env).update(before)
-    return any(bool(info.get(key)) for key in SUCCESS_KEYS)
+    return any(success_flags(info).values())
+
+
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each array of a nested observation, under its path."""
+    if isinstance(value, tuple) and not all(map(np.isscalar, value)):
+        value = dict(enumerate(value))
+    if isinstance(value, Mapping):
+        for key, part in value.items():
+            yield from _leaves(part, f"{path}/{key}" if path else str(key))
+    else:
+        yield path, value
 
 
 class Gym(Simulator):
@@ -34,33 +49,74 @@ class Gym(Simulator):
         name = settings.name
         if name == tasks.FUNCTION_TASK and not settings.factory:
             raise UserError("A function made this run's envs. Pass --env_name=gym/MODULE:ID.")
+        if name == tasks.FUNCTION_TASK and json.loads(settings.kwargs):
+            raise UserError(
+                "env.kwargs cannot reach an env that a function makes. Pass them there."
+            )
         options = {"render_mode": "rgb_array"} | json.loads(settings.kwargs)
-        options["max_episode_steps"] = -1  # the time limit is ours to keep
+        # The time limit is ours to keep. Gymnasium 0.29 would take -1 for a limit.
+        options["max_episode_steps"] = sys.maxsize
         try:
             by_name = partial(gymnasium.make, name.removeprefix("gym/"), **options)
-            self.env = (settings.factory or by_name)()
+            with GlobalGenerators(0).in_use():  # what it draws now must agree between envs
+                self.env = (settings.factory or by_name)()
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise UserError(f"Cannot make {name}: {first_line(error)}") from None
         space = self.env.action_space
         if not isinstance(space, gymnasium.spaces.Box) or not space.is_bounded():
             raise UserError(f"{name} takes {space}, but only a bounded Box can be learned.")
         self._space = space
+        self._info_keys: set[str] = set()
         text, cameras = tasks.in_words(name), [tasks.GYM.camera]
         self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), text, cameras)
+        self.spec = replace(self.spec, repeatable=self._first_look() == self._first_look())
+
+    def _first_look(self) -> bytes:
+        self.reset(0)
+        return self.render(tasks.GYM.camera).tobytes() + self.proprio().tobytes()
 
     def reset(self, start: int) -> None:
+        """A first reading that is not finite has no earlier one to hold, so it draws again."""
         # Many envs pass the seed on to generators that take 32 bits.
-        seed = int(np.random.SeedSequence(start).generate_state(1)[0])
-        self._seen, _ = self.env.reset(seed=seed)
-        for _ in range(self.settings.settle_steps):
-            self.step(np.clip(0, self.spec.low, self.spec.high))
+        for seed in np.random.SeedSequence(start).generate_state(RESET_ATTEMPTS).tolist():
+            self._seed(seed)
+            with self._generators.in_use():
+                self._seen, info = self.env.reset(seed=seed)
+            self._info_keys.update(info)
+            for _ in range(self.settings.settle_steps):
+                self.step(np.clip(0, self.spec.low, self.spec.high))
+            if np.isfinite(self.proprio()).all():
+                return
+
+    def _seed(self, seed: int) -> None:
+        """Many an env draws its start from some other generator than the one that is seeded."""
+        self._generators = GlobalGenerators(seed)
+        layer: Any = self.env
+        while layer is not None:
+            seed_attributes(layer, seed)
+            layer = vars(layer).get("env")
+            layer = layer if isinstance(layer, gymnasium.Env) else None
+        for space in vars(self.env.unwrapped).values():
+            if isinstance(space, gymnasium.Space):
+                space.seed(seed)
 
     def step(self, action: Array) -> tuple[bool, bool]:
         shaped = action.reshape(self._space.shape).astype(self._space.dtype)
-        self._seen, reward, terminated, truncated, info = self.env.step(shaped)
+        with self._generators.in_use():
+            self._seen, reward, terminated, truncated, info = self.env.step(shaped)
+        self._info_keys.update(info)
         self.reward = float(reward)
         self.truncated = bool(truncated and not terminated)
-        return any(bool(info.get(key)) for key in SUCCESS_KEYS), bool(terminated or truncated)
+        return any(success_flags(info).values()), bool(terminated or truncated)
+
+    def check_episode(self) -> None:
+        if self._info_keys.isdisjoint(SUCCESS_KEYS):
+            found = ", ".join(sorted(map(str, self._info_keys))) or "nothing"
+            raise UserError(
+                f"In a whole episode, the info of {self.settings.name} never had "
+                f"{' or '.join(SUCCESS_KEYS)}, so no episode could count as solved. It had: "
+                f"{found}. Return one of those keys from step(), also when it is False."
+            )
 
     def render(self, camera: str) -> Array:
         frame = np.asarray(self.env.render())
@@ -76,12 +132,16 @@ class Gym(Simulator):
 
     def _reading(self, part: str) -> Array:
         """A key of the observation, a slice of it such as `[0:3]`, or both."""
-        keys = list(self._seen) if isinstance(self._seen, Mapping) else [""]
+        leaves = dict(_leaves(self._seen))
         match = re.fullmatch(r"([^\[]*)(?:\[(-?\d*):(-?\d*)\])?", part)
-        if not match or match[1] not in keys:
-            offered = f"its keys ({', '.join(keys)})" if keys[0] else "a slice of it, such as [0:3]"
-            raise UserError(f"env.proprio: '{part}' is not in the observation. Give {offered}.")
-        values = np.ravel(self._seen[match[1]] if match[1] else self._seen)
+        key = match and (match[1] if match[1] in leaves else match[1].replace(".", "/"))
+        if not match or key not in leaves:
+            keys = f"one of its keys, with / between nested ones: {', '.join(leaves)}"
+            offered = "a slice of it, such as [0:3]" if "" in leaves else keys
+            raise UserError(
+                f"env.proprio: '{part}' is no array of the observation. Give {offered}."
+            )
+        values = np.ravel(leaves[key])
         values = values[slice(*(int(bound) if bound else None for bound in match.groups()[1:]))]
         if not 0 < len(values) <= MAX_READINGS:
             raise UserError(

@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import mujoco
@@ -15,8 +16,9 @@ from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.errors import UserError, first_line, suggest
 from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
 from subgoal_sac.envs import displacement
-from subgoal_sac.envs.adapters import robosuite_control, robosuite_experts
+from subgoal_sac.envs.adapters import lift_cube, robosuite_control, robosuite_experts
 from subgoal_sac.envs.adapters.scenes import arranged_as
+from subgoal_sac.envs.randomness import seed_attributes
 from subgoal_sac.envs.rendering import Cameras, Follower
 from subgoal_sac.envs.simulator import Mover, Simulator
 
@@ -32,8 +34,7 @@ HEADLESS = {
     "ignore_done": True,
     "hard_reset": False,
 }
-# These choose part of their scene as they build the model, as do several of MimicGen's. So does
-# Lift, but its cube's side varies by 4 mm, and building takes longer than an episode.
+# These choose part of their scene as they build the model, as do several of MimicGen's.
 REBUILT_AT_RESET = ("TwoArmHandover", "TwoArmPegInHole", "TwoArmTransport")
 
 
@@ -44,10 +45,7 @@ def stock_env(settings: EnvSettings, **options: Any) -> Any:
         with suppress(ImportError):
             importlib.import_module("mimicgen")  # it registers its tasks
     if settings.name not in robosuite.ALL_ENVIRONMENTS:
-        raise UserError(
-            f"robosuite has no task {settings.name}. MimicGen's tasks need robosuite 1.4, and "
-            "mimicgen from github.com/NVlabs/mimicgen (the package on PyPI is another)."
-        )
+        raise UserError(f"robosuite has no task {settings.name}. {_what_to_install(settings.name)}")
     if settings.robot not in robosuite.ALL_ROBOTS:
         hint = suggest(settings.robot, robosuite.ALL_ROBOTS)
         raise UserError(f"robosuite has no robot '{settings.robot}'.{hint}")
@@ -60,6 +58,31 @@ def stock_env(settings: EnvSettings, **options: Any) -> Any:
         raise UserError(
             f"Cannot build {settings.name} with env.robot={settings.robot}: {first_line(error)}"
         ) from None
+    except AttributeError as error:
+        if robosuite.__version__ != "1.4.0" or not tasks.MIMICGEN_TASK.fullmatch(settings.name):
+            raise
+        raise UserError(
+            f"{settings.name} cannot be built on robosuite 1.4.0 ({error}). "
+            "Install robosuite==1.4.1, in another venv than LIBERO's."
+        ) from None
+
+
+def _what_to_install(task: str) -> str:
+    """MimicGen swallows the errors of its own imports, and registers no task then."""
+    import robosuite
+
+    if not (robosuite.__version__.startswith("1.4.") and find_spec("mimicgen")):
+        return (
+            f"MimicGen's tasks need robosuite 1.4.1 (this is {robosuite.__version__}), and "
+            "mimicgen from github.com/NVlabs/mimicgen (the package on PyPI is another)."
+        )
+    if task.startswith(("Kitchen_", "HammerCleanup_")):
+        return (
+            "It needs robosuite_task_zoo, from github.com/ARISE-Initiative/robosuite-task-zoo. "
+            "Install that with pip's --no-deps, since it asks for mujoco-py."
+        )
+    check = "Check the name, and what `import mimicgen` prints."
+    return check + suggest(task, robosuite.ALL_ENVIRONMENTS)
 
 
 def _right(part: Any) -> Any:
@@ -69,6 +92,7 @@ def _right(part: Any) -> Any:
 
 class Robosuite(Simulator):
     settle_steps = 0
+    _absolute = False
     held_steps = 10  # as in robosuite's own recorder. A cube is stacked before the fingers part
 
     def __init__(self, settings: EnvSettings) -> None:
@@ -110,6 +134,10 @@ class Robosuite(Simulator):
     def reset(self, start: int) -> None:
         np.random.seed(np.random.SeedSequence(start).generate_state(4))
         random.seed(start)
+        seed_attributes(self.env, start)  # 1.5.2 draws from a generator of its own
+        self._absolute = False
+        if self.settings.name == "Lift":
+            lift_cube.resize(self.env)
         self._place_objects()
         if self.env.hard_reset:
             self._cameras.close()
@@ -138,8 +166,9 @@ class Robosuite(Simulator):
         raise UserError(f"{self.settings.name} failed to reset {RESET_ATTEMPTS} times: {failure}")
 
     def step(self, action: Array) -> tuple[bool, bool]:
-        self.reward = float(self.env.step(np.array(action, float))[1])
-        return bool(self.env._check_success()), False
+        _, reward, ended, _ = self.env.step(np.array(action, float))  # Wipe may end early
+        self.reward = float(reward)
+        return bool(self.env._check_success()), bool(ended)
 
     def render(self, camera: str) -> Array:
         return self._cameras.render(self._data, camera)
@@ -154,12 +183,22 @@ class Robosuite(Simulator):
         return np.array(readings, np.float32)
 
     def hand_pose(self) -> Array:
+        """robosuite reports the turn of the hand's body, but steers its grip site, 90° from it."""
+        return self._pose(of_site=self._absolute)
+
+    def body_pose(self) -> Array:
+        return self._pose(of_site=False)
+
+    def _pose(self, of_site: bool) -> Array:
         from robosuite.utils.transform_utils import quat2axisangle
 
         readings = []
         for robot, gripper in zip(self.env.robots, self.grippers, strict=True):
-            turn = self._data.body(_right(robot.robot_model.eef_name)).xquat
-            readings += [*self._data.site(gripper.important_sites["grip_site"]).xpos]
+            site = self._model.site(gripper.important_sites["grip_site"])
+            turn = self._data.body(_right(robot.robot_model.eef_name)).xquat.copy()
+            if of_site:  # from quaternions, since one from its matrix would jump in sign
+                mujoco.mju_mulQuat(turn, self._data.xquat[site.bodyid[0]], site.quat)
+            readings += [*self._data.site_xpos[site.id]]
             readings += [*quat2axisangle(np.roll(turn, -1))]
             readings += [self._data.joint(name).qpos[0] for name in gripper.joints]
         return np.array(readings)
@@ -169,6 +208,7 @@ class Robosuite(Simulator):
 
     def use_absolute_actions(self) -> None:
         """Each reset makes new controllers."""
+        self._absolute = True
         for robot in self.env.robots:
             if hasattr(robot, "part_controllers"):
                 controller = robot.part_controllers["right"]

@@ -4,18 +4,22 @@ import importlib
 import os
 import random
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from subgoal_sac.core import robotwin_files, tasks
+from subgoal_sac.core import robotwin_files, seeds, tasks
 from subgoal_sac.core.errors import UserError, suggest
 from subgoal_sac.core.records import Array, EnvSettings, EnvSpec
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.utils.images import square
 
 SETUP_ATTEMPTS = 20
+CACHED_SCENES = 5  # as in RoboTwin's own configs
+# Their success tests read the arm that the expert chose. RoboTwin's evaluation runs it first too.
+SCORED_BY_EXPERTS_CHOICE = ("open_laptop", "place_object_scale", "put_object_cabinet")
 
 
 class RoboTwin(Simulator):
@@ -25,7 +29,7 @@ class RoboTwin(Simulator):
         _enter_installation(task)
         self.env = getattr(importlib.import_module(f"envs.{task}"), task)()
         self._options = _options(task, settings.task_config)
-        self._open = False
+        self._open, self._scenes, self._needs_expert = False, 0, task in SCORED_BY_EXPERTS_CHOICE
         self._seen: dict[str, Any] | None = None
         self.reset(0)
         joints = self._observation()["joint_action"]
@@ -37,17 +41,28 @@ class RoboTwin(Simulator):
 
     def reset(self, start: int) -> None:
         unstable = importlib.import_module("envs.utils.create_actor").UnStableError
+        # This mode draws the textures that are held out for evaluation.
+        held_out = seeds.origin(start)[0] == seeds.Stream.EVALUATION_START
         for seed in np.random.SeedSequence(start).generate_state(SETUP_ATTEMPTS).tolist():
-            self.close()
-            self._open, self._seen = True, None
-            random.seed(seed)
             try:
-                self.env.setup_demo(now_ep_num=0, seed=seed, is_test=True, **self._options)
+                if self._needs_expert:
+                    self._set_up(seed, held_out)
+                    _let_the_expert_choose(self.env)
+                self._set_up(seed, held_out)
             except unstable:
                 continue
             self.env.step_lim = sys.maxsize  # the time limit is ours to keep
+            for _ in range(self.settings.settle_steps):
+                self.step(self.proprio())
             return
         raise UserError(f"{self.settings.name} was unstable in {SETUP_ATTEMPTS} set-ups in a row.")
+
+    def _set_up(self, seed: int, held_out: bool) -> None:
+        self.close()
+        self._open, self._seen, self._scenes = True, None, self._scenes + 1
+        random.seed(seed)
+        options = self._options | {"eval_mode": held_out}
+        self.env.setup_demo(now_ep_num=0, seed=seed, is_test=True, **options)
 
     def step(self, action: Array) -> tuple[bool, bool]:
         self.env.take_action(action, action_type="qpos")  # after a success, it stands still
@@ -68,8 +83,28 @@ class RoboTwin(Simulator):
 
     def close(self) -> None:
         if self._open:
-            self.env.close_env()
+            # SAPIEN keeps each scene's meshes and textures on the GPU until it is told not to.
+            due = self._scenes % (self._options.get("clear_cache_freq") or CACHED_SCENES) == 0
+            self.env.close_env(**{"clear_cache": True} if due else {})
             self._open = False
+
+
+class _ExpertMovesError(Exception):
+    pass
+
+
+def _let_the_expert_choose(env: Any) -> None:
+    """It notes its choices before its first move, and they outlast the scene."""
+
+    def stop(*_: Any, **__: Any) -> None:
+        raise _ExpertMovesError
+
+    env.move = env.grasp_actor = stop
+    try:
+        with suppress(_ExpertMovesError):
+            env.play_once()
+    finally:
+        del env.move, env.grasp_actor
 
 
 def _enter_installation(task: str) -> None:
@@ -98,4 +133,4 @@ def _options(task: str, task_config: str) -> dict[str, Any]:
     # A config that was written to collect other data may leave these out.
     options["data_type"] = options.get("data_type", {}) | {"rgb": True, "qpos": True}
     names = {"task_name": task, "task_config": task_config}
-    return options | names | {"eval_mode": True, "render_freq": 0, "save_data": False}
+    return options | names | {"render_freq": 0, "save_data": False}
