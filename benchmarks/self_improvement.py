@@ -20,7 +20,7 @@ from subgoal_sac.core.records import POSITION, Demo
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.plan_quality import held_out_demos
-from subgoal_sac.imitation.paths import sample
+from subgoal_sac.video_planner.alignment import sample
 from subgoal_sac.runs.devices import prepare
 from subgoal_sac.runs.saved_policy import read_state
 from subgoal_sac.training.practice import Practice

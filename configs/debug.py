@@ -23,6 +23,8 @@ def get_config() -> ConfigDict:
         encoder={"projection_dim": 16},
         embedding={"fit_updates": 50, "refit_frequency": 500, "refit_updates": 20},
         practice={"steps": 600, "refit_frequency": 200},
+        keypoints={"starts": 4, "updates": 20},
+        diffusion={"updates": 100},
         guide={"fit_updates": 50},
         switch={"guard": False, "check_frequency": 0},
         sac={"hidden_dim": 32, "batch_size": 32, "compile": False},

@@ -10,6 +10,7 @@ def get_config() -> ConfigDict:
     config.update(
         render={"image_size": 128},
         planner={
+            "model": "pixels",
             "image_size": 128,
             "patch": 1,
             "width": 128,

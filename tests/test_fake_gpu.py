@@ -23,8 +23,8 @@ from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.encoders.selection import Probe, choose_encoder
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner import training
-from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner import pixel_training
+from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.sources import TaskDemos
 
 CUDA = torch.device("cuda", 0)
@@ -117,5 +117,5 @@ def test_acting_storing_relabelling_and_updating():
 def test_teaching_the_planner_and_planning():
     clips = Clips(CLIPS, [""] * 2, [0] * 2)
     planner = VideoPlanner.untrained(clips, CONFIG.planner).to(CUDA)
-    assert training.denoising_loss(planner, clips, 1, RNG).device == CUDA
+    assert pixel_training.denoising_loss(planner, clips, 1, RNG).device == CUDA
     assert planner.plan(CLIPS[0, 0], "", RNG, 1).shape == CLIPS[0].shape

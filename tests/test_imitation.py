@@ -9,16 +9,16 @@ from scipy.spatial.transform import Rotation
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.encoders.projection import standardisation
-from subgoal_sac.imitation.exploration import detour
-from subgoal_sac.imitation.fingers import close_up_share, close_ups, locate_fingers
-from subgoal_sac.imitation.inverse_dynamics import InverseDynamics, Trajectory
+from subgoal_sac.control.exploration import detour
+from subgoal_sac.perception.fingers import close_up_share, close_ups, locate_fingers
+from subgoal_sac.robots.dynamics import InverseDynamics, Trajectory
 from subgoal_sac.imitation.labeller import Labeller
-from subgoal_sac.imitation.look import look_offset
-from subgoal_sac.imitation.paths import sample
-from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
-from subgoal_sac.imitation.readings import pose_readings
-from subgoal_sac.imitation.timeline import timeline
-from subgoal_sac.imitation.ways import find_ways
+from subgoal_sac.perception.appearance import appearance_offset
+from subgoal_sac.video_planner.alignment import sample
+from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.robots.readings import pose_readings
+from subgoal_sac.video_planner.timeline import timeline
+from subgoal_sac.video_planner.modes import find_modes
 from subgoal_sac.imitation.wrist import hand_pose_weights
 from subgoal_sac.training import wandering
 from subgoal_sac.training.improvement import Improvement
@@ -146,7 +146,7 @@ def test_a_change_of_lighting_is_told_from_the_luck_of_the_starts():
     rng = np.random.default_rng(0)
     (live, _), (filmed, _) = starts(60, rng), starts(3, rng)
     shade = np.linspace(-20, 10, 64)[:, None, None]
-    found = look_offset(filmed + shade, live)
+    found = appearance_offset(filmed + shade, live)
     plain = (filmed + shade).mean(0) - live.mean(0)
     assert np.square(found - shade).mean() < np.square(plain - shade).mean() / 3
 
@@ -285,4 +285,4 @@ def test_the_demos_tell_which_end_of_a_gripper_is_open():
 @pytest.mark.parametrize("seed", range(20))
 def test_paths_that_vary_smoothly_are_one_way(seed):
     bends = np.random.default_rng(seed).uniform(-9, 9, (20, 1, 2))
-    assert not find_ways(bends * np.sin(np.linspace(0, np.pi, 30))[:, None]).any()
+    assert not find_modes(bends * np.sin(np.linspace(0, np.pi, 30))[:, None]).any()

@@ -11,11 +11,11 @@ from subgoal_sac.config import PlannerConfig
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
 from subgoal_sac.utils import stopping
-from subgoal_sac.video_planner import training
+from subgoal_sac.video_planner import pixel_training
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import as_frames, load_planner
-from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.sharpening import sharpened
 from subgoal_sac.video_planner.text import nearest_text
 
@@ -40,7 +40,7 @@ def settings(folder, updates):
 
 
 def test_plans_follow_from_the_first_frame(tmp_path):
-    planner = training.planner_from_demos(CLIPS, settings(tmp_path, 200), CPU)
+    planner = pixel_training.planner_from_demos(CLIPS, settings(tmp_path, 200), CPU)
     for clip in CLIPS.frames:
         plan = planner.plan(clip[0], "", RNG, 1)
         np.testing.assert_array_equal(plan[0], clip[0])
@@ -57,8 +57,8 @@ def test_an_untrained_planner_draws_the_mean_change_at_any_size(tmp_path):
 
 
 def test_stopped_training_goes_on_exactly_and_is_then_cached(tmp_path, monkeypatch):
-    whole = training.planner_from_demos(CLIPS, settings(tmp_path / "whole", 6), CPU)
-    loss, calls = training.denoising_loss, []
+    whole = pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "whole", 6), CPU)
+    loss, calls = pixel_training.denoising_loss, []
 
     def counted(*arguments):
         calls.append(1)
@@ -69,10 +69,10 @@ def test_stopped_training_goes_on_exactly_and_is_then_cached(tmp_path, monkeypat
     stopping.install()
     monkeypatch.setattr(training, "denoising_loss", counted)
     with pytest.raises(stopping.Stopped):
-        training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
+        pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
     stopping.received.clear()
     for _ in range(2):
-        resumed = training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
+        resumed = pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
         torch.testing.assert_close(
             resumed.unet.state_dict(), whole.unet.state_dict(), atol=0, rtol=0
         )
@@ -82,7 +82,7 @@ def test_stopped_training_goes_on_exactly_and_is_then_cached(tmp_path, monkeypat
 def test_text_decides_where_the_same_frame_goes(tmp_path):
     right = sliding_square(0)
     clips = Clips(np.stack([right, right.swapaxes(1, 2)]), ["faucet open", "faucet close"])
-    training.planner_from_demos(clips, settings(tmp_path, 200), CPU, tmp_path / "saved")
+    pixel_training.planner_from_demos(clips, settings(tmp_path, 200), CPU, tmp_path / "saved")
     planner = load_planner(PlannerConfig(source=str(tmp_path / "saved")), 3, CPU)
     for index, text in enumerate(["open the faucet", "close the faucet"]):
         errors = np.square(clips.frames - planner.plan(right[0], text, RNG, 1).astype(float))

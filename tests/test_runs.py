@@ -27,7 +27,7 @@ from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.utils import storage
-from subgoal_sac.video_planner import training as planner_training
+from subgoal_sac.video_planner import pixel_training as planner_training
 
 RUN = Path("runs/door-open/0")
 

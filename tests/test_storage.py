@@ -18,7 +18,7 @@ from subgoal_sac.policies.cloned import ClonedPolicy
 from subgoal_sac.policies.interface import Query
 from subgoal_sac.runs import checkpoints, run_files
 from subgoal_sac.utils import tensor_files
-from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 
 V1 = Path(__file__).parent / "formats/v1"
 

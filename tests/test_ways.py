@@ -10,7 +10,7 @@ from toy import BRIEF, load_export, play, small
 
 from subgoal_sac import api
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.imitation.paths import sample
+from subgoal_sac.video_planner.alignment import sample
 from subgoal_sac.runs.saved_policy import load_policy
 from subgoal_sac.utils.video import write_video
 

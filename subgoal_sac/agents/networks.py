@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from subgoal_sac.agent import POSE_REPEATS
 from subgoal_sac.config import Config, SacConfig
 
-PROPRIO_REPEATS = 6  # so that a few readings are not drowned out by the features
 LOG_STD_RANGE = (-5.0, 2.0)
 FREE_SPREAD = 0.3
 LEAST_FREEDOM = 0.05
@@ -23,18 +23,19 @@ def observation(history: Tensor, goal: Tensor, proprio: Tensor, base: Tensor) ->
 
     `base` ends in the base action, and has no columns without a base policy.
     """
-    return torch.cat([history.flatten(1), goal, *[proprio] * PROPRIO_REPEATS, base], dim=1).float()
+    return torch.cat([history.flatten(1), goal, *[proprio] * POSE_REPEATS, base], dim=1).float()
 
 
 def observation_dim(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> int:
     subgoal_dim = config.encoder.subgoal_width(feature_dim)
-    others = PROPRIO_REPEATS * proprio_dim + base_dim(config, proprio_dim, action_dim)
+    others = POSE_REPEATS * proprio_dim + base_dim(config, proprio_dim, action_dim)
     return config.frame_stack * feature_dim + subgoal_dim + others
 
 
 def base_dim(config: Config, proprio_dim: int, action_dim: int) -> int:
-    """A follower also tells how far it is off its path, and how far along it."""
-    return config.has_base_policy * action_dim + config.follows * (proprio_dim + 1)
+    """The controller's action, and a follower's context: see `Follower.context`."""
+    context = 6 * config.keypoints.count + proprio_dim + 1
+    return config.has_base_policy * action_dim + config.follows * context
 
 
 class StackedMLP(nn.Module):
@@ -78,7 +79,6 @@ class Actor(StackedMLP):
         """A residual actor begins as its base policy, with little noise."""
         super().__init__(1, observation_dim, 2 * action_dim, config)
         self.residual = residual
-        self.centred = residual and config.critic_sees == "residual"
         if residual:
             self.weights()[-2].zero_()
             self.freedom = nn.Parameter(torch.ones(action_dim), requires_grad=False)
@@ -110,8 +110,6 @@ class Actor(StackedMLP):
 
     def residuals(self, observations: Tensor, actions: Tensor) -> Tensor:
         """How far `actions` are from the base's, enlarged where the actor has little freedom."""
-        if not self.centred:
-            return actions - observations[:, -actions.shape[1] :]
         return (actions - self._base(observations)) / (self.freedom / FOLLOWER_FREEDOM).clamp(max=1)
 
     def for_critics(self, observations: Tensor, actions: Tensor) -> Tensor:
@@ -120,11 +118,10 @@ class Actor(StackedMLP):
         A whole action tells which phase the task is in. Critics would credit it with the value of
         that phase, and the actor would chase a slope that is not there.
         """
-        return RESIDUAL_GAIN * self.residuals(observations, actions) if self.centred else actions
+        return RESIDUAL_GAIN * self.residuals(observations, actions) if self.residual else actions
 
     def _base(self, observations: Tensor) -> Tensor:
-        base = observations[:, -len(self.freedom) :]
-        return base.clamp(-BASE_REACH, BASE_REACH) if self.centred else BASE_REACH * base
+        return observations[:, -len(self.freedom) :].clamp(-BASE_REACH, BASE_REACH)
 
 
 class Critics(StackedMLP):

@@ -1,4 +1,4 @@
-"""Replay of whole episodes. Each feature is kept once, in half precision, beside its plan."""
+"""Replay of whole episodes. Each step is stored as it was acted, and only rewards change."""
 
 import math
 from collections.abc import Mapping
@@ -25,13 +25,11 @@ class Batch(NamedTuple):
 class Layout:
     episodes: int
     horizon: int
-    keyframes: int
     feature_dim: int
     proprio_dim: int
     action_dim: int
     subgoal_dim: int
     base_dim: int
-    pose_dim: int = 0
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each field of one episode."""
@@ -39,9 +37,7 @@ class Layout:
         return {
             "features": ((frames, self.feature_dim), torch.float16),
             "proprio": ((frames, self.proprio_dim), torch.float16),
-            "plan": ((self.keyframes, self.feature_dim), torch.float16),
-            "poses": ((self.keyframes, self.pose_dim), torch.float32),
-            "generated": ((), torch.bool),
+            "goal": ((frames, self.subgoal_dim), torch.float16),
             "task": ((), torch.int64),
             "actions": ((steps, self.action_dim), torch.float32),
             "duration": ((steps,), torch.float32),
@@ -49,7 +45,9 @@ class Layout:
             "predicted": ((steps,), torch.float32),
             "length": ((), torch.int64),
             "terminated": ((), torch.bool),
-            "active": ((frames,), torch.uint8),
+            "passed": ((frames,), torch.int16),
+            "distance": ((frames,), torch.float32),
+            "progress": ((frames,), torch.float32),
             "rewards": ((steps,), torch.float32),
             "base": ((frames, self.base_dim), torch.float16),
         }
@@ -60,7 +58,7 @@ class Layout:
 
 
 class Replay:
-    """A ring of episode slots. A slot's number is also the id of its plan."""
+    """A ring of episode slots."""
 
     def __init__(self, layout: Layout, device: torch.device) -> None:
         self.layout = layout
@@ -97,7 +95,7 @@ class Replay:
         return self._data[name][slots, times].cpu().numpy()
 
     def label(self, slots: Array, **fields: Array) -> None:
-        """Sets the fields that refits change: `active` and `rewards`."""
+        """Sets fields that refits change."""
         for name, values in fields.items():
             field = self._data[name]
             field[: len(self)][slots] = torch.from_numpy(values).to(field)
@@ -138,10 +136,8 @@ class Replay:
             return field.flatten(0, 1).index_select(0, flat).unflatten(0, positions.shape)
 
         history = (times[:, None] + torch.arange(1 - stack, 1, device=self._device)).clamp(min=0)
-        goal = rows("plan", self._data["active"][slots, times][:, None])[:, 0]
-        goal = goal[:, : self.layout.subgoal_dim]
-        proprio, base = (rows(name, times[:, None])[:, 0] for name in ("proprio", "base"))
-        return observation(rows("features", history), goal, proprio, base)
+        others = (rows(name, times[:, None])[:, 0] for name in ("goal", "proprio", "base"))
+        return observation(rows("features", history), *others)
 
     def _count_steps(self) -> None:
         self._ends = self.read("length").cumsum()

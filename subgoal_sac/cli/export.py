@@ -22,5 +22,5 @@ def run(arguments: list[str]) -> None:
     writer.check_empty(out)
     _, policy, _ = load_policy(Path(given.run).expanduser(), given.best, device="cpu")
     writer.export(policy, out)
-    size = sum(path.stat().st_size for path in out.iterdir())
+    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     parsing.show({"folder": str(out), "megabytes": round(size / 1e6, 1)}, given.json)

@@ -4,9 +4,11 @@ from subgoal_sac.config.demos import DemosConfig
 from subgoal_sac.config.fields import Location, Rate, Section
 from subgoal_sac.config.schema import (
     Config,
+    DiffusionConfig,
     EmbeddingConfig,
     GuideConfig,
     Job,
+    KeypointsConfig,
     PlannerConfig,
     RenderConfig,
     RewardModelConfig,
@@ -17,9 +19,11 @@ from subgoal_sac.config.schema import (
 __all__ = [
     "Config",
     "DemosConfig",
+    "DiffusionConfig",
     "EmbeddingConfig",
     "GuideConfig",
     "Job",
+    "KeypointsConfig",
     "Location",
     "PlannerConfig",
     "Rate",

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
+from subgoal_sac.config import migrations
 from subgoal_sac.core.errors import UserError, first_line
 
 
@@ -76,5 +77,6 @@ def _read_yaml(path: Path, typed: bool) -> Mapping[str, Any]:
     values = yaml.load(path.read_bytes()) or {}
     if not isinstance(values, dict):
         raise TypeError("it holds no 'key: value' lines")
-    values.pop("run", None)  # a run's config.yaml also records how it was run
+    if isinstance(run := values.pop("run", None), dict):  # It is a run's config.yaml.
+        return migrations.as_really_used(values, str(run.get("env_name", "")))
     return values

@@ -127,11 +127,31 @@ class SacConfig(Section):
     updates_per_step: Small = 1
     actor_update_frequency: Small = 2
     guide_weight: Weight = 10.0
-    critic_sees: Literal["residual", "action"] = "residual"
     compile: bool = True
 
 
+class KeypointsConfig(Section):
+    count: Small = 8
+    starts: Annotated[int, Field(ge=2, le=256)] = 44
+    updates: Count = 400
+
+
+class TrackerConfig(Section):
+    replan: bool = True
+    hand_tolerance: Annotated[float, Field(gt=0, le=1000)] = 3.0
+    object_tolerance: Annotated[float, Field(gt=0, le=1000)] = 1.5
+    patience: Annotated[int, Field(ge=1, le=10_000)] = 3
+
+
+class DiffusionConfig(Section):
+    updates: Annotated[int, Field(ge=0, le=10**7)] = 20_000
+    sampling_steps: Annotated[int, Field(ge=1, le=100)] = 8
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.3
+
+
 class PlannerConfig(Section):
+    model: Literal["subgoals", "pixels"] = "subgoals"
+    duration: Rate = 0.65
     source: Location = ""
     pipeline_options: JsonObject = "{}"
     text_encoder: Location = "sentence-transformers/all-MiniLM-L6-v2"
@@ -166,8 +186,6 @@ class SwitchConfig(Section):
     redraws: Annotated[int, Field(ge=0, le=64)] = 1
     ramp_steps: Annotated[int, Field(ge=0, le=10**10)] = 0
     collapse: Rate = 0.4
-    replan_after: Annotated[int, Field(ge=0, le=10_000)] = 0
-    reward_targets: bool = False
 
 
 class Config(Section):
@@ -209,6 +227,9 @@ class Config(Section):
     reward: RewardConfig = RewardConfig()
     reward_model: RewardModelConfig = RewardModelConfig()
     sac: SacConfig = SacConfig()
+    keypoints: KeypointsConfig = KeypointsConfig()
+    tracker: TrackerConfig = TrackerConfig()
+    diffusion: DiffusionConfig = DiffusionConfig()
     planner: PlannerConfig = PlannerConfig()
     switch: SwitchConfig = SwitchConfig()
 
@@ -232,6 +253,16 @@ class Config(Section):
     def labels_demos(self) -> bool:
         """Whether the robot reads poses off the demos, and practises to do it well."""
         return self.has_base_policy and (self.follows or not self.demos.use_actions)
+
+    @property
+    def plans_from_frames(self) -> bool:
+        """Whether generated plans come from a model that gives only frames."""
+        return bool(self.planner.source) or self.planner.model == "pixels" or not self.follows
+
+    @property
+    def demo_duration(self) -> int:
+        """The agent steps over which a demo is played. Its frame rate says nothing of that."""
+        return max(2, round(self.planner.duration * self.horizon))
 
     @property
     def stride(self) -> int:

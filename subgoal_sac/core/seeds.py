@@ -28,6 +28,7 @@ class Stream(IntEnum):
     CLONING = 17
     ESTIMATOR = 18
     DETOUR = 19
+    KEYPOINTS = 20
 
 
 def start(stream: Stream, index: int, seed: int = 0) -> int:

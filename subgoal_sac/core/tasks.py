@@ -91,6 +91,16 @@ LIBERO = Family(
 )
 ROBOTWIN = Family("RoboTwin", "robotwin:RoboTwin", "head_camera", "left_camera,right_camera")
 GYM = Family("Gymnasium envs", "gym:Gym", "render")
+DRAWN_BY_US = [METAWORLD, ROBOSUITE, LIBERO]
+# The config keys that only some simulators read.
+KEY_TAKERS = {
+    "env.robot": [ROBOSUITE],
+    "env.initial_states": [ROBOSUITE, LIBERO],
+    "env.task_config": [ROBOTWIN],
+    "env.proprio": [GYM],
+    "env.kwargs": [GYM],
+    "render.goal_markers": DRAWN_BY_US,
+}
 
 
 def family(name: str) -> Family:

@@ -1,4 +1,4 @@
-"""Pretrained networks by name, from uint8 frames to flat features."""
+"""Pretrained networks by name, from uint8 frames to feature maps."""
 
 import logging
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Any
 
 import timm
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from subgoal_sac.core.errors import UserError, first_line, suggest
 from subgoal_sac.encoders import r3m
+from subgoal_sac.encoders.first_layer import FirstLayer
 from subgoal_sac.encoders.hub import HubTransformer
 from subgoal_sac.utils import storage, user_code
 
@@ -20,10 +21,10 @@ DEPTHS = (0.25, 0.5, 0.75)  # at which a network may be cut
 
 
 class Backbone(nn.Module):
-    scale: torch.Tensor
-    shift: torch.Tensor
+    scale: Tensor
+    shift: Tensor
 
-    def __init__(self, name: str, network: Any, features: str) -> None:
+    def __init__(self, name: str, network: Any, features: str, shape: tuple[int, int]) -> None:
         super().__init__()
         # A user's own network has no timm settings: it takes [0, 1], and its output is used whole.
         settings = getattr(network, "pretrained_cfg", {"mean": [0.0] * 3, "std": [1.0] * 3})
@@ -44,21 +45,40 @@ class Backbone(nn.Module):
         self.register_buffer("scale", 1 / (255 * std))
         self.register_buffer("shift", -mean / std)
         self.eval().requires_grad_(False)
+        self.first_layer = FirstLayer(self.network, shape, lambda x: self._run(x, self.stages[:1]))
 
-    def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        """uint8 `[batch, height, width, 3]` to `[batch, dim]`."""
-        return self.at_stages(frames, [self.stage])[0]
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """uint8 `[batch, height, width, 3]` to the chosen stage's map, and the fine map.
 
-    def at_stages(self, frames: torch.Tensor, stages: list[int]) -> list[torch.Tensor]:
+        Both have their channels last. A pooled output is a map of one cell.
+        """
+        images = self._normalised(frames)
+        (coarse,) = self._run(images, [self.stage])
+        return coarse, self.first_layer(images).permute(0, 2, 3, 1)
+
+    def check_has_map(self) -> None:
+        if not self.first_layer.exists:
+            raise UserError(
+                f"The encoder {self.name} has no layer that keeps where things are in the picture, "
+                "so neither objects nor the robot's pose can be read off it. Choose another "
+                "encoder.name, or set base_policy=none."
+            )
+
+    def at_stages(self, frames: Tensor, stages: list[int]) -> list[Tensor]:
+        return [each.flatten(1) for each in self._run(self._normalised(frames), stages)]
+
+    def _normalised(self, frames: Tensor) -> Tensor:
         width = int(frames.shape[2])  # whole rows at a time, since broadcasting over 3 is slow
         rows = frames.flatten(2).float() * self.scale.repeat(width) + self.shift.repeat(width)
-        images = rows.view(frames.shape).permute(0, 3, 1, 2)  # stays channels-last
+        return rows.view(frames.shape).permute(0, 3, 1, 2)  # stays channels-last
+
+    def _run(self, images: Tensor, stages: list[int]) -> list[Tensor]:
         if self.features == "pooled":
-            return [self.network(images).flatten(1)]
+            return [self.network(images).flatten(1)[:, None, None]]
         maps = self.network.forward_intermediates(
             images, indices=stages, stop_early=True, intermediates_only=True
         )
-        return [each.permute(0, 2, 3, 1).flatten(1) for each in maps]
+        return [each.permute(0, 2, 3, 1) for each in maps]
 
 
 def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
@@ -70,15 +90,15 @@ def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
             log.warning("Using ImageNet ResNet-18 (%s) in place of R3M. %s", FALLBACK, error)
             return load_backbone(FALLBACK, features, shape)
     if name in r3m.NAMES:
-        return Backbone(name, r3m.load(r3m.locate(name)), features)
+        return Backbone(name, r3m.load(r3m.locate(name)), features, shape)
     if user_code.names_function(name):
         with user_code.blamed(name):
-            return Backbone(name, user_code.load_function(name)(), "pooled")
+            return Backbone(name, user_code.load_function(name)(), "pooled", shape)
     if Path(name).is_file():
-        return Backbone(str(Path(name).resolve()), r3m.load(Path(name)), features)
+        return Backbone(str(Path(name).resolve()), r3m.load(Path(name)), features, shape)
     if name.count("/") == 1 and not name.startswith("timm/"):
-        return Backbone(name, HubTransformer(name), features)
-    return Backbone(name, _load_timm(name, shape), features)
+        return Backbone(name, HubTransformer(name), features, shape)
+    return Backbone(name, _load_timm(name, shape), features, shape)
 
 
 def _load_timm(name: str, shape: tuple[int, int]) -> nn.Module:

@@ -33,11 +33,12 @@ class HubTransformer(nn.Module):
         return self.model(images).pooler_output
 
     def forward_intermediates(self, images: Tensor, indices: list[int], **_: bool) -> list[Tensor]:
-        """Patch tokens as `[batch, dim, patches, 1]`. Later blocks are not run."""
+        """Patch tokens as `[batch, dim, rows, columns]`. Later blocks are not run."""
         wanted, maps = [self.feature_info[index] for index in indices], []
         tokens = self.model.embeddings(images)
+        grid = [int(side) // self.model.config.patch_size for side in images.shape[2:]]
         for index, block in enumerate(self.model.encoder.layer[: max(wanted) + 1]):
             tokens = block(tokens)
             if index in wanted:
-                maps.append(self.model.layernorm(tokens[:, 1:]).transpose(1, 2)[..., None])
+                maps.append(self.model.layernorm(tokens[:, 1:]).transpose(1, 2).unflatten(2, grid))
         return maps

@@ -1,5 +1,6 @@
 """A backbone quantised to int8 and run by ONNX Runtime."""
 
+import io
 import logging
 import tempfile
 import warnings
@@ -14,27 +15,40 @@ from onnxruntime import quantization
 
 from subgoal_sac.core.records import Array
 
+INPUT = "in0"
 WEIGHT_LEVELS = 64  # a side; ONNX Runtime's reduced range
 
 
 class _Frames(quantization.CalibrationDataReader):
     def __init__(self, frames: Array) -> None:
-        self._feeds = iter({"frames": frame[None]} for frame in frames)
+        self._feeds = iter({INPUT: frame[None]} for frame in frames)
 
     def get_next(self) -> dict[str, Array] | None:
         return next(self._feeds, None)
 
 
-def quantise(backbone: torch.nn.Module, frames: Array) -> Callable[[Array], Array]:
-    """Calibrates on `frames`. The result takes batches of one, from any number of threads."""
+def as_onnx(backbone: torch.nn.Module, frames: Array) -> bytes:
+    """It takes batches of one frame."""
+    with warnings.catch_warnings(action="ignore"):
+        example, file = (torch.from_numpy(frames[:1]),), io.BytesIO()
+        torch.onnx.export(backbone, example, file, input_names=[INPUT], dynamo=False)  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def runner(model: bytes) -> Callable[[Array], list[Array]]:
+    """The result may be called from any number of threads."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return lambda batch: session.run(None, {INPUT: batch})
+
+
+def quantise(backbone: torch.nn.Module, frames: Array) -> bytes:
+    """Calibrates on `frames`."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        exact, quantised = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
-        example = (torch.from_numpy(frames[:1]),)
-        torch.onnx.export(backbone, example, exact, input_names=["frames"], dynamo=False)
-        model = onnx.load(exact)
+        quantised = Path(folder, "int8.onnx")
+        model = onnx.load_from_string(as_onnx(backbone, frames))
         _round_kernels(model)
         logging.disable(logging.WARNING)  # advice to pre-process, which the export has done
         try:
@@ -51,8 +65,7 @@ def quantise(backbone: torch.nn.Module, frames: Array) -> Callable[[Array], Arra
             )
         finally:
             logging.disable(logging.NOTSET)
-        session = onnxruntime.InferenceSession(quantised, options, ["CPUExecutionProvider"])
-    return lambda batch: session.run(None, {"frames": batch})[0]
+        return quantised.read_bytes()
 
 
 def _round_kernels(model: onnx.ModelProto) -> None:

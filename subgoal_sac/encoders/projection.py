@@ -30,12 +30,6 @@ class Projection:
         # Row by row, so that a frame's features do not depend on the frames beside it.
         return torch.cat([self._product(row) for row in centred.split(1)]).half().numpy()
 
-    def in_raw_units(self, values: Array) -> Array:
-        """Undoes the scale and the centring, though not a mix of several readings."""
-        assert self.basis is not None
-        gains = np.linalg.norm(self.basis, axis=1)
-        return (values + self.basis @ self.mean) / np.where(gains, gains, 1)
-
     @cached_property
     def _product(self) -> Callable[[Tensor], Tensor]:
         basis = torch.as_tensor(self.basis)

@@ -13,7 +13,6 @@ from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
 from subgoal_sac.envs import versions
 
 Mover = Callable[[np.random.Generator], None]
-DRAWN_BY_US = [tasks.METAWORLD, tasks.ROBOSUITE, tasks.LIBERO]
 
 
 class Simulator(ABC):
@@ -90,15 +89,16 @@ class Simulator(ABC):
 def _refuse_unused_keys(settings: EnvSettings) -> None:
     family = tasks.family(settings.name)
     own_robot = family == tasks.METAWORLD and settings.robot == "Sawyer"
-    for key, changed, takers in [
-        ("env.robot", settings.robot != tasks.ROBOT and not own_robot, [tasks.ROBOSUITE]),
-        ("env.initial_states", settings.initial_states, [tasks.ROBOSUITE, tasks.LIBERO]),
-        ("env.task_config", settings.task_config != tasks.TASK_CONFIG, [tasks.ROBOTWIN]),
-        ("env.proprio", settings.proprio, [tasks.GYM]),
-        ("env.kwargs", json.loads(settings.kwargs), [tasks.GYM]),
-        ("render.goal_markers", not settings.goal_markers, DRAWN_BY_US),
-    ]:
-        if changed and family not in takers:
+    changed = {
+        "env.robot": settings.robot != tasks.ROBOT and not own_robot,
+        "env.initial_states": settings.initial_states,
+        "env.task_config": settings.task_config != tasks.TASK_CONFIG,
+        "env.proprio": settings.proprio,
+        "env.kwargs": json.loads(settings.kwargs),
+        "render.goal_markers": not settings.goal_markers,
+    }
+    for key, takers in tasks.KEY_TAKERS.items():
+        if changed[key] and family not in takers:
             names = " and ".join(taker.title for taker in takers)
             raise UserError(f"{key} is for {names}, not {settings.name}. Leave it at its default.")
 
@@ -106,7 +106,7 @@ def _refuse_unused_keys(settings: EnvSettings) -> None:
 def build(settings: EnvSettings) -> Simulator:
     family = tasks.family(settings.name)
     _refuse_unused_keys(settings)
-    if family in DRAWN_BY_US:
+    if family in tasks.DRAWN_BY_US:
         versions.check_mujoco(settings.name)
     module, _, name = family.adapter.partition(":")
     simulator = getattr(importlib.import_module(f"subgoal_sac.envs.adapters.{module}"), name)(

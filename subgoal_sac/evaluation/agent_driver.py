@@ -1,4 +1,4 @@
-"""Drives the learner's own episodes: frames become features, and chunks become actions."""
+"""Drives the learner's own episodes: frames become observations, and chunks become actions."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,25 +7,27 @@ import numpy as np
 
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.plans import Observation
 from subgoal_sac.core.records import Array, EpisodeOptions, StepResult
-from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.perception.observation import ObservationEncoder
 
 RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene differently
 
 Choose = Callable[[list[Episode]], Array]  # a flat chunk in [-1, 1] for each episode
+Track = Callable[[Episode, Observation], None]
 ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says which to end
 
 
 @dataclass
 class AgentDriver:
     pool: EnvPool
-    obs_encoder: ObservationEncoder | None  # without one, it records frames and raw readings
     config: Config
     choose: Choose
+    obs_encoder: ObservationEncoder | None = None  # without one, it keeps frames and raw readings
+    track: Track | None = None
     external_reward: ExternalReward | None = None
     until_solved: bool = False
-    blind: bool = False  # renders only the first frame, for a policy that needs no more
 
     def __post_init__(self) -> None:
         self.options = EpisodeOptions()  # so it gets no object's position, and no dense reward
@@ -35,7 +37,7 @@ class AgentDriver:
         return episode.start, episode.task
 
     def frames(self, episode: Episode) -> int:
-        return int(not (self.blind and episode.frames))
+        return 1
 
     def act(self, episodes: list[Episode]) -> list[Array]:
         for episode, chunk in zip(episodes, self.choose(episodes), strict=True):
@@ -47,43 +49,38 @@ class AgentDriver:
         return [action for chunk in episode.actions for action in self._unroll(episode, chunk)]
 
     def matches(self, episode: Episode, rebuilt: StepResult) -> bool:
-        change = np.abs(rebuilt.frame.astype(int) - episode.frames[-1]).max()
+        readings = self._readings(rebuilt)
+        pose = self.obs_encoder.pose_map(readings) if self.obs_encoder else readings
         return (
-            (self.blind or change <= RENDERING_NOISE)
-            and np.array_equal(self._proprio([rebuilt])[0], episode.proprio[-1])
+            np.abs(rebuilt.frame.astype(int) - episode.frames[-1]).max() <= RENDERING_NOISE
+            and np.array_equal(pose, episode.proprio[-1])
             and sum(rebuilt.successes) == sum(episode.successes)
         )
 
     def observe(self, episodes: list[Episode], results: Iterator[StepResult]) -> list[bool]:
         steps: list[StepResult] = []
 
-        def frames() -> Iterator[Array]:
-            for result in results:
+        def moments() -> Iterator[tuple[Array, Array, int]]:
+            for episode, result in zip(episodes, results, strict=True):
                 steps.append(result)
-                yield from result.frames
+                self._record(episode, result)
+                yield result.frame, self._readings(result), episode.task
 
-        if self.obs_encoder and self.frames(
-            episodes[0]
-        ):  # each is encoded while the next is rendered
-            for episode, features in zip(
-                episodes, self.obs_encoder.features(frames()), strict=True
-            ):
-                episode.features.append(features)
+        if self.obs_encoder and self.track:  # each is encoded while the next is rendered
+            for episode, obs in zip(episodes, self.obs_encoder.encode(moments()), strict=True):
+                self.track(episode, obs)
         else:
-            steps += results
-        for episode, step, proprio in zip(episodes, steps, self._proprio(steps), strict=True):
-            self._record(episode, step, proprio)
+            for episode, (_, readings, _) in zip(episodes, moments(), strict=True):
+                episode.proprio.append(readings)
         stops = [self.until_solved and episode.solved for episode in episodes]
         if self.external_reward and steps[0].sim_steps:
             stops = self.external_reward(episodes)
         return [step.ended or stop for step, stop in zip(steps, stops, strict=True)]
 
-    def _proprio(self, steps: list[StepResult]) -> Array:
-        states = np.stack([step.state[: None if self.config.use_hand else 0] for step in steps])
-        return self.obs_encoder.scale_proprio(states) if self.obs_encoder else states
+    def _readings(self, step: StepResult) -> Array:
+        return step.state[: None if self.config.use_hand else 0]
 
-    def _record(self, episode: Episode, step: StepResult, proprio: Array) -> None:
-        episode.proprio.append(proprio)
+    def _record(self, episode: Episode, step: StepResult) -> None:
         if not (episode.keep_frames or self.external_reward):
             del episode.frames[1:]
         episode.frames += step.frames

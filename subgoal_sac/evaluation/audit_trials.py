@@ -12,14 +12,16 @@ from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes, moving
+from subgoal_sac.core.plans import Observation
 from subgoal_sac.core.records import Array, Demo, Outcomes
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
-from subgoal_sac.imitation.timeline import DURATION
+from subgoal_sac.rewards.terms import Tracked, tracked
 
 SIDESTEP = 12  # simulator steps at full speed; some 10 cm in Meta-World
+HOVERS = 12  # the moments of a demo at which stopping is tried
 ENDINGS = ("finishing", "stopping_short")  # scored by discounted value, from the last step on
 
 ReadPoses = Callable[[Array], Array]  # frames, to standardised readings
@@ -44,12 +46,14 @@ def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str
             (demo,) = pool.demonstrate([start])
             if demo is not None:
                 assert demo.low_dim is not None  # it begins with the robot's own readings
-                scale = policy.obs_encoder.scale_proprio
-                whole = _observed(
-                    policy, task, demo.frames, scale(demo.low_dim[:, : len(scale.mean)])
-                )
+                # The tracker takes a waypoint at a time, so a demo is played at the plans' pace.
+                shown, stride = np.arange(len(demo.frames)), policy.config.stride
+                if policy.config.follows:
+                    shown, stride = keyframes(shown, policy.config.demo_duration), 1
+                poses = policy.pose_map(demo.low_dim[shown, : len(policy.pose_map.angles)])
+                whole = _observed(policy, task, demo.frames[shown], poses)
                 scripts = _aimless(policy, pool, start) | _near_misses(demo)
-                found = _recut(policy, whole, policy.config.stride) | _act(
+                found = _recut(policy, task, whole, stride) | _act(
                     policy, task, pool, scripts, start
                 )
                 for name, trial in found.items():
@@ -63,37 +67,35 @@ def trials_from_demos(
 ) -> dict[str, list[Scored]]:
     """For a task with no expert. A video has no clock, so each is played at the plans' pace."""
     trials: dict[str, list[Scored]] = defaultdict(list)
-    count = max(2, round(DURATION * policy.config.horizon))
+    count = policy.config.demo_duration
     for index, demo in enumerate(tqdm(demos, "Auditing", unit="demo")):
         frames = demo.frames[keyframes(moving(demo.frames), count)]
         poses = read_poses(frames) if read_poses else np.zeros((count, policy.proprio_dim))
         start = seeds.start(seeds.Stream.AUDIT_START, index)
         played = _act(policy, task, pool, _aimless(policy, pool, start), start)
         for name, trial in (
-            _recut(policy, _observed(policy, task, frames, poses), 1) | played
+            _recut(policy, task, _observed(policy, task, frames, poses), 1) | played
         ).items():
             trials[name].append(trial)
     return dict(trials)
 
 
-def _recut(policy: Policy, whole: Episode, stride: int) -> dict[str, Scored]:
+def _recut(policy: Policy, task: int, whole: list[Observation], stride: int) -> dict[str, Scored]:
     """Behaviours cut from a demo's own frames, of which `stride` make an agent step."""
-    policy.plans.of(whole)
-    last, clock = len(whole.features) - 1, stride * np.arange(policy.config.horizon + 1)
+    last, clock = len(whole) - 1, stride * np.arange(policy.config.horizon + 1)
     never, solved = np.zeros(policy.config.horizon), 1.0 * (clock[1:] >= last)
 
     def cut(times: Array, success: Array = never, ends: bool = False) -> Scored:
-        features, proprio = (
-            [part[time] for time in times] for part in (whole.features, whole.proprio)
-        )
-        return _score(
-            policy, replace(whole, features=features, proprio=proprio, terminated=ends), success
-        )
+        episode = Episode(0, 0, task, terminated=ends)
+        for time in times:
+            policy.observe(episode, whole[time])
+        return _score(policy, episode, success)
 
     def value(trial: Scored, step: int, steps: float) -> Scored:
         return Scored(steps * trial.rewards[[step]], steps * trial.learned[[step]], trial.solved)
 
-    hovers, end = [cut(clock.clip(max=stop)) for stop in range(last)], int(solved.argmax())
+    stops = np.unique(keyframes(np.arange(last), HOVERS))
+    hovers, end = [cut(clock.clip(max=stop)) for stop in stops], int(solved.argmax())
     ended = cut(clock[: end + 2].clip(max=last), solved[: end + 1], ends=True)
     return {
         "demo": cut(clock.clip(max=last), solved),
@@ -126,13 +128,11 @@ def _act(
 ) -> dict[str, Scored]:
     """Runs each script of actions in [-1, 1] in the simulator."""
     config = policy.config
-    episodes = [Episode(key, start) for key in range(len(scripts))]
+    episodes = [Episode(key, start, task) for key in range(len(scripts))]
     timed = [pool.spec.from_unit(_to_time_limit(each, config)) for each in scripts.values()]
     list(RolloutRunner(pool, _ScriptDriver(policy, pool, timed)).run(episodes))
     return {
-        name: _score(
-            policy, replace(episode, task=task), np.array(episode.successes) / config.stride
-        )
+        name: _score(policy, episode, np.array(episode.successes) / config.stride)
         for name, episode in zip(scripts, episodes, strict=True)
     }
 
@@ -149,16 +149,20 @@ class _ScriptDriver(AgentDriver):
     """Plays the script that an episode's key names, in place of the policy's choices."""
 
     def __init__(self, policy: Policy, pool: EnvPool, scripts: list[Array]) -> None:
-        super().__init__(pool, policy.obs_encoder, policy.config, policy.act)
+        super().__init__(pool, policy.config, policy.act, policy.obs_encoder, policy.observe)
         self._scripts = scripts
+
+    def origin(self, episode: Episode) -> tuple[int, int]:
+        return episode.start, 0  # the pool has only the audited task
 
     def act(self, episodes: list[Episode]) -> list[Array]:
         return [self._scripts[episode.key][len(episode.sim_steps)] for episode in episodes]
 
 
-def _observed(policy: Policy, task: int, frames: Array, poses: Array) -> Episode:
-    features = list(policy.obs_encoder.features(frames))
-    return Episode(0, 0, task, frames=[frames[0]], features=features, proprio=list(poses))
+def _observed(policy: Policy, task: int, frames: Array, poses: Array) -> list[Observation]:
+    readings = np.zeros(len(policy.pose_map.angles))
+    seen = policy.obs_encoder.encode((frame, readings, task) for frame in frames)
+    return [replace(obs, pose=pose) for obs, pose in zip(seen, poses, strict=True)]
 
 
 def _score(policy: Policy, episode: Episode, success: Array) -> Scored:
@@ -168,9 +172,7 @@ def _score(policy: Policy, episode: Episode, success: Array) -> Scored:
         success[None],
         terminated=np.array([episode.terminated]),
     )
-    features, proprio = np.array([episode.features]), np.array([episode.proprio])
-    labels = policy.rewards[episode.task].label(
-        features, outcomes, policy.tracker([episode]), proprio
-    )
+    found = Tracked(*(part[None] for part in tracked(episode)))
+    labels = policy.rewards[episode.task].label(found, outcomes)
     learned = labels.rewards - labels.terms.get("success", 0)
     return Scored(labels.rewards[0], learned[0], bool(success.any()))

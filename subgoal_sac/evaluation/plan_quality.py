@@ -1,18 +1,21 @@
 """Generated plans beside the expert's real keyframes, on starts that nothing has learned from."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from statistics import fmean
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.keyframes import keyframes, moving
-from subgoal_sac.core.records import Array, Demo
+from subgoal_sac.core.plans import Plan
+from subgoal_sac.core.records import Array, Demo, FrameEncoder
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.video_planner.sources import Generator
+from subgoal_sac.video_planner.frame_regression import describe
+
+PlanFor = Callable[[Array, Array, np.random.Generator], Plan]  # from a first frame and readings
 
 
 def held_out_demos(pool: EnvPool, count: int) -> Iterator[Demo]:
@@ -27,31 +30,43 @@ def held_out_demos(pool: EnvPool, count: int) -> Iterator[Demo]:
                 yield demo
 
 
-def held_out_clips(pool: EnvPool, count: int, frames: int) -> Iterator[Array]:
-    for demo in held_out_demos(pool, count):
-        yield demo.frames[keyframes(moving(demo.frames), frames)]
+def real_keyframes(demo: Demo, clips: Array, at_corners: bool) -> Array:
+    """The moments of `demo` that the keyframes of `clips` show in theirs."""
+    frames = demo.frames[moving(demo.frames)]
+    if not at_corners:
+        return keyframes(frames, clips.shape[1])
+    # They are the frames, in order, whose change from the start is most like the clips' mean one.
+    usual, changes = (describe(x) - describe(x[:1]) for x in (clips.mean(0), frames))
+    totals = cdist(usual, changes, "sqeuclidean")
+    for row in range(1, len(totals)):
+        totals[row] += np.minimum.accumulate(totals[row - 1])
+    picks = [len(frames) - 1]
+    for row in totals[-2:0:-1]:
+        picks.append(int(row[: picks[-1] + 1].argmin()))
+    return frames[[0, *picks[::-1]]]
 
 
 def score(
-    generator: Generator, text: str, clips: Array, truths: list[Array], config: Config
+    plan_for: PlanFor,
+    clips: Array,
+    truths: Iterable[tuple[Array, Array]],
+    encoder: FrameEncoder,
+    width: int,
 ) -> dict[str, dict[str, float]]:
-    """`clips` are the task's clips that the planner learned from; the baselines look them up."""
-    obs_encoder, rng = generator.obs_encoder, seeds.generator(seeds.Stream.PLAN)
-    known = np.stack([obs_encoder.features(clip) for clip in clips]).astype(np.float32)
-    width, found = config.encoder.subgoal_width(known.shape[2]), defaultdict(list)
-    for truth in truths:
-        real, plan = (
-            obs_encoder.features(truth).astype(np.float32),
-            generator.frames(truth[0], text, rng),
-        )
+    """Each truth is real keyframes and the first readings. `width` features are compared.
+
+    `clips` are the task's clips that the planner learned from; the baselines look them up.
+    """
+    rng, found = seeds.generator(seeds.Stream.PLAN), defaultdict(list)
+    known = np.stack([encoder.features(clip) for clip in clips]).astype(np.float32)
+    for truth, readings in truths:
+        real, plan = encoder.features(truth).astype(np.float32), plan_for(truth[0], readings, rng)
         # Each measure gets the demo whose first frame is nearest by that same measure.
         by_pixels = np.square(clips[:, 0].astype(np.float32) - truth[0]).sum((1, 2, 3)).argmin()
         by_features = np.square(known[:, 0] - real[0]).sum(1).argmin()
         anyone = rng.integers(len(clips))
-        shown = generator.picture(plan, clips)[1:]
         plans = {
-            "generated": (plan[1:], generator.subgoals(plan)),
-            "as_shown": (shown, obs_encoder.features(shown)),
+            "generated": (plan.frames[1:], plan.features[1:]),
             "nearest_demo": (clips[by_pixels, 1:], known[by_features, 1:]),
             "random_demo": (clips[anyone, 1:], known[anyone, 1:]),
             "first_frame": (truth[:1], real[:1]),

@@ -15,6 +15,7 @@ from subgoal_sac.core.records import Demo, EnvSettings
 from subgoal_sac.datasets.sources import reading
 from subgoal_sac.datasets.store import MANIFEST, Store
 from subgoal_sac.evaluation.chunk_driver import Rollout
+from subgoal_sac.evaluation.plan_use import plan_summary
 from subgoal_sac.policies.options import Options
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.video import write_video
@@ -66,11 +67,7 @@ def _rates(rows: Sequence[Row]) -> Row:
     if not all("plan_source" in row for row in rows):
         return rates
     reached = [row["subgoals_reached"] for row in rows if row["success"] or not rate]
-    return rates | {
-        "plan_source": rows[0]["plan_source"],
-        "generated_share": fmean(row["generated"] for row in rows),
-        "subgoals_reached": round(fmean(reached), 4),
-    }
+    return rates | plan_summary(rows) | {"subgoals_reached": round(fmean(reached), 4)}
 
 
 def _file_name(task: str) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -11,9 +12,9 @@ from tqdm import tqdm
 from subgoal_sac.agents.policy import Policy
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.records import Array
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.evaluation.plan_use import plan_summary
 from subgoal_sac.evaluation.runner import RolloutRunner
 
 FILMED_EPISODES = 4  # the first ones
@@ -25,8 +26,10 @@ class Score:
     episodes: int
     success_rate: float
     final_success_rate: float | None  # None if episodes ended at their first success
-    plan_source: str
+    plan_source: str  # video if any generated plan was followed, and otherwise demo
     generated_share: float
+    refused_share: float  # of the plans, which the guard replaced by a demo's
+    replans: float  # in an episode
     subgoals_reached: float  # in the successful episodes, or in all if there is none
 
 
@@ -48,11 +51,8 @@ def evaluate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Score:
         episodes=len(episodes),
         success_rate=len(solved) / len(episodes),
         final_success_rate=None if quick else sum(e.ends_solved for e in episodes) / len(episodes),
-        plan_source=policy.plans.source,
-        generated_share=sum(policy.plans.of(e).generated for e in episodes) / len(episodes),
-        subgoals_reached=round(
-            float(np.mean([policy.share_passed(e) for e in solved or episodes])), 4
-        ),
+        subgoals_reached=round(fmean(e.share_passed for e in solved or episodes), 4),
+        **plan_summary([episode.plan_use() for episode in episodes]),
     )
 
 
@@ -85,9 +85,7 @@ def validate(
     Once `needed` is out of reach, it gives the rate of the episodes that have ended.
     """
     outcomes = []
-    ending = (
-        _play_base(policy, pool, episodes) if base_alone else _play(policy, pool, episodes, True)
-    )
+    ending = _play(policy, pool, episodes, until_solved=True, residual=not base_alone)
     for episode in _shown(ending, "Validating", len(episodes)):
         outcomes.append(episode.solved)
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
@@ -96,27 +94,23 @@ def validate(
 
 
 def base_success(policy: Policy, pool: EnvPool, played: list[Episode]) -> float | None:
-    """The success rate without SAC, from the starts and on the plans of episodes that it played."""
+    """The success rate without SAC, from the starts of episodes that it played."""
     if not policy.config.has_base_policy or (policy.config.quick_evaluation and policy.actor.idle):
         return None
-    episodes = [Episode(each.key, each.start, each.task, plan=each.plan) for each in played]
-    return fmean(episode.solved for episode in _play_base(policy, pool, episodes))
-
-
-def _play_base(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Iterator[Episode]:
-    driver = AgentDriver(pool, policy.obs_encoder, policy.config, policy.base_actions)
-    driver.until_solved, driver.blind = True, policy.config.follows
-    return RolloutRunner(pool, driver).run(episodes)
+    episodes = [Episode(each.key, each.start, each.task) for each in played]
+    return fmean(episode.solved for episode in _play(policy, pool, episodes, True, residual=False))
 
 
 def _play(
-    policy: Policy, pool: EnvPool, episodes: list[Episode], until_solved: bool
+    policy: Policy,
+    pool: EnvPool,
+    episodes: list[Episode],
+    until_solved: bool,
+    residual: bool = True,
 ) -> Iterator[Episode]:
-    def act(running: list[Episode]) -> Array:
-        """One by one, since the rounding of a product depends on its batch."""
-        return np.concatenate([policy.act([episode]) for episode in running])
-
-    driver = AgentDriver(pool, policy.obs_encoder, policy.config, act, until_solved=until_solved)
+    act = partial(policy.act, residual=residual)
+    driver = AgentDriver(pool, policy.config, act, policy.obs_encoder, policy.observe)
+    driver.until_solved = until_solved
     return RolloutRunner(pool, driver).run(episodes)
 
 

@@ -1,11 +1,10 @@
 """Audits a run on disk, with its task's expert or else with held-out demos."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config
@@ -14,7 +13,7 @@ from subgoal_sac.core.records import Array, Demo
 from subgoal_sac.core.tasks import FUNCTION_TASK
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import audit, audit_trials
-from subgoal_sac.imitation.look import look_offset
+from subgoal_sac.perception.appearance import without_offset
 from subgoal_sac.preprocessing.demo_sets import open_demos
 from subgoal_sac.runs.devices import prepare
 from subgoal_sac.runs.saved_policy import read_state
@@ -36,11 +35,10 @@ def audit_run(
             trials = audit_trials.run_trials(policy, task, pool, count)
         else:
             practice = state["practice"] and Practice.from_state(state["practice"])
-            reader = _pose_reader(practice, task) if practice else None
+            own = practice and practice.tasks[task]
+            reader = partial(_read_poses, policy, task, own.offset) if own else None
             # A run that labels its demos redraws its keyframes in the live camera's lighting.
-            seen = (
-                practice.tasks[task].labeller.stills if practice else policy.plans.tasks[task].clips
-            )
+            seen = own.frames if own else policy.tasks[task].clips
             unseen = _held_out(config, demos, pool, count, seen)
             trials = audit_trials.trials_from_demos(policy, task, pool, unseen, reader)
     picture = folder / "plots" / "audit.png"
@@ -48,15 +46,9 @@ def audit_run(
     return audit.verdict(trials) | {"plot": str(picture)}
 
 
-def _pose_reader(practice: Practice, task: int) -> audit_trials.ReadPoses:
-    own = practice.tasks[task]
-    offset = look_offset(own.labeller.stills[:, 0], np.stack(own.first_frames))
-
-    def read(frames: Array) -> Array:
-        live = (frames - offset).round().clip(0, 255).astype(np.uint8)
-        return own.labeller.read([live], practice.prior)[0]
-
-    return read
+def _read_poses(policy: Policy, task: int, offset: Array, frames: Array) -> Array:
+    reader, live = policy.readers[task], without_offset(frames, offset)
+    return reader.read(reader.film(live, live[0], policy.encoder.frozen.fine_maps(live)))
 
 
 def _held_out(config: Config, path: str, pool: EnvPool, count: int, clips: Array) -> Iterator[Demo]:

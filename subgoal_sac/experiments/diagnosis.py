@@ -10,6 +10,7 @@ GOOD_ENOUGH = 0.9
 BETTER_FLIPPED = 0.15  # in correlation
 RUSHED = 0.5  # of the steps
 UNFAMILIAR = 0.25
+REFUSED = 0.5  # of the plans
 HARM = 0.1
 FOLLOWED = 0.8  # of the subgoals
 CLOSE = 0.6  # agent steps from the path
@@ -78,7 +79,10 @@ def _learning_faults(
         )
     if base > success + HARM:
         yield f"SAC does harm: {success:.0%}, and {base:.0%} without it. Raise sac.guide_weight."
-    if config.follows and row["plan_source"] == "demo":
+    if (refused := float(row.get("refused_share") or 0)) > REFUSED:
+        fix = "Check planner.source" if config.planner.source else "Try switch.guard=false"
+        yield f"The guard lets only {1 - refused:.0%} of generated plans through. {fix}."
+    elif config.follows and row["plan_source"] == "demo":
         validation, needed = float(row["validation_success_rate"]), config.threshold_for_vgen
         fix = (
             f"Lower threshold_for_vgen from {needed:g}"
@@ -89,11 +93,8 @@ def _learning_faults(
             "It still follows the demos' plans, which are not made for its starts, and solves "
             f"{validation:.0%} of the validation starts. {fix}."
         )
-    elif row["plan_source"] == "video" and (share := float(row["generated_share"])) < 0.5:
-        fix = "Check planner.source" if config.planner.source else "Try switch.guard=false"
-        yield f"The guard lets only {share:.0%} of generated plans through. {fix}."
     fooled, wanted = signals["progress_of_failures"], signals["progress_of_demos"]
-    if fooled > FOLLOWED * wanted:
+    if not config.follows and fooled > FOLLOWED * wanted:
         yield (
             f"The reward hardly tells failures from demos: they end at {fooled:.2f} and "
             f"{wanted:.2f}. Raise embedding.failure_weight."

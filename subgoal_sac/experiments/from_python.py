@@ -20,6 +20,8 @@ from subgoal_sac.training.inputs import describe_env
 from subgoal_sac.training.launch import launch
 from subgoal_sac.utils import stopping, timing
 
+TIME_LIMIT = "_max_episode_steps"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -51,7 +53,9 @@ def train(
     if function:
         with closing(function()) as made:
             spec, described = made.spec, describe_env(made)
-        defaults["episode_length"] = (spec and spec.max_episode_steps) or tasks.STEP_LIMIT
+            # A `TimeLimit` round an env that was not made by name is in no spec.
+            limit = made.has_wrapper_attr(TIME_LIMIT) and made.get_wrapper_attr(TIME_LIMIT)
+        defaults["episode_length"] = (spec and spec.max_episode_steps) or limit or tasks.STEP_LIMIT
         factory = Factory(function, spec.id if spec else "", same_python=not given.env.python)
     flags = {"env_name": name, "experiment_name": experiment_name or name, "seed": seed}
     flags["init_from"] = str(init_from)

@@ -1,6 +1,8 @@
 """Planners outside a run: training one, and looking at one."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,11 @@ from PIL import Image
 
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.plans import Plan
 from subgoal_sac.core.records import Clips
+from subgoal_sac.encoders.features import FeatureEncoder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import plan_quality
 from subgoal_sac.preprocessing import demo_sets
@@ -19,9 +24,11 @@ from subgoal_sac.runs.saved_policy import load_policy
 from subgoal_sac.training.switch import check_planner, generator_for
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner import training
-from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
-from subgoal_sac.video_planner.sources import Generator
+from subgoal_sac.video_planner import pixel_training
+from subgoal_sac.video_planner.frame_planner import keyframe_plan
+from subgoal_sac.video_planner.generator import Generator
+from subgoal_sac.video_planner.pixel_planner import MANIFEST, VideoPlanner
+from subgoal_sac.video_planner.text import nearest_text
 
 WATCHED_CLIPS = 4
 KEYFRAME_MS = 400
@@ -31,9 +38,11 @@ KEYFRAME_MS = 400
 class Subject:
     env_name: str
     config: Config
-    generator: Generator
+    planner_for: Callable[[str], plan_quality.PlanFor]  # given a text
+    encoder: FeatureEncoder
     clips: Clips
     cores: int
+    at_corners: bool = False  # whether keyframes lie where paths turn, or are evenly spaced
 
 
 def train(env_name: str | None, config: Config, hardware: Hardware, out: Path) -> None:
@@ -56,38 +65,66 @@ def train(env_name: str | None, config: Config, hardware: Hardware, out: Path) -
 
     try:
         with hardware.all_cores():
-            training.planner_from_demos(clips, config.planner, hardware.device, out, callback)
+            pixel_training.planner_from_demos(clips, config.planner, hardware.device, out, callback)
     finally:
         for writer in writers:
             writer.close()
 
 
 def from_demos(env_name: str, config: Config, hardware: Hardware) -> Subject:
-    """`planner.source`, or else the planner that a run would learn from these demos."""
+    """`planner.source`, or else a pixel model that learns from these demos."""
     with EnvPool(config.env_settings(env_name), 1, 1) as pool:
         check_planner(config, pool.by_task(), hardware)
     with demo_sets.opened(config, env_name) as sets:
-        clips, obs_encoder = _clips(sets), demo_sets.encoder_from_demos(sets, config, hardware)
-    generator = generator_for(clips, obs_encoder, config, hardware)
-    return Subject(env_name, config, generator, clips, hardware.cores)
+        clips, encoder = _clips(sets), demo_sets.encoder_from_demos(sets, config, hardware)
+    generator = generator_for(clips, config, hardware).adapted_to(clips, encoder)
+    planner_for = partial(_frame_planner, generator, encoder)
+    return Subject(env_name, config, planner_for, encoder, clips, hardware.cores)
 
 
 def from_run(folder: Path, device: str) -> Subject:
     job, policy, hardware = load_policy(folder, best=False, device=device)
-    if policy.plans.generator is None:
+    if not policy.switched:
         raise UserError(f"{folder} has not switched to generated plans, so it has no planner.")
-    clips = policy.plans.demo_clips()
-    return Subject(job.env_name, job.config, policy.plans.generator, clips, hardware.cores)
+    config, texts = job.config, [task.text for task in policy.tasks]
+
+    def planner_for(text: str) -> plan_quality.PlanFor:
+        if policy.generator and config.plans_from_frames:
+            return _frame_planner(policy.generator, policy.encoder, text)
+        task = nearest_text(config.planner.text_encoder, texts, text)
+
+        def plan_for(frame: Array, readings: Array, rng: np.random.Generator) -> Plan:
+            (obs,) = policy.obs_encoder.encode([(frame, readings, task)])
+            return policy.agent().observe(None, obs, task, int(rng.integers(2**32))).plan
+
+        return plan_for
+
+    at_corners = config.follows and not config.planner.source
+    clips = policy.demo_clips()
+    return Subject(
+        job.env_name, config, planner_for, policy.encoder, clips, hardware.cores, at_corners
+    )
+
+
+def _frame_planner(
+    generator: Generator, encoder: FeatureEncoder, text: str
+) -> plan_quality.PlanFor:
+    def plan_for(frame: Array, readings: Array, rng: np.random.Generator) -> Plan:
+        clip = generator.keyframes(text, frame, rng)
+        return keyframe_plan(clip, encoder.features, generator.adapter)
+
+    return plan_for
 
 
 def score(subject: Subject, episodes: int) -> dict[str, Any]:
-    config, clips, scores = subject.config, subject.clips, {}
+    encoder, scores = subject.encoder, {}
+    width = subject.config.encoder.subgoal_width(encoder.features(subject.clips.frames[0]).shape[1])
     with _pool(subject) as pool:
         for each in pool.by_task():
-            truths = list(plan_quality.held_out_clips(each, episodes, config.sample_per_seq))
-            text = each.spec.text
-            ours = clips.frames[np.array(clips.texts) == text]
-            found = plan_quality.score(subject.generator, text, ours, truths, config)
+            plan_for, ours = subject.planner_for(each.spec.text), _clips_of(subject, each)
+            found = plan_quality.score(
+                plan_for, ours, _truths(subject, each, episodes), encoder, width
+            )
             scores[each.settings.name] = {"training_episodes": len(ours), **found}
     return {"episodes": episodes, "tasks": scores}
 
@@ -96,17 +133,15 @@ def sample(subject: Subject, episodes: int, text: str, out: Path) -> None:
     """Where the task has a scripted expert, its real keyframes stand under the generated ones."""
     with _pool(subject) as pool:
         for each in pool.by_task():
+            plan_for = subject.planner_for(text or each.spec.text)
             if each.spec.has_expert:
-                reals = list(
-                    plan_quality.held_out_clips(each, episodes, subject.config.sample_per_seq)
-                )
+                reals = list(_truths(subject, each, episodes))
             else:
                 starts = [seeds.start(seeds.Stream.AUDIT_START, i) for i in range(episodes)]
-                reals = [each.call("reset", start).frame[None] for start in starts]
-            for index, real in enumerate(reals):
-                rng = seeds.generator(seeds.Stream.PLAN, index)
-                plan = subject.generator.frames(real[0], text or each.spec.text, rng)
-                plan = subject.generator.picture(plan, subject.clips.frames)
+                firsts = (each.call("reset", start) for start in starts)
+                reals = [(first.frame[None], first.state) for first in firsts]
+            for index, (real, readings) in enumerate(reals):
+                plan = plan_for(real[0], readings, seeds.generator(seeds.Stream.PLAN, index)).frames
                 frames = np.concatenate([plan, real], axis=1) if len(real) > 1 else plan
                 stem = f"{each.settings.name.replace('/', '-')}_{index}"
                 with storage.replacing(out / f"{stem}.png") as file:
@@ -114,6 +149,21 @@ def sample(subject: Subject, episodes: int, text: str, out: Path) -> None:
                 first, *others = map(Image.fromarray, frames)
                 with storage.replacing(out / f"{stem}.gif") as file:
                     first.save(file, "GIF", append_images=others, duration=KEYFRAME_MS, loop=0)
+
+
+def _truths(subject: Subject, pool: EnvPool, count: int) -> Iterator[tuple[Array, Array]]:
+    """The expert's keyframes from held-out starts, each with the robot's first readings."""
+    clips, readings = _clips_of(subject, pool), len(pool.call("reset", 0).state)
+    for demo in plan_quality.held_out_demos(pool, count):
+        assert demo.low_dim is not None  # it begins with the robot's own readings
+        yield (
+            plan_quality.real_keyframes(demo, clips, subject.at_corners),
+            demo.low_dim[0, :readings],
+        )
+
+
+def _clips_of(subject: Subject, pool: EnvPool) -> Array:
+    return subject.clips.frames[np.array(subject.clips.texts) == pool.spec.text]
 
 
 def _pool(subject: Subject) -> EnvPool:

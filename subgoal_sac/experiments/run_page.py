@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from subgoal_sac.core.records import Array
+from subgoal_sac.evaluation.plan_use import describe_plans
 from subgoal_sac.experiments import diagnosis
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
@@ -47,6 +48,7 @@ def write_page(folder: Path, path: Path) -> list[str]:
     page = jinja2.Environment(autoescape=True).from_string(source)
     config = (folder / run_files.CONFIG).read_text("utf-8")
     facts = {"job": job, "encoder": encoder, "last": rows[-1], "config": config}
+    facts["plans"] = describe_plans(rows[-1])
     storage.write_text(path, page.render(evidence=evidence, causes=causes, **facts, **parts))
     return causes
 

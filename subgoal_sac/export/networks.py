@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from subgoal_sac.agents.networks import base_dim, observation
 from subgoal_sac.agents.policy import Policy
-from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.encoders.int8 import as_onnx
+from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.scene import PIXEL_SCALE, motion
 
 Network = tuple[str, nn.Module, Callable[..., Tensor], tuple[Tensor, ...]]  # with example inputs
@@ -26,7 +26,9 @@ class _Graph(nn.Module):
 
 def write_networks(policy: Policy, planner: VideoPlanner | None, folder: Path) -> list[str]:
     """Returns their names."""
-    names = []
+    frozen, names = policy.encoder.frozen, ["encoder"]
+    model = frozen.quantised or as_onnx(frozen.backbone, frozen.samples)
+    (folder / "encoder.onnx").write_bytes(model)
     torch.onnx.register_custom_op_symbolic("aten::atanh", lambda g, x: g.op("Atanh", x), 9)
     for name, weights, function, inputs in _networks(policy, planner):
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -35,7 +37,6 @@ def write_networks(policy: Policy, planner: VideoPlanner | None, folder: Path) -
                 inputs,
                 folder / f"{name}.onnx",
                 input_names=[f"in{index}" for index in range(len(inputs))],
-                dynamic_axes={"in0": [0]} if name.startswith("progress") else None,
                 dynamo=False,
             )
         names.append(name)
@@ -43,33 +44,14 @@ def write_networks(policy: Policy, planner: VideoPlanner | None, folder: Path) -
 
 
 def _networks(policy: Policy, planner: VideoPlanner | None) -> Iterator[Network]:
-    config, project = policy.config, policy.obs_encoder.project
-    backbone, features = policy.obs_encoder.encoder.backbone, torch.zeros(1, policy.feature_dim)
-    subgoal_dim = config.encoder.subgoal_width(policy.feature_dim)
-
-    def encode(frames: Tensor) -> Tensor:
-        if project.basis is None:
-            return backbone(frames)
-        return (backbone(frames) - torch.tensor(project.mean)) @ torch.tensor(project.basis.T)
-
-    def act(history: Tensor, goal: Tensor, proprio: Tensor, base: Tensor) -> Tensor:
-        if not config.use_sac:
-            return base[:, -policy.action_dim :]
-        seen = observation(history, goal[:, :subgoal_dim], proprio, base)
-        return policy.actor(seen, torch.zeros(1, policy.action_dim))[0]
-
-    yield "encoder", backbone, encode, (torch.zeros(1, *config.frame_shape, 3, dtype=torch.uint8),)
-    history = torch.zeros(1, config.frame_stack, policy.feature_dim)
-    base = torch.zeros(1, base_dim(config, policy.proprio_dim, policy.action_dim))
-    yield "actor", policy.actor, act, (history, features, torch.zeros(1, policy.proprio_dim), base)
-    for task, reward in enumerate(policy.rewards):
+    config, features = policy.config, torch.zeros(1, policy.feature_dim)
+    if config.use_sac:
+        given = torch.zeros(1, policy.observation_dim), torch.zeros(1, policy.action_dim)
+        yield "actor", policy.actor, lambda seen, noise: policy.actor(seen, noise)[0], given
+    for task, reward in enumerate([] if config.follows else policy.rewards):
         yield f"progress{task}", reward.embedding, reward.embedding, (features,)
-    if cloned := policy.cloned:
-
-        def clone(seen: Tensor, end: Tensor) -> Tensor:
-            return cloned.network(torch.cat([seen, end[:, : policy.end_dim]], 1)).clamp(-1, 1)
-
-        yield "clone", cloned, clone, (features, features.clone())
+    if policy.cloned:
+        yield "clone", policy.cloned, policy.cloned, (features, features.clone())
     if planner:
         yield _planner(planner, config.planner.sampling_steps)
 
@@ -79,7 +61,7 @@ def _planner(planner: VideoPlanner, steps: int) -> Network:
 
     def deviate(small: Tensor, noise: Tensor, code: Tensor) -> Tensor:
         pixels = small.permute(2, 0, 1)[None] / PIXEL_SCALE - 1
-        noisy = noise.permute(0, 3, 1, 2).flatten(0, 1)[None]
+        noisy = noise.flatten(0, 1)[None]
         deviation = planner.sample(pixels, noisy, code if planner.text else None, steps)
         return motion(deviation, torch.zeros(()))
 
@@ -89,5 +71,5 @@ def _planner(planner: VideoPlanner, steps: int) -> Network:
         "planner",
         planner.unet,
         deviate,
-        (small, torch.zeros(planner.keyframes - 1, *small.shape), code),
+        (small, torch.zeros(planner.keyframes - 1, 3, *small.shape[:2]), code),
     )

@@ -1,9 +1,9 @@
 """Writes the folder that `policy.py` reads."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,26 @@ import numpy as np
 import torch
 
 from subgoal_sac.agents.policy import Policy
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
-from subgoal_sac.export import policy as loader
+from subgoal_sac.export import runtime
 from subgoal_sac.export.networks import write_networks
-from subgoal_sac.imitation.follower import MOST_STEPS_OFF_PATH
-from subgoal_sac.imitation.inverse_dynamics import LOOKAHEAD
-from subgoal_sac.rewards.tracker import MIN_SEGMENT
-from subgoal_sac.video_planner import regression, starts
-from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.utils import storage
+from subgoal_sac.video_planner import frame_regression
+from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.scene import motion
 
-Parts = dict[str, dict[str, Any]]
 Shape = tuple[int, int]
+
+PACKAGE = "subgoal_sac"
+# All that `runtime` imports of the package. Import-linter keeps them to NumPy and ONNX Runtime.
+MODULES = (
+    "agent assembly control/follower core/arrays core/plans core/seeds export/runtime "
+    "perception/keypoints perception/observation rewards/tracker rewards/waypoint_tracker "
+    "robots/dynamics robots/pose video_planner/adapter video_planner/decoder "
+    "video_planner/diffusion video_planner/frame_planner video_planner/guard "
+    "video_planner/planner video_planner/prior"
+)
 
 
 def check_empty(out: Path) -> None:
@@ -34,91 +41,75 @@ def check_empty(out: Path) -> None:
 
 def export(policy: Policy, out: Path) -> None:
     """The folder appears whole, or not at all."""
-    config, generator = policy.config, policy.plans.generator
-    planner = generator.planner if generator else None
+    config, generator = policy.config, policy.generator
+    planner = (
+        generator.planner if generator and policy.switched and config.plans_from_frames else None
+    )
     if not isinstance(planner, VideoPlanner | None):
         raise UserError(f"The outside planner {config.planner.source} cannot be exported.")
-    if planner and config.switch.replan_after:
-        raise UserError("An exported policy plans once, but this run has switch.replan_after.")
-    settings = {
-        "format_version": loader.FORMAT_VERSION,
-        "texts": [task.text for task in policy.plans.tasks],
+    if planner and config.follows:
+        raise UserError("A run that reads its plans off generated frames cannot be exported.")
+    saved: dict[str, Any] = {
+        "format_version": runtime.FORMAT_VERSION,
         "cameras": len(config.render.camera.split(",")),
         **config.render.model_dump(include={"image_size", "fit"}),
-        **config.model_dump(include={"action_repeat", "chunk_len", "frame_stack", "epsilon"}),
+        **config.model_dump(include={"action_repeat", "epsilon"}),
         "stride": config.stride,
-        "horizon": config.horizon,
-        "sampling_steps": config.planner.sampling_steps,
-        "reward_targets": config.switch.reward_targets,
-        "lookahead": LOOKAHEAD,
-        "most_off": MOST_STEPS_OFF_PATH,
-        "min_segment": MIN_SEGMENT,
+        "switched": policy.switched,
+        "settings": policy.settings._asdict(),
+        "tasks": [task.state() for task in policy.tasks],
+        "projection": policy.encoder.projection.state(),
+        "pose_map": policy.pose_map._asdict(),
+        "dynamics": policy.dynamics._asdict() if policy.dynamics and config.follows else None,
+        "targets": [] if config.follows else [each.tracker.targets for each in policy.rewards],
+        "video": planner and _video(policy, planner),
     }
-    parts = _robot(policy)
-    for task in range(len(policy.plans.tasks)):
-        parts |= _task(policy, task)
-    for name, more in _video(policy, planner).items() if planner else ():
-        parts[name] = parts.get(name, {}) | more
+    arrays: dict[str, Any] = {}
+
+    def reference(array: Array) -> dict[str, str]:
+        arrays[name := str(len(arrays))] = array
+        return {runtime.ARRAY: name}
+
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         (folder := Path(scratch, "whole")).mkdir()
-        settings["networks"] = write_networks(policy, planner, folder)
-        arrays = {f"{name}/{key}": x for name, part in parts.items() for key, x in part.items()}
+        saved["networks"] = write_networks(policy, planner, folder)
+        text = json.dumps(saved, indent=2, default=reference) + "\n"
+        (folder / "policy.json").write_text(text, "utf-8")
         np.savez_compressed(folder / "arrays.npz", **arrays)
-        (folder / "policy.json").write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
-        shutil.copyfile(loader.__file__, folder / "policy.py")
+        _copy_code(folder)
         folder.replace(out)
 
 
-def _robot(policy: Policy) -> Parts:
-    scale = policy.obs_encoder.scale_proprio
-    robot = {"mean": scale.mean, "basis": np.zeros((0, 0)) if scale.basis is None else scale.basis}
-    if not policy.follower:
-        return {"robot": robot}
-    dynamics, shape = policy.follower.dynamics, policy.config.frame_shape
-    seen = starts.HEIGHT, starts.HEIGHT * shape[1] // shape[0]
-    return {
-        "robot": robot | dynamics._asdict() | {"arm": dynamics.arm, "unit": dynamics.unit},
-        "start": _filter(shape, seen),
-        "blur": _thinning(seen, starts.THINNING, starts.BLUR / starts.THINNING),
-    }
+def _copy_code(folder: Path) -> None:
+    def read(module: str) -> str:
+        return resources.files(PACKAGE).joinpath(f"{module}.py").read_text("utf-8")
+
+    sources = {module: read(module) for module in MODULES.split()}
+    name = f"agent_{storage.fingerprint(sources)}"
+    files = {f"{name}/{module}": text for module, text in sources.items()}
+    for module, text in (files | {f"{name}/__init__": "", "policy": read("export/policy")}).items():
+        storage.write_text(folder / f"{module}.py", text.replace(PACKAGE, name))
 
 
-def _task(policy: Policy, index: int) -> Parts:
-    task, reward = policy.plans.tasks[index], policy.rewards[index]
-    own = {"bounds": task.bounds, "plans": task.plans, "targets": reward.tracker.targets[0]}
-    parts: Parts = {str(index): own}
-    if paths := policy.plans.paths.get(index):
-        if policy.config.embedding.loss == "time":
-            own["targets"] = (paths.times / paths.times[-1])[:, None]
-        own |= {"paths": paths.demos, "times": paths.times, "ways": paths.ways}
-        own |= dict(zip(("starts", "start_ways", "told"), paths.starts, strict=True))
-        own |= paths.models[0].encoder._asdict()
-        parts[str(index)] |= {"pose_scale": reward.pose_scale, "colour_width": 2 * starts.CHANGE**2}
-        for way, model in enumerate(paths.models):
-            parts[f"{index}.{way}"] = {k: x for k, x in model._asdict().items() if k != "encoder"}
-    return parts
-
-
-def _video(policy: Policy, planner: VideoPlanner) -> Parts:
-    assert policy.plans.generator
+def _video(policy: Policy, planner: VideoPlanner) -> dict[str, Any]:
+    assert policy.generator and policy.generator.adapter
     shape, (height, width) = policy.config.frame_shape, planner.scene.first.shape[2:]
-    parts: Parts = {
-        "adapter": policy.plans.generator.adapter._asdict(),
-        "video": {"change": motion(torch.zeros(()), planner.scene.change).numpy()},
+    tasks = []
+    for task in policy.tasks:
+        code = planner.code([task.text])
+        ways = [fit.state() | {"firsts": fit.starts} for fit in planner.ways(task.text)]
+        tasks.append({"code": np.zeros((1, 1)) if code is None else code.numpy(), "ways": ways})
+    return {
+        "tasks": tasks,
+        "adapter": policy.generator.adapter._asdict(),
+        "sampling_steps": policy.generator.steps,
+        "free_mean": frame_regression.FREE_MEAN,
+        "change": motion(torch.zeros(()), planner.scene.change).numpy(),
         "shrink": _filter(shape, (height, width)),
         "enlarge": _filter((height, width), shape),
-        "thin": _thinning((height, width), regression.THINNING, regression.BLUR),
+        "thin": _thinning((height, width), frame_regression.THINNING, frame_regression.BLUR),
     }
-    for index, task in enumerate(policy.plans.tasks):
-        code, ways = planner.code([task.text]), planner.ways(task.text)
-        parts[str(index)] = {"code": np.zeros((1, 1)) if code is None else code.numpy()}
-        paths = policy.plans.paths.get(index)
-        for way in range(len(paths.models) if paths else 1) if ways else ():
-            fit = ways[way % len(ways)]
-            more = {"firsts": fit.starts, "free_mean": regression.FREE_MEAN}
-            parts[f"{index}.{way}"] = fit.state() | more
-    return parts
 
 
 def _thinning(shape: Shape, factor: int, blur: float) -> dict[str, Array]:

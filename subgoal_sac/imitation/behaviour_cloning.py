@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from subgoal_sac.config import GuideConfig
 from subgoal_sac.core.records import Array
@@ -23,17 +23,23 @@ class Examples(NamedTuple):
 class BehaviourCloning(nn.Module):
     """It sees no proprioception: videos have none, and it must act on where things are."""
 
-    def __init__(self, feature_dim: int, action_dim: int) -> None:
+    def __init__(self, feature_dim: int, end_dim: int, action_dim: int) -> None:
+        """A clone of several tasks tells them apart by `end_dim` features of the last keyframe."""
         super().__init__()
-        self.network = mlp(feature_dim, WIDTH, action_dim)
+        self.network, self._end_dim = mlp(feature_dim + end_dim, WIDTH, action_dim), end_dim
+
+    def forward(self, features: Tensor, ends: Tensor) -> Tensor:
+        return self.network(torch.cat([features, ends[:, : self._end_dim]], 1)).clamp(-1, 1)
 
     @torch.inference_mode()
-    def act(self, features: Array) -> Array:
-        """Half precision, as replay keeps it."""
-        return self.network(torch.from_numpy(features).float()).clamp(-1, 1).half().numpy()
+    def act(self, features: Array, ends: Array) -> Array:
+        return self(*(torch.from_numpy(each).float() for each in (features, ends))).numpy()
 
-    def fit(self, examples: Examples, config: GuideConfig, rng: np.random.Generator) -> None:
-        features, actions = (torch.from_numpy(part).float() for part in examples)
+    def fit(
+        self, examples: Examples, ends: Array, config: GuideConfig, rng: np.random.Generator
+    ) -> None:
+        inputs = np.c_[examples.features, ends[:, : self._end_dim]]
+        features, actions = (torch.from_numpy(x).float() for x in (inputs, examples.actions))
         batches = rng.integers(len(actions), size=(config.fit_updates, BATCH))
         unit = rng.standard_normal((NOISE_ROWS, features.shape[1]), np.float32)
         jitter = torch.from_numpy(config.input_noise * unit)

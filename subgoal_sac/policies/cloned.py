@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from subgoal_sac.config import Config
+from subgoal_sac.config.migrations import as_really_used
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array, EnvSpec
-from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.encoders.features import FeatureEncoder
 from subgoal_sac.encoders.projection import Projection
 from subgoal_sac.imitation.diffusion import ChunkDiffusion
 from subgoal_sac.policies.interface import ChunkPolicy, Query
@@ -36,8 +37,10 @@ class ClonedPolicy(ChunkPolicy):
         if state.get("kind") != KIND:
             raise UserError(f"{path} is not from `subgoal-sac clone`. For a run, give its folder.")
         storage.check_format(path, state["format_version"], FORMAT_VERSION)
-        self._config = config = Config(**state["config"])
-        self._obs_encoder = state["senses"] and ObservationEncoder.from_state(
+        self.learned_with = config = Config(
+            **as_really_used(state["config"], state["env_name"] or "")
+        )
+        self._encoder = state["senses"] and FeatureEncoder.from_state(
             state["senses"], config, find_hardware(device, config)
         )
         self._scale = Projection.from_state(state["scale"])
@@ -45,8 +48,8 @@ class ClonedPolicy(ChunkPolicy):
         self._range = EnvSpec(low, high)
         self._history, self._dim, horizon, *_ = state["shape"]
         self.name = f"the diffusion policy {storage.fingerprint('', path.read_bytes())}"
-        self.env_name, self.config = state["env_name"], scene_of(state["config"])
-        self.looks = bool(self._obs_encoder)
+        self.env_name, self.config = state["env_name"], scene_of(config.model_dump())
+        self.looks = bool(self._encoder)
         self.options = {
             "history": self._history,
             "execute": min(EXECUTE, horizon),
@@ -75,8 +78,8 @@ class ClonedPolicy(ChunkPolicy):
         return self._range.to_unit(actions)
 
     def _inputs(self, query: Query) -> Array:
-        if self._obs_encoder:
-            return self._obs_encoder.features(joined_frames(query, self._config.render))
+        if self._encoder:
+            return self._encoder.features(joined_frames(query, self.learned_with.render))
         if query.state.shape[1] != self._dim:
             raise UserError(
                 f"This policy takes the {self._dim} values of state 'low_dim', and got "

@@ -33,15 +33,15 @@ def clone(
     seed: int,
 ) -> dict[str, Any]:
     """What `cloned.write` stores."""
-    obs_encoder, scale = None, projection.IDENTITY
+    encoder, scale = None, projection.IDENTITY
     with demo_sets.opened(config, env_name) as (demo_set,):
         demos = demo_set.demos
         assert demos.live
         spec = demos.live.spec
         actions = [spec.from_unit(checked_actions(demo, spec)) for demo in demos]
         if observation == "image":
-            obs_encoder = demo_sets.encoder_from_demos([demo_set], config, hardware)
-            seen = [obs_encoder.features(demo.frames) for demo in demos]
+            encoder = demo_sets.encoder_from_demos([demo_set], config, hardware)
+            seen = [encoder.features(demo.frames) for demo in demos]
         else:
             states = [demos.low_dim(source) for source in demos.sources]
             scale = projection.standardisation(np.concatenate(states))
@@ -57,7 +57,7 @@ def clone(
     return {
         "env_name": env_name,
         "config": config.model_dump(),
-        "senses": obs_encoder and obs_encoder.state(),
+        "senses": encoder and encoder.state(),
         "scale": scale.state(),
         "bounds": np.stack([used.low, used.high]),
         "shape": shape,

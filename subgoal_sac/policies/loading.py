@@ -5,14 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.policies.cloned import ClonedPolicy
 from subgoal_sac.policies.function import FunctionPolicy
 from subgoal_sac.policies.interface import ChunkPolicy
 from subgoal_sac.policies.options import Options
 from subgoal_sac.policies.run import RunPolicy, has_users_encoder
-from subgoal_sac.utils import extras, tensor_files, user_code
+from subgoal_sac.utils import extras, user_code
 
 PolicySource = str | PathLike[str] | Callable[[dict[str, Any]], Any]
 
@@ -56,7 +55,7 @@ def load(
     path = Path(source).expanduser()
     if path.is_file():
         cloned = ClonedPolicy(path, options.device)
-        if not (cloned.looks and has_users_encoder(Config(**tensor_files.load(path)["config"]))):
+        if not (cloned.looks and has_users_encoder(cloned.learned_with)):
             cloned.fingerprint = cloned.name  # The name holds a hash of the file.
         return cloned
     # Without sampling, a group's rollouts would all be alike.

@@ -60,7 +60,9 @@ class Options(Section):
     crop: float = _option(1.0, "The share of the area that a centre crop keeps.", ge=0.01, le=1)
     rotate: bool = _option(False, "Turn the simulator's raw picture by 180 degrees.")
     wrist: bool = _option(False, "Add the wrist cameras.")
-    state: Literal["hand", "pose", "low_dim"] = _option("hand", "hand, pose or low_dim.")
+    state: Literal["hand", "pose", "body_pose", "low_dim"] = _option(
+        "hand", "hand, pose, body_pose or low_dim."
+    )
     normalisation: Literal["none", "min_max", "quantile"] = _option(
         "none", "Of states and actions: none, min_max or quantile."
     )

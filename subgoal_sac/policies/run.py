@@ -1,19 +1,21 @@
 """A training run's policy."""
 
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from subgoal_sac.agent import Agent
 from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config, Job, RenderConfig, flatten
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Array, EnvSpec
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.policies.interface import ChunkPolicy, Query
@@ -21,6 +23,7 @@ from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_policy import read_state
 from subgoal_sac.utils import storage, user_code
 from subgoal_sac.utils.images import side_by_side, square
+from subgoal_sac.video_planner.outside import MAX_FRAMES
 from subgoal_sac.video_planner.text import nearest_text
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
@@ -73,14 +76,19 @@ class RunPolicy(ChunkPolicy):
         config = _changed(job.config, changes or {})
         stored = storage.tree_fingerprint([state["policy"], config.model_dump()])
         self.name = f"the run with state {stored}"
-        self._policy = Policy.from_state(state["policy"], config, find_hardware(device, config))
-        if plans == "demo":
-            self._policy.plans.generator = None
-        elif plans != "reached" and not self._policy.plans.generator:
+        hardware = find_hardware(device, config)
+        self._policy = policy = Policy.from_state(state["policy"], config, hardware)
+        if config.planner.source and "planner.source" in (changes or {}):
+            if plans in ("demo", "expert"):
+                raise UserError(f"--plans={plans} would leave planner.source unused. Drop one.")
+            policy.swap_in_planner(hardware.device)
+        if plans == "expert" and not config.follows:
+            raise UserError("--plans=expert needs a run that reads poses: base_policy=follow.")
+        if plans in ("generated", "other_start") and not policy.switched:
             raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")
-        self._explore, self._swaps_plans = explore, plans == "other_start"
-        self._other_starts: dict[str, Array] = {}  # first frames, by episode
-        self._episodes: dict[str, Episode] = {}
+        self._agent, self._explore, self._plans = policy.agent(plans != "demo"), explore, plans
+        self._shown: dict[str, Array] = {}  # by episode: another start, or the expert's video
+        self._episodes: dict[str, tuple[Episode, Agent]] = {}
         self.fingerprint = self._fingerprint(config)
         self.env_name, self.config = job.env_name, scene_of(config.model_dump())
         self.options = {
@@ -96,23 +104,33 @@ class RunPolicy(ChunkPolicy):
         parts: list[Any] = [self.name, metadata.version("subgoal-sac"), self._explore]
         if has_users_encoder(config):
             frame = np.random.default_rng(0).integers(256, size=(*config.frame_shape, 3))
-            parts.append(self._policy.obs_encoder.features([frame.astype(np.uint8)]))
+            parts.append(self._policy.encoder.features([frame.astype(np.uint8)]))
         return storage.tree_fingerprint(parts)
 
     def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:
-        if self._swaps_plans:
-            self._other_starts = {
-                name: pool.call("reset", start + 1).frame for name, start in starts.items()
-            }
+        if self._plans == "expert" and not pool.spec.has_expert:
+            raise UserError(
+                f"--plans=expert needs a scripted expert, and {pool.settings.name} has none."
+            )
+        for name, start in starts.items():
+            if self._plans == "other_start":
+                self._show(name, pool.call("reset", start + 1).frames)
+            elif self._plans == "expert" and (demo := pool.demonstrate([start])[0]):
+                self._show(name, keyframes(demo.frames, min(len(demo.frames), MAX_FRAMES)))
+
+    def _show(self, episode_id: str, frames: Iterable[Array]) -> None:
+        shape = self._policy.config.frame_shape
+        self._shown[episode_id] = np.stack([side_by_side(frame, *shape) for frame in frames])
 
     def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
-        policy, config, chunks = self._policy, self._policy.config, []
+        config, chunks = self._policy.config, []
         for query in queries:
             episode = self._observe(query)
-            noise = np.random.default_rng(query.seed).standard_normal((count, policy.action_dim))
+            assert episode.latest
+            shape = count, self._policy.action_dim
+            noise = np.random.default_rng(query.seed).standard_normal(shape)
             noise *= self._explore or count > 1
-            drawn = policy.act_with([episode] * count, noise.astype(np.float32))
-            episode.actions.append(drawn[0])
+            drawn = self._agent.act(episode.latest, noise.astype(np.float32))
             held = drawn.reshape(count, config.chunk_len, -1).repeat(config.action_repeat, axis=1)
             chunks.append(self._spec(episode.task).from_unit(held))
         return np.stack(chunks)
@@ -123,42 +141,56 @@ class RunPolicy(ChunkPolicy):
     def finish(self, last: Query) -> dict[str, Any]:
         episode = self._observe(last)
         del self._episodes[last.episode_id]
+        source = "video" if episode.generated_share else "demo"
         return {
-            "plan_source": self._policy.plans.source,
-            "generated": self._policy.plans.of(episode).generated,
-            "subgoals_reached": self._policy.share_passed(episode),
-        }
+            "plan_source": source,
+            "subgoals_reached": episode.share_passed,
+        } | episode.plan_use()
 
     def forget(self, episode_id: str) -> None:
         self._episodes.pop(episode_id, None)
 
     def _spec(self, task: int) -> EnvSpec:
-        low, high = self._policy.plans.tasks[task].bounds
+        low, high = self._policy.tasks[task].bounds
         return EnvSpec(low, high)
 
     def _observe(self, query: Query) -> Episode:
         policy, config = self._policy, self._policy.config
-        texts = [task.text for task in policy.plans.tasks]
+        texts = [task.text for task in policy.tasks]
         task = nearest_text(config.planner.text_encoder, texts, query.text)
         frame = joined_frames(query, config.render)[-1]
-        readings = len(policy.obs_encoder.scale_proprio.mean)
+        readings = len(policy.pose_map.angles)
         proprio = query.state[-1:, : None if readings else 0]
         if proprio.shape[1] != readings:
             raise UserError(
                 f"This policy takes the {readings} values of state 'hand', and got "
                 f"{proprio.shape[1]}."
             )
-        episode = self._episodes.get(query.episode_id)
+        episode, agent = self._episodes.get(query.episode_id, (None, self._agent))
+        frames = [frame]
         if episode is None or episode.task != task:
-            episode = self._episodes[query.episode_id] = Episode(_key(query.episode_id), 0, task)
-        if (other := self._other_starts.pop(query.episode_id, None)) is not None:
-            other = side_by_side(other, *config.frame_shape)
-            features = list(policy.obs_encoder.features([other]))
-            episode.plan = policy.plans.of(replace(episode, frames=[other], features=features))
-        episode.frames[1:] = [frame]
-        episode.features.append(policy.obs_encoder.features([frame])[0])
-        episode.proprio.append(policy.obs_encoder.scale_proprio(proprio)[0])
+            episode, shown = (
+                Episode(_key(query.episode_id), 0, task),
+                self._shown.pop(query.episode_id, None),
+            )
+            if self._plans == "expert":  # where the expert fails, there is only a demo's plan
+                agent = (
+                    policy.agent(generated=False)
+                    if shown is None
+                    else policy.steered_by([partial(_rest_of, shown)] * len(texts))
+                )
+            elif shown is not None:
+                frames = [*shown, frame]
+            self._episodes[query.episode_id] = episode, agent
+        for obs in policy.obs_encoder.encode((each, proprio[0], task) for each in frames):
+            policy.observe(episode, obs, agent=agent)
         return episode
+
+
+def _rest_of(video: Array, frame: Array, rng: np.random.Generator) -> Array:
+    """From the moment of the video that is most like `frame`."""
+    gaps = [np.abs(each.astype(np.int16) - frame).sum() for each in video[:-1]]
+    return np.concatenate([frame[None], video[np.argmin(gaps) + 1 :]])
 
 
 def _key(episode_id: str) -> int:

@@ -12,17 +12,17 @@ from subgoal_sac.core.records import Array
 from subgoal_sac.policies.interface import Query, finite
 from subgoal_sac.policies.run import RunPolicy
 
-EPISODE = "own"
-
 
 class StepwisePolicy:
     def __init__(self, policy: RunPolicy) -> None:
         self._policy, self._text = policy, ""
+        self._episode, self._begun = 0, False  # its number seeds its plans, as in an export
         self._waiting: deque[Array] = deque()
 
     def reset(self, text: str = "") -> None:
         """Begins an episode. A run of several tasks needs the task's text."""
-        self._policy.forget(EPISODE)
+        self._policy.forget(str(self._episode))
+        self._episode, self._begun = self._episode + self._begun, False
         self._waiting.clear()
         self._text = text
 
@@ -36,10 +36,15 @@ class StepwisePolicy:
         if not np.isfinite(state).all():
             raise UserError(f"The readings must be finite, not {state}.")
         if not self._waiting:
+            self._begun = True
             cameras = self._policy.config["render.camera"].split(",")
             views = np.array_split(frame[None], len(cameras), axis=2)
             query = Query(
-                EPISODE, self._text, dict(zip(cameras, views, strict=True)), state[None], 0
+                str(self._episode),
+                self._text,
+                dict(zip(cameras, views, strict=True)),
+                state[None],
+                0,
             )
             chunk = self._policy.sample([query], 1, 0)[0, 0].astype(np.float32)
             self._waiting.extend(finite("the policy", chunk[: self._policy.options["execute"]]))

@@ -19,8 +19,8 @@ from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.recording import cached_recording
 from subgoal_sac.encoders import projection
 from subgoal_sac.encoders.backbones import Backbone, load_backbone
+from subgoal_sac.encoders.features import FeatureEncoder
 from subgoal_sac.encoders.frozen import FrozenEncoder
-from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.encoders.selection import choose_encoder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils.cores import usable_cores
@@ -29,7 +29,6 @@ from subgoal_sac.utils.hardware import Hardware
 log = logging.getLogger(__name__)
 
 MAX_WORKERS = 4
-MAX_LABELLED_DEMOS = 100  # their frames go into every checkpoint
 STILLS_PER_STEP = 0.8  # of the time limit in agent steps; about one for each waypoint
 SAMPLED_FRAMES = 500  # for the projection; a set's raw features might not fit in memory
 
@@ -73,16 +72,16 @@ class DemoSet:
             if len(times) < 2:
                 raise UserError(f"Nothing moves in {source.name}.")
             clips.append(demo.frames[keyframes(times, config.sample_per_seq)])
-            if config.labels_demos and len(self.stills) < MAX_LABELLED_DEMOS:
+            if config.labels_demos:
                 count = max(config.sample_per_seq, round(STILLS_PER_STEP * config.horizon))
                 self.stills.append(demo.frames[keyframes(times, count)])
             self.sample += list(demo.frames[np.unique(keyframes(times, share))])
         self.clips = np.stack(clips)
 
-    def encoded(self, encoder: FrozenEncoder) -> Iterator[tuple[Demo, Array, Array]]:
-        """Each demo, its raw features, and its moments of motion."""
+    def encoded(self, encoder: FeatureEncoder) -> Iterator[tuple[Demo, Array, Array]]:
+        """Each demo, its features while it moves, and those moments."""
         for demo, times in zip(self._read("Encoding demos"), self._times, strict=True):
-            yield demo, encoder(demo.frames, then=projection.IDENTITY), times
+            yield demo, encoder.features(demo.frames[times]), times
 
     def _read(self, title: str) -> Iterator[Demo]:
         yield from tqdm(self.demos, title, len(self.demos), unit="demo")
@@ -110,21 +109,19 @@ def typical_frames(sets: Sequence[DemoSet]) -> Array:
 def fitted_projection(
     encoder: FrozenEncoder, sets: Sequence[DemoSet], others: Sequence[Array], config: Config
 ) -> projection.Projection:
-    """`others` are more raw features that it should keep apart."""
+    """`others` are more frames that it should keep apart."""
     if not config.encoder.projection_dim:
         return projection.IDENTITY
     frames = [frame for demo_set in sets for frame in demo_set.sample][:: len(sets)]
-    raw = np.concatenate([encoder(frames, then=projection.IDENTITY), *others])
+    raw = encoder([*frames, *others], then=projection.IDENTITY)
     return projection.principal_components(raw, config.encoder.projection_dim)
 
 
 def encoder_from_demos(
     sets: Sequence[DemoSet], config: Config, hardware: Hardware
-) -> ObservationEncoder:
-    """Fits the observation encoder on demos alone, where there are no episodes yet."""
+) -> FeatureEncoder:
+    """Fits the feature encoder on demos alone, where there are no episodes yet."""
     backbone, precision = chosen_backbone(config), config.encoder.precision
     encoder = choose_encoder(backbone, precision, typical_frames(sets), None, hardware)
     with hardware.all_cores():
-        return ObservationEncoder(
-            encoder, fitted_projection(encoder, sets, [], config), projection.IDENTITY
-        )
+        return FeatureEncoder(encoder, fitted_projection(encoder, sets, [], config))

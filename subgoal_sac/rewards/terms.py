@@ -1,37 +1,51 @@
 """The terms of the reward, before their weights. docs/method.md defines them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array, Outcomes
-from subgoal_sac.rewards.tracker import Tracker
 from subgoal_sac.utils import user_code
 
 
+class Tracked(NamedTuple):
+    """Each `[episodes, time + 1]`, for the frames of whole episodes."""
+
+    passed: Array
+    distance: Array
+    progress: Array
+
+
+def tracked(episode: Episode) -> Tracked:
+    """As the agent's tracker followed it, and without the first axis."""
+    rows = [[getattr(step.tracking, name) for step in episode.steps] for name in Tracked._fields]
+    return Tracked(*map(np.array, rows))
+
+
 def reward_terms(
-    tracker: Tracker, embeddings: Array, passed: Array, outcomes: Outcomes, discount: float
+    tracked: Tracked, subgoals: int, outcomes: Outcomes, discount: float
 ) -> dict[str, Array]:
-    """Each `[episodes, time]`, from embeddings and counts of `time + 1` frames."""
-    after = passed[:, 1:]
-    distance = tracker.distance(embeddings[:, 1:], after)
+    """Each `[episodes, time]`."""
+    after, distance, progress = (part[:, 1:] for part in tracked)
     time = np.arange(after.shape[1])
     ends_solved = (time == outcomes.length[:, None] - 1) & (outcomes.success > 0)
-    last_but_one = tracker.subgoals - 1
-    hits = np.diff(np.minimum(passed, last_but_one), axis=1)
+    last_but_one = subgoals - 1
+    # A subgoal that is passed again, on a new plan, is not paid again.
+    hits = np.diff(np.maximum.accumulate(tracked.passed, axis=1).clip(max=last_but_one), axis=1)
     # An episode that the simulator ends on success is paid at once what staying solved would pay.
     # Otherwise the end would stop the pay, and hovering just short of it would earn more.
     ended = False if outcomes.terminated is None else outcomes.terminated[:, None]
     forever = (ends_solved & ended) / (1 - discount)
     return {
-        "progress": np.maximum(tracker.progress(distance, after) * outcomes.duration, forever),
+        "progress": np.maximum(progress * outcomes.duration, forever),
         "success": np.maximum(outcomes.success, forever),
         "distance": -distance * outcomes.duration,
         "hit": hits * (outcomes.duration > 0),
         "finish": 1.0 * (ends_solved & (after >= last_but_one)),
-        "shortcut": -1.0 * (ends_solved & (tracker.active(after) < last_but_one)),
+        "shortcut": -1.0 * (ends_solved & (after + 1 < last_but_one)),
     }
 
 

@@ -1,13 +1,17 @@
-"""Which subgoal is active, and how far an episode has come."""
+"""Tracks keyframes by their distance in a learned embedding, where there are no waypoints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
 
 MIN_SEGMENT = 0.25  # of the mean segment; near-equal keyframes would blow distances up
 
 
-class Tracker:
+class TargetTracker:
     """Follows embeddings `[batch, dim]` along `targets` `[keyframes, dim]`, or a row for each.
 
     An episode's whole state is `passed`, its count of subgoals passed, which never falls.
@@ -51,3 +55,26 @@ class Tracker:
         for time in range(1, embeddings.shape[1]):
             passed[:, time] = self.advance(embeddings[:, time], passed[:, time - 1])
         return passed
+
+
+@dataclass(frozen=True)
+class KeyframeTracker:
+    """The agent's tracker. Its targets are the demos', so it never asks for a new plan."""
+
+    embed: Callable[[Array], Array]
+    targets: TargetTracker
+
+    def start(self, obs: Observation, plan: Plan) -> Tracking:
+        return self._tracking(obs, self.embed(obs.features[None]), np.zeros(1, int))
+
+    def step(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, Event]:
+        embedding = self.embed(obs.features[None])
+        passed = self.targets.advance(embedding, np.array([tracking.passed]))
+        event = Event.ADVANCE if passed[0] > tracking.passed else Event.KEEP
+        return self._tracking(obs, embedding, passed), event
+
+    def _tracking(self, obs: Observation, embedding: Array, passed: Array) -> Tracking:
+        distance = self.targets.distance(embedding, passed)
+        count, progress = int(passed[0]), float(self.targets.progress(distance, passed)[0])
+        visible = np.zeros(0, bool)
+        return Tracking(obs.keypoints, visible, count, count, float(distance[0]), progress=progress)

@@ -11,7 +11,7 @@ from subgoal_sac.utils import storage, tensor_files
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 KEPT = 2
 
 
@@ -58,7 +58,8 @@ def write(path: Path, job: Job, state: dict[str, Any]) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     state = tensor_files.load(path)
-    state = upgraded(state)
-    storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
-    config = state["job"].pop("config")
-    return {**state, "job": migrations.stored_job(state["job"], config)}
+    if state.get("format_version") not in range(1, FORMAT_VERSION):
+        storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
+    flags = state.pop("job")
+    job = migrations.stored_job(flags, flags.pop("config"))
+    return upgraded(state, job) | {"job": job}

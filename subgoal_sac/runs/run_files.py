@@ -29,6 +29,8 @@ COLUMNS = (
     "validation_success_rate",
     "base_success_rate",
     "pose_error",
+    "refused_share",
+    "replans",
 )
 PACKAGES = (
     "subgoal-sac",
@@ -67,6 +69,8 @@ CHANGEABLE = (
     "sac.critic_tau",
     "sac.updates_per_step",
     "planner.*",
+    "diffusion.*",
+    "tracker.*",
     "switch.*",
     "practice.steps",
     "practice.early_switch",
@@ -90,6 +94,7 @@ INCIDENTAL = (
     "demos.check",
     "reward_model.timeout_s",
 )
+FIXED = ("planner.model", "planner.duration")  # though a pattern above fits them
 
 
 def package_versions() -> dict[str, str]:
@@ -161,7 +166,11 @@ def ended_solved(folder: Path, config: Config) -> bool:
 def check_resumable(stored: Job, wanted: Job) -> list[str]:
     """Refuses changes that spoil the stored data, and describes the others."""
     changes = {k: f"{k} was {a!r}, now {b!r}" for k, (a, b) in differences(stored, wanted).items()}
-    refused = [text for k, text in changes.items() if not any(fnmatch(k, p) for p in CHANGEABLE)]
+    refused = [
+        text
+        for k, text in changes.items()
+        if k in FIXED or not any(fnmatch(k, p) for p in CHANGEABLE)
+    ]
     if refused:
         raise UserError(
             f"Cannot resume {wanted.folder}: {'; '.join(refused)}. Its stored data depends on "

@@ -4,13 +4,18 @@ from typing import Any
 
 import torch
 
-from subgoal_sac.imitation.pose_estimator import thumbnails
+from subgoal_sac.config import Job
+from subgoal_sac.core.tasks import has_one_hand
+from subgoal_sac.perception.pose_estimator import thumbnails
+from subgoal_sac.runs.refitting import from_version_4
 
 
-def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+def upgraded(state: dict[str, Any], job: Job) -> dict[str, Any]:
     for version, upgrade in (1, _from_version_1), (2, _from_version_2), (3, _from_version_3):
-        if state.get("format_version") == version:
+        if state["format_version"] == version:
             state = upgrade(state)
+    if state["format_version"] == 4:
+        state = from_version_4(state, job.config, has_one_hand(job.tasks[0]))
     return state
 
 
@@ -20,8 +25,6 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     if "learner" in state:  # the best policy is kept alone
         replay = state["learner"]["replay"]["data"]
         replay["proprio"], replay["base"] = replay.pop("hand"), replay.pop("suggested")
-        for episode in state["running"].values():
-            episode["proprio"] = episode.pop("hand")
     return state | {"format_version": 2, "practice": None}
 
 
@@ -39,11 +42,6 @@ def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
         for task in practice["tasks"]:
             task["labelling"] = labelling
             task["labeller"] = {"stills": task.pop("stills"), "seen": seen, "poses": poses}
-            task["improvement"] = {
-                "demo_models": list(filter(None, [task.pop("demo_model")])),
-                "attempts": [[0, *row] for row in task.pop("attempts")],
-                "successes": [],
-            }
     return state | {"format_version": 3}
 
 

@@ -17,7 +17,7 @@ from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Array
-from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.encoders.features import FeatureEncoder
 from subgoal_sac.preprocessing import demo_sets
 from subgoal_sac.rewards.experience import experience_from
 from subgoal_sac.rewards.model import RewardModel
@@ -44,10 +44,8 @@ class SubgoalProgress:
 
     max_frames = 1  # the level of progress follows from the latest frame
 
-    def __init__(
-        self, config: Config, obs_encoder: ObservationEncoder, known: Sequence[_Task]
-    ) -> None:
-        self._config, self._obs_encoder, self._tasks = config, obs_encoder, known
+    def __init__(self, config: Config, encoder: FeatureEncoder, known: Sequence[_Task]) -> None:
+        self._config, self._encoder, self._tasks = config, encoder, known
 
     @classmethod
     def from_run(cls, folder: str | PathLike[str], *, device: str = "auto") -> "SubgoalProgress":
@@ -59,14 +57,12 @@ class SubgoalProgress:
         # Replay knows whether any of an agent step's simulator steps succeeded.
         real = np.arange(config.horizon) < replay["length"][:, None]
         known = []
-        for index, (task, reward) in enumerate(
-            zip(policy.plans.tasks, policy.rewards, strict=True)
-        ):
+        for index, (task, reward) in enumerate(zip(policy.tasks, policy.rewards, strict=True)):
             ours = real & (replay["task"][:, None] == index)
             demos = [np.asarray(demo) for demo in learner["demos"][index]]
             own, solved = replay["features"][:, 1:][ours], replay["success"][ours] > 0
             known.append(_Task(task.text, reward, _estimator(demos, own, solved)))
-        return cls(config, policy.obs_encoder, known)
+        return cls(config, policy.encoder, known)
 
     @staticmethod
     def from_demos(
@@ -87,14 +83,11 @@ class SubgoalProgress:
         task = env_name and tasks.canonical_name(env_name)
         options = options.for_task(task) if task else options
         with demo_sets.opened(options, task) as (demo_set,):
-            obs_encoder = demo_sets.encoder_from_demos(
+            encoder = demo_sets.encoder_from_demos(
                 [demo_set], options, find_hardware(device, options)
             )
-            demos = [
-                obs_encoder.project(raw[times])
-                for _, raw, times in demo_set.encoded(obs_encoder.encoder)
-            ]
-        return _Refitted(options, obs_encoder, demos)
+            demos = [features for _, features, _ in demo_set.encoded(encoder)]
+        return _Refitted(options, encoder, demos)
 
     def __call__(self, histories: Sequence[Array], texts: Sequence[str]) -> tuple[Array, Array]:
         progress, success = np.zeros((2, len(histories)))
@@ -110,19 +103,19 @@ class SubgoalProgress:
 
     def features(self, frames: Array) -> Array:
         """`[frames, height, width, 3]` to `[frames, dim]`: an observation for a small network."""
-        return self._obs_encoder.features(
+        return self._encoder.features(
             side_by_side(f, *self._config.frame_shape, self._config.render.fit) for f in frames
         )
 
 
 class _Refitted(SubgoalProgress):
-    def __init__(self, config: Config, obs_encoder: ObservationEncoder, demos: list[Array]) -> None:
+    def __init__(self, config: Config, encoder: FeatureEncoder, demos: list[Array]) -> None:
         plans = np.stack([keyframes(demo, config.sample_per_seq) for demo in demos])
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             reward = RewardModel(config, plans)
         estimator = _estimator(demos, demos[0][:0], np.zeros(0, bool))
-        super().__init__(config, obs_encoder, [_Task("", reward, estimator)])
+        super().__init__(config, encoder, [_Task("", reward, estimator)])
         self._demos, self._rng = demos, seeds.generator(seeds.Stream.EMBEDDING)
         self._episodes: deque[tuple[Array, Array]] = deque(maxlen=KEPT_EPISODES)
         self._seen = 0

@@ -15,7 +15,7 @@ from subgoal_sac.evaluation import scores
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training import signals
-from subgoal_sac.training.practice import Practice
+from subgoal_sac.training.practice import Practice, pose_error
 from subgoal_sac.training.warm_up import new_episode
 
 
@@ -38,7 +38,7 @@ class Evaluator:
         A run validates many times on the same few starts, so one pass may well be luck.
         """
         config, tasks = self.job.config, len(self.job.tasks)
-        if self.policy.plans.source != "video" or not 0 < config.stop_when_solved <= validation:
+        if not self.policy.switched or not 0 < config.stop_when_solved <= validation:
             return None
         count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
         first = (evaluations + 1) * count
@@ -55,7 +55,7 @@ class Evaluator:
         row[run_files.CONFIRMED] = self.confirm(validation, evaluations)
         row["base_success_rate"] = scores.base_success(policy, self.pool, episodes)
         filmed = episodes[: scores.FILMED_EPISODES]
-        row["pose_error"] = self.practice and round(self.practice.pose_error(filmed, policy), 5)
+        row["pose_error"] = self.practice and round(pose_error(filmed, policy), 5)
         return row, episodes
 
     def evidence(
@@ -74,23 +74,18 @@ class Evaluator:
             name: signals.progress_curves(policy, task, each) for name, each in groups.items()
         }
         found = {f"progress_of_{k}": float(v[:, -1].mean()) for k, v in arrays.items() if len(v)}
-        shown = (
-            self.practice.tasks[task].labeller.stills
-            if self.practice
-            else policy.plans.tasks[task].clips
-        )
-        found |= signals.scene_signals(shown[:, 0], episodes)
+        found |= signals.scene_signals(policy.tasks[task].clips[:, 0], episodes)
         found |= signals.path_signals(policy, failures or episodes)
         found["demo_frames"] = float(np.median([len(demo) for demo in self.demos[task]]))
         found["success_rate"] = 1 - len(failures) / len(episodes)
-        passed = [int(policy.follow(episode)[0][-1]) for episode in failures]
+        passed = [max(step.tracking.passed for step in episode.steps) for episode in failures]
         arrays["stalls"] = np.bincount(
             np.array(passed, int), minlength=policy.config.sample_per_seq
         )
         if failures:
             found["subgoals_in_failures"] = float(np.mean(passed)) / (len(arrays["stalls"]) - 1)
         filmed = scores.examples(episodes) if policy.config.save_video else []
-        arrays |= signals.films(policy, filmed) | signals.labels(policy, task)
-        switch = switched_at if policy.plans.generator else None
+        arrays |= signals.films(filmed) | signals.labels(policy, task)
+        switch = switched_at if policy.switched else None
         outcomes = [episode.solved for episode in filmed]
         return Evidence(tasks[task], sim_steps, switch, seconds, found, outcomes, arrays)

@@ -4,15 +4,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subgoal_sac.config import Job, flatten
-from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 from subgoal_sac.encoders.backbones import Backbone
-from subgoal_sac.encoders.projection import Projection
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.runs.saved_policy import read_state
 from subgoal_sac.training.practice import Practice
-from subgoal_sac.training.warm_up import Robot, new_episode
+from subgoal_sac.training.warm_up import Robot
+from subgoal_sac.utils.tensor_files import as_arrays
 
 SAME = (
     "env.robot",
@@ -25,22 +26,21 @@ SAME = (
     "action_repeat",
     "action_execute_dim",
 )
-FIRST_FRAMES = 32
 
 
 class Source(NamedTuple):
     robot: Robot
-    encoder: dict[str, Any]  # an `ObservationEncoder.state`
+    encoder: dict[str, Any]  # a `FeatureEncoder.state`
 
 
 def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Source:
     folder = Path(job.init_from)
     state = read_state(folder, best=False)
-    source, encoder = state["job"], state["policy"]["senses"]
+    source, encoder = state["job"], state["policy"]["encoder"]
     theirs, ours = (_setting(each) for each in (source, job))
     theirs |= {
         "the encoder": encoder["encoder"],
-        "the number of readings": len(encoder["scale_hand"]["mean"]),
+        "the number of readings": len(state["policy"]["pose_map"]["angles"]),
     }
     ours |= {
         "the encoder": backbone.name,
@@ -58,18 +58,13 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Source:
             f"Cannot begin from {folder}: both runs must label their videos by practice, as this "
             "version does with base_policy=follow."
         )
-    scale = Projection.from_state(encoder["scale_hand"])
-    fingers = practice.tasks[0].labeller.fingers
-    return Source(Robot(scale, practice.dynamics, practice.silhouettes, fingers), encoder)
+    policy = as_arrays(state["policy"])
+    pose_map, dynamics = PoseMap(**policy["pose_map"]), InverseDynamics(**policy["dynamics"])
+    fingers = policy["readers"][0]["fingers"]
+    return Source(Robot(pose_map, dynamics, practice.silhouettes, fingers), encoder)
 
 
 def _setting(job: Job) -> dict[str, object]:
     values = flatten(job.config.model_dump())
     simulator = tasks.family(job.tasks[0]).adapter.partition(":")[2]
     return {"the simulator": simulator} | {key: values[key] for key in SAME}
-
-
-def first_frames(job: Job, pool: EnvPool) -> list[Array]:
-    """Of training starts, in place of those that warm-up would have shown. It takes no step."""
-    episodes = (new_episode(job, seeds.Stream.TRAINING_START, i) for i in range(FIRST_FRAMES))
-    return [pool.call("reset", episode.start).frame for episode in episodes]

@@ -22,6 +22,7 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array
 from subgoal_sac.rewards.experience import replayed_experience
 from subgoal_sac.rewards.model import Labels
+from subgoal_sac.rewards.terms import Tracked, tracked
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.hardware import Hardware
 
@@ -37,13 +38,11 @@ def replay_layout(config: Config, feature_dim: int, proprio_dim: int, action_dim
     return Layout(
         episodes,
         config.horizon,
-        config.sample_per_seq,
         feature_dim,
         proprio_dim,
         action_dim,
         config.encoder.subgoal_width(feature_dim),
         base_dim(config, proprio_dim, action_dim),
-        config.follows * (1 + proprio_dim),
     )
 
 
@@ -99,19 +98,17 @@ class Learner:
     def add(self, episode: Episode) -> dict[str, float]:
         """Returns the episode's total of each reward term."""
         self.wait()
-        plan, progress = self._policy.plans.of(episode), np.array(episode.progress)
+        progress = np.array(episode.progress)
         if self._config.reward_model.relative:
             progress = np.diff(progress, prepend=0)
-        features = np.stack(episode.features)
         successes = np.array(episode.successes) * self._config.use_success_flag
         slots = self.replay.add(
             {
-                "features": features,
-                "base": self._policy.base_inputs(episode, np.arange(len(features))),
+                "features": np.stack(episode.features),
+                "goal": np.stack([step.goal for step in episode.steps]),
+                "base": np.stack([step.base for step in episode.steps]),
+                **tracked(episode)._asdict(),
                 "proprio": np.stack(episode.proprio),
-                "plan": plan.features,
-                "poses": plan.poses,
-                "generated": np.array(plan.generated),
                 "task": np.array(episode.task),
                 "predicted": progress,
                 "actions": np.stack(episode.actions),
@@ -164,14 +161,14 @@ class Learner:
         return fmean(losses)
 
     def _label(self, slots: Array, task: int) -> Labels:
-        features, proprio, actions, *plans = (
-            self.replay.read(name, slots)
-            for name in ("features", "proprio", "actions", "plan", "generated", "poses")
-        )
+        seen = {name: self.replay.read(name, slots) for name in ("features", "proprio", "actions")}
         reward = self._policy.rewards[task]
-        tracker = reward.tracker_for(*plans)
-        labels = reward.label(features, self.replay.outcomes(slots), tracker, proprio, actions)
-        self.replay.label(slots, active=labels.active.astype(np.uint8), rewards=labels.rewards)
+        if self._config.follows:
+            found = Tracked(*(self.replay.read(name, slots) for name in Tracked._fields))
+        else:  # its embedding is learned, and changes with each refit
+            found = reward.track(seen["features"])
+        labels = reward.label(found, self.replay.outcomes(slots), seen)
+        self.replay.label(slots, rewards=labels.rewards)
         return labels
 
     def state(self) -> dict[str, Any]:

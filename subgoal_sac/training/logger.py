@@ -10,14 +10,13 @@ import numpy as np
 
 from subgoal_sac.agents.policy import Policy
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.plans import Event
 from subgoal_sac.runs import media
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.utils.hardware import used_memory
 from subgoal_sac.utils.video import write_video
 from subgoal_sac.video_planner.guard import FAULTS
-
-PLAN_EVENTS = (*FAULTS, "replaced", "replanned")
 
 
 class Logger:
@@ -45,15 +44,18 @@ class Logger:
                 "training/return": sum(terms.values()),
                 "training/length": sum(episode.sim_steps),
                 "training/success_rate": episode.solved,
-                "training/subgoals_reached": episode.passed
-                / (self._policy.config.sample_per_seq - 1),
-                "training/generated_share": self._policy.plans.of(episode).generated,
+                "training/subgoals_reached": episode.share_passed,
+                "training/generated_share": episode.generated_share,
             }
         )
         if len(self._tasks) > 1:
             self.note({f"training/success_rate/{self._tasks[episode.task]}": episode.solved})
-        if self._policy.plans.generator:
-            self.note({f"planner/{event}": episode.events.count(event) for event in PLAN_EVENTS})
+        self.note({f"planner/{e.value}": episode.count(e) for e in Event if e.needs_plan})
+        self.note({"planner/replanned": len(episode.plans) - 1})
+        if self._policy.switched:
+            faults = [fault for plan in episode.plans for fault in plan.refusals]
+            self.note({f"planner/{fault}": faults.count(fault) for fault in FAULTS})
+            self.note({"planner/replaced": sum(plan.refused for plan in episode.plans)})
 
     def log(self, writer: EventWriter, step: int) -> None:
         values = {tag: fmean(noted) for tag, noted in self._unlogged.items()}
@@ -72,11 +74,12 @@ class Logger:
         writer.scalars({f"diagnosis/{name}": x for name, x in evidence.signals.items()}, step)
         writer.scalars({f"seconds/{name}": x for name, x in evidence.seconds.items()}, step)
         writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
-        strips = np.vstack([np.hstack(list(policy.plans.picture(episode))) for episode in filmed])
+        strips = np.vstack([np.hstack(list(episode.plans[0].frames)) for episode in filmed])
         writer.pictures("evaluation/plans", strips[None], step)
-        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", policy, filmed)
+        arrival = 1.0 if policy.config.follows else policy.config.epsilon
+        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", filmed, arrival)
         if policy.config.save_video:
-            videos = [media.beside_subgoal(policy, episode) for episode in filmed]
+            videos = [media.beside_subgoal(episode) for episode in filmed]
             writer.pictures("evaluation/rollout", videos[0], step)
             for index, video in enumerate(videos):
                 write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)

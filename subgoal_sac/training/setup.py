@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from subgoal_sac.agents.policy import Policy
+from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Job
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
@@ -15,14 +16,17 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Array
 from subgoal_sac.core.tasks import GYM, family, has_one_hand
-from subgoal_sac.encoders.observation import ObservationEncoder, stored_encoder
+from subgoal_sac.encoders import projection
+from subgoal_sac.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.encoders.selection import choose_encoder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.imitation import demo_actions
 from subgoal_sac.imitation.behaviour_cloning import Examples
-from subgoal_sac.imitation.fingers import close_up_share
-from subgoal_sac.imitation.labeller import Labeller
+from subgoal_sac.perception import scene
+from subgoal_sac.perception.appearance import appearance_offset, without_offset
+from subgoal_sac.perception.fingers import close_up_share
+from subgoal_sac.perception.keypoint_training import without_robot
 from subgoal_sac.preprocessing import demo_sets
 from subgoal_sac.training import inheritance, warm_up
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
@@ -30,7 +34,6 @@ from subgoal_sac.training.practice import Practice, TaskPractice
 from subgoal_sac.training.switch import check_planner
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner.sources import TaskDemos
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,8 @@ def set_up(
     with timing.phase("demos"):
         given = [demo_sets.open_demos(config, each) for each in pools if config.demos.path]
         backbone = demo_sets.chosen_backbone(config)  # before recording, since it may be misspelt
+        if config.labels_demos:
+            backbone.check_has_map()
         source = inheritance.read_source(job, pool, backbone) if job.init_from else None
         check_planner(config, pools, hardware)
         demos = given or [demo_sets.open_demos(config, each) for each in pools]
@@ -60,82 +65,110 @@ def set_up(
         sets = [demo_sets.DemoSet(each, config) for each in demos]
     samples = demo_sets.typical_frames(sets)
     with timing.phase("warm_up"):
-        if source:
-            episodes: list[Episode] = []
-            robot, encoder = (
-                source.robot,
-                stored_encoder(backbone, source.encoder, samples, config, hardware),
-            )
-        else:
-            choose = partial(
-                choose_encoder, backbone, config.encoder.precision, samples, hardware=hardware
-            )
-            episodes, encoder = warm_up.random_episodes(job, pool, choose, external_reward)
-            robot = warm_up.study_robot(job, episodes)
-    feature_dim = config.encoder.projection_dim or encoder.dim
-    check_memory(replay_layout(config, feature_dim, 0, action_dim), hardware)
+        episodes = [] if source else warm_up.random_episodes(job, pool, external_reward)
+        robot = source.robot if source else warm_up.study_robot(job, episodes)
 
     with timing.phase("encoder"):
+        if source:
+            frozen = stored_encoder(backbone, source.encoder, samples, config, hardware)
+        else:
+            probe = warm_up.probe(episodes, robot)
+            frozen = choose_encoder(backbone, config.encoder.precision, samples, probe, hardware)
+        feature_dim = config.encoder.projection_dim or frozen.dim
+        check_memory(replay_layout(config, feature_dim, 0, action_dim), hardware)
         with hardware.all_cores():
-            seen = [np.stack(episode.features) for episode in episodes]
-            project = demo_sets.fitted_projection(encoder, sets, seen, config)
-        obs_encoder = ObservationEncoder(encoder, project, robot.scale_proprio)
-        tasks, features, shown = _encode_demos(job, sets, pools, obs_encoder)
-        for episode in episodes:
-            episode.features = list(project(np.stack(episode.features)))
-            episode.proprio = list(robot.scale_proprio(np.stack(episode.proprio)))
+            seen = [frame for episode in episodes for frame in episode.frames]
+            seen = seen[:: -(-len(seen) // projection.MAX_FITTED_FRAMES) or 1]
+            encoder = FeatureEncoder(
+                frozen, demo_sets.fitted_projection(frozen, sets, seen, config)
+            )
+        tasks, features, shown = _encode_demos(job, sets, pools, encoder)
 
     with timing.phase("fits"):
         torch.manual_seed(job.seed)
-        policy = Policy(config, obs_encoder, tasks, action_dim, hardware.device, robot.dynamics)
-        practice = _new_practice(job, robot, sets, pools)
-        if practice:
-            for episode in episodes:
-                practice.add(episode, policy)
+        policy = Policy(config, encoder, robot.pose_map, tasks, hardware.device, robot.dynamics)
+        practice = None
+        if robot.dynamics:
+            practice = _begin_practice(job, policy, robot, sets, pools, episodes)
             practice.refit(policy, features, practising=True)
         elif policy.cloned:
             actions = policy.fit_clone(shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
             policy.actor.keep_to(torch.from_numpy(actions))
         learner = Learner(policy, features, job.seed, hardware)
         for episode in episodes:
-            learner.add(episode)
+            learner.add(_tracked(episode, policy))
         learner.refit(config.embedding.fit_updates)
     return policy, learner, practice, episodes
 
 
-def _new_practice(
-    job: Job, robot: warm_up.Robot, sets: Sequence[demo_sets.DemoSet], pools: Sequence[EnvPool]
-) -> Practice | None:
-    if not robot.dynamics:
-        return None
-    share = close_up_share(robot.dynamics.reach)
-    tasks = [TaskPractice(Labeller(np.stack(each.stills), robot.fingers, share)) for each in sets]
-    if job.init_from:
-        for task, pool in zip(tasks, pools, strict=True):
-            task.first_frames = inheritance.first_frames(job, pool)
+def _begin_practice(
+    job: Job,
+    policy: Policy,
+    robot: warm_up.Robot,
+    sets: Sequence[demo_sets.DemoSet],
+    pools: Sequence[EnvPool],
+    episodes: Sequence[Episode],
+) -> Practice:
+    """Gives the policy each task's keypoints and pose reader."""
+    assert robot.dynamics
+    config, encode, tasks = job.config, policy.encoder.frozen.maps, []
+    prior, close_up = robot.silhouettes if job.init_from else None, close_up_share(robot.pose_map)
+    for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
+        firsts, demos = warm_up.first_frames(job, pool), np.stack(demo_set.stills)
+        # Our own recordings already look like the live camera.
+        offset = appearance_offset(demos[:, 0], firsts) * bool(config.demos.path)
+        tasks.append(TaskPractice(demos, offset))
+        demos = without_offset(demos, offset)
+        reader = scene.new_reader(demos, encode)
+        policy.readers.append(
+            replace(reader, fingers=robot.fingers, close_up=close_up, prior=prior)
+        )
+        if config.follows:
+            ours = [episode for episode in episodes if episode.task == index]
+            films, poses = [np.stack(e.frames) for e in ours], _poses(ours, policy)
+            rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
+            detector = scene.fit_detector(firsts, demos, films, encode, config.keypoints, rng)
+            detector = without_robot(detector, films, poses, encode) if ours else detector
+            policy.tasks[index] = replace(policy.tasks[index], detector=detector)
     finds_grip = not (job.init_from or has_one_hand(job.tasks[0]))
-    return Practice(robot.dynamics, tasks, robot.silhouettes, bool(job.init_from), finds_grip)
+    # An env may have a shorter time limit of its own, which only its episodes show.
+    limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
+    duration = max(2, round(config.demo_duration * limit / config.horizon))
+    practice = Practice(tasks, robot.silhouettes, duration, bool(job.init_from), finds_grip)
+    for episode, pose in zip(episodes, _poses(episodes, policy), strict=True):
+        practice.add(replace(episode, proprio=list(pose)), policy)
+    return practice
+
+
+def _poses(episodes: Sequence[Episode], policy: Policy) -> list[Array]:
+    return [policy.pose_map(np.stack(episode.proprio)) for episode in episodes]
+
+
+def _tracked(random: Episode, policy: Policy) -> Episode:
+    """A warm-up episode, as the agent would have seen it."""
+    episode = replace(random, proprio=[])
+    moments = ((*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True))
+    for obs in policy.obs_encoder.encode(moments):
+        policy.observe(episode, obs)
+    return episode
 
 
 def _encode_demos(
-    job: Job,
-    sets: Sequence[demo_sets.DemoSet],
-    pools: Sequence[EnvPool],
-    obs_encoder: ObservationEncoder,
-) -> tuple[list[TaskDemos], list[list[Array]], list[list[Examples]]]:
-    """For each task: its plans, each demo's features while it moves, and examples to clone."""
+    job: Job, sets: Sequence[demo_sets.DemoSet], pools: Sequence[EnvPool], encoder: FeatureEncoder
+) -> tuple[list[TaskModel], list[list[Array]], list[list[Examples]]]:
+    """For each task: its keyframes, each demo's features while it moves, and examples to clone."""
     config, tasks, features, shown = job.config, [], [], []
     for demo_set, pool in zip(sets, pools, strict=True):
         moving, pairs = [], []
-        for demo, raw, times in demo_set.encoded(obs_encoder.encoder):
-            moving.append(obs_encoder.project(raw[times]))
+        for demo, encoded, times in demo_set.encoded(encoder):
+            moving.append(encoded)
             if config.has_base_policy and not config.labels_demos:
                 # After a pause comes the action that ends it.
                 actions = demo_actions.given_actions(demo, pool.spec, config)[times[1:] - 1]
-                pairs.append(Examples(moving[-1][:-1], actions))
+                pairs.append(Examples(encoded[:-1], actions))
         plans = np.stack([keyframes(demo, config.sample_per_seq) for demo in moving])
         bounds = np.stack([pool.spec.low, pool.spec.high])
-        tasks.append(TaskDemos(pool.spec.text, demo_set.clips, plans, bounds))
+        tasks.append(TaskModel(pool.spec.text, demo_set.clips, plans, bounds))
         features.append(moving)
         shown.append(pairs)
     return tasks, features, shown

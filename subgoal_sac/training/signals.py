@@ -31,54 +31,50 @@ def scene_signals(filmed: Array, episodes: Sequence[Episode]) -> dict[str, float
 
 
 def path_signals(policy: Policy, episodes: Sequence[Episode]) -> dict[str, float]:
-    """How well the arm keeps to its paths while they move."""
-    if not policy.follower:
+    """How well the arm keeps to its plans until the task's end."""
+    if not (policy.dynamics and (prior := policy.tasks[episodes[0].task].prior)):
         return {}
-    paths, lags, rushed = policy.plans.paths[episodes[0].task], [], []
-    for episode in episodes:
-        times = np.arange(min(paths.times[-1], len(episode.actions)) + 1)
-        lags += list(np.linalg.norm(policy.follower.status(episode, times)[:, :-1], axis=1))
-        arm = policy.follower.actions(episode, times)[
-            :, : policy.follower.dynamics.weights.shape[1]
-        ]
-        rushed += list(np.abs(arm).max(axis=1) > FULL_SPEED)
+    steps = [
+        step
+        for episode in episodes
+        for step in episode.steps
+        if episode.plans[step.plan].waypoints.progress[step.tracking.waypoint] < 1
+    ] or episodes[0].steps
+    arm = np.stack([step.base[-policy.action_dim :] for step in steps])
+    arm = arm[:, : policy.dynamics.weights.shape[1]]
     return {
-        "path_lag": fmean(lags),
-        "at_full_speed": fmean(rushed),
-        "novelty": float(paths.novelty.max()),
+        "path_lag": fmean(step.tracking.hand for step in steps),
+        "at_full_speed": fmean(np.abs(arm).max(axis=1) > FULL_SPEED),
+        "novelty": float(prior.uncertainty.max()),
     }
 
 
 def progress_curves(policy: Policy, task: int, episodes: Sequence[Sequence[Array]]) -> Array:
     """`[episodes, points]`: the learned progress, from features alone, as demos have no poses."""
-    reward, curves = policy.rewards[task], []
-    for features in episodes[:CURVES]:
-        embeddings = reward.embed(keyframes(np.stack(list(features)), CURVE_POINTS))[None]
-        passed = reward.tracker.follow(embeddings)
-        curves.append(reward.tracker.progress(reward.tracker.distance(embeddings, passed), passed))
+    curves = [
+        policy.rewards[task].track(keyframes(np.stack(list(each)), CURVE_POINTS)[None]).progress
+        for each in episodes[:CURVES]
+    ]
     return np.reshape(curves, (-1, CURVE_POINTS))
 
 
-def films(policy: Policy, episodes: Sequence[Episode]) -> dict[str, Array]:
+def films(episodes: Sequence[Episode]) -> dict[str, Array]:
     arrays = {}
     for index, episode in enumerate(episodes):
-        passed, _, distance = policy.follow(episode)
-        arrays[f"video{index}"] = media.beside_subgoal(policy, episode)
-        arrays[f"plan{index}"] = policy.plans.picture(episode)
-        progress = policy.tracker([episode]).progress(distance, passed)
+        progress = [step.tracking.progress for step in episode.steps]
+        arrays[f"video{index}"] = media.beside_subgoal(episode)
+        arrays[f"plan{index}"] = episode.plans[0].frames
         arrays[f"progress{index}"] = np.stack([np.cumsum([0, *episode.sim_steps]), progress])
     return arrays
 
 
 def labels(policy: Policy, task: int) -> dict[str, Array]:
     """The demos' paths in the robot's own units, with a gripper as 1 where it closes."""
-    if not (policy.follower and (paths := policy.plans.paths.get(task))):
+    if not (policy.dynamics and (prior := policy.tasks[task].prior)):
         return {}
-    poses = policy.obs_encoder.scale_proprio.in_raw_units(paths.demos)
-    poses = np.where(policy.follower.dynamics.arm, poses, paths.demos)
-    steered = poses[:, : paths.times[-1] + 1, policy.follower.dynamics.reach > 0]
+    poses = np.where(policy.dynamics.arm, policy.pose_map.in_raw_units(prior.paths), prior.paths)
     return {
-        "labels": steered,
-        "label_times": paths.times,
-        "labelled": policy.plans.tasks[task].clips[:2],
+        "labels": poses[:, : prior.end + 1, policy.dynamics.reach > 0],
+        "label_times": prior.times,
+        "labelled": policy.tasks[task].clips[:2],
     }

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Clips
-from subgoal_sac.encoders.observation import ObservationEncoder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner import training
+from subgoal_sac.video_planner import pixel_training
+from subgoal_sac.video_planner.diffusion_training import fit_diffusion
+from subgoal_sac.video_planner.generator import Generator
 from subgoal_sac.video_planner.outside import load_planner, try_planner
-from subgoal_sac.video_planner.sources import Generator
 from subgoal_sac.video_planner.text import load_encoder
 
 log = logging.getLogger(__name__)
@@ -39,27 +39,35 @@ class Switch:
     def needed(self, policy: Policy, practising: bool) -> float:
         """The validation success that would switch plans, or end the run. Above 1, none would."""
         config = policy.config
-        if policy.plans.generator:
+        if policy.switched:
             return config.stop_when_solved or math.inf
         return max(config.threshold_for_vgen, practising * config.practice.early_switch)
 
     def review(self, validation: float, policy: Policy) -> bool:
         """After each validation. Returns whether plans went back to the demos'."""
-        config, plans = policy.config, policy.plans
-        if plans.generator is None:
+        config = policy.config
+        if not policy.switched:
             self.due, self.validation = validation >= config.threshold_for_vgen, validation
         elif validation < self.validation - config.switch.collapse:
             log.warning(
                 "Success fell from %.2f to %.2f: back to demos", self.validation, validation
             )
-            plans.generator = None
+            policy.switched = False
             return True
         return False
 
     def make(self, policy: Policy, hardware: Hardware, sim_steps: int) -> None:
-        clips = policy.plans.demo_clips()
-        policy.plans.generator = generator_for(clips, policy.obs_encoder, policy.config, hardware)
-        self.due, self.at_step = False, sim_steps
+        config, clips = policy.config, policy.demo_clips()
+        for index, task in enumerate(policy.tasks):
+            if task.prior:
+                rng = seeds.generator(seeds.Stream.PLANNER, index)
+                diffusion = fit_diffusion(task.prior, config.diffusion, rng)
+                policy.tasks[index] = replace(task, diffusion=diffusion)
+        if config.plans_from_frames:
+            policy.generator = generator_for(clips, config, hardware, late_starts=config.follows)
+            if not config.follows:
+                policy.generator = policy.generator.adapted_to(clips, policy.encoder)
+        policy.switched, self.due, self.at_step = True, False, sim_steps
         log.info("Step %d: switched to generated subgoals", sim_steps)
 
 
@@ -74,16 +82,16 @@ def check_planner(config: Config, pools: Sequence[EnvPool], hardware: Hardware) 
 
 
 def generator_for(
-    demos: Clips, obs_encoder: ObservationEncoder, config: Config, hardware: Hardware
+    demos: Clips, config: Config, hardware: Hardware, late_starts: bool = False
 ) -> Generator:
-    """`planner.source`, or else a planner that has learned from the demos."""
-    clips = _with_late_starts(demos) if config.switch.replan_after else demos
+    """`planner.source`, or else a pixel model that has learned from the demos."""
     with hardware.all_cores():
         if config.planner.source:
             planner = load_planner(config.planner, config.sample_per_seq, hardware.device)
         else:
-            planner = training.planner_from_demos(clips, config.planner, hardware.device)
-    return Generator.fit(planner, clips, obs_encoder, config.planner.sampling_steps)
+            clips = _with_late_starts(demos) if late_starts else demos
+            planner = pixel_training.planner_from_demos(clips, config.planner, hardware.device)
+    return Generator(planner, config.planner.sampling_steps)
 
 
 def _with_late_starts(clips: Clips) -> Clips:
@@ -93,4 +101,4 @@ def _with_late_starts(clips: Clips) -> Clips:
     late = [
         keyframes(clip[first:], count) for clip, first in zip(clips.frames, firsts, strict=True)
     ]
-    return Clips(np.concatenate([clips.frames, late]), 2 * clips.texts, 2 * list(clips.ways))
+    return Clips(np.concatenate([clips.frames, late]), 2 * clips.texts)

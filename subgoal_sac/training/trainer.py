@@ -18,6 +18,7 @@ from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.evaluation.plan_use import describe_plans
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.runs import checkpoints, run_files
 from subgoal_sac.runs.event_writer import EventWriter
@@ -60,8 +61,9 @@ class Trainer:
             self.progress = Progress(**state["progress"])
             self.switch = Switch(**state["switch"])
             running = {env: Episode.from_state(e) for env, e in as_arrays(state["running"]).items()}
-        explore = partial(self.policy.act, explore=True)
-        self._driver = AgentDriver(pool, self.policy.obs_encoder, job.config, explore, external)
+        act = partial(self.policy.act, explore=True)
+        track = partial(self.policy.observe, explore=True)
+        self._driver = AgentDriver(pool, job.config, act, self.policy.obs_encoder, track, external)
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
         self._restore_simulators()
@@ -70,7 +72,7 @@ class Trainer:
         self._logger = Logger(self.policy, job.folder, job.tasks)
 
     def train(self) -> None:
-        progress, encoder = self.progress, self.policy.obs_encoder.encoder
+        progress, encoder = self.progress, self.policy.encoder.frozen
         self.checkpoints.set_aside_after(progress.sim_steps)
         device = str(self.hardware.device)
         run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
@@ -127,7 +129,7 @@ class Trainer:
         schedule, progress, before = self._schedule, self.progress, self.progress.sim_steps
         began, planned_s = time.perf_counter(), timing.seconds["plan"]
 
-        # Follow a plan made for each start, with SAC's residual on top.
+        # Follow plans, drawn again whenever the objects leave them, with SAC's residual on top.
         self.runner.begin({env: self._next_episode() for env in self.runner.idle_envs()})
         agent_steps, sim_steps, ended = self.runner.advance(schedule.rounds(self.pool.size))
         progress.sim_steps += sim_steps
@@ -157,10 +159,8 @@ class Trainer:
 
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
-        episode.keep_frames = self.practice is not None
+        episode.keep_frames = bool(self.practice and self.practice.tasks[episode.task].labelling)
         episode.practising = self._practising()
-        if self.practice:
-            episode.failing = self.practice.tasks[episode.task].improvement.failing
         self.switch.prepare(episode, self.policy, self.progress.sim_steps)
         self.progress.episodes += 1
         return episode
@@ -185,8 +185,8 @@ class Trainer:
 
     def _check(self) -> None:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
-        needed, switched = self._needed(), self.policy.plans.generator is not None
-        # In practice the actor adds nothing yet, and the base policy is far quicker to run.
+        needed, switched = self._needed(), self.policy.switched
+        # In practice the actor adds nothing yet.
         validation = self._validate(needed, base_alone=self._practising())
         if switched and validation >= needed:
             self._evaluate(validation)
@@ -217,7 +217,7 @@ class Trainer:
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         wall_s = progress.until_now().wall_s
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": wall_s, **row})
-        summary = f"success {row['success_rate']:.0%} on {row['plan_source']} plans"
+        summary = f"success {row['success_rate']:.0%} on {describe_plans(row)}"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
         self.save()
 

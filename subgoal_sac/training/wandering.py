@@ -7,7 +7,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.records import POSITION, Array
 from subgoal_sac.imitation.demo_actions import held
-from subgoal_sac.imitation.wrist import WRIST
+from subgoal_sac.robots.pose import WRIST
 
 # Random actions hold their direction; independent ones would only tremble near the start.
 CORRELATION = 0.9

@@ -20,7 +20,7 @@ def save(state: dict[str, Any], path: Path) -> None:
     """NumPy arrays are stored, and come back, as tensors."""
     try:
         with storage.replacing(path) as file:
-            torch.save(_as_tensors(state), file)
+            torch.save(as_tensors(state), file)
     except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
         raise UserError(
@@ -51,9 +51,9 @@ def as_arrays(value: Any) -> Any:
     return value.numpy() if isinstance(value, torch.Tensor) else value
 
 
-def _as_tensors(value: Any) -> Any:
+def as_tensors(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _as_tensors(item) for key, item in value.items()}
+        return {key: as_tensors(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_tensors(item) for item in value]
+        return [as_tensors(item) for item in value]
     return torch.from_numpy(value) if isinstance(value, np.ndarray) else value

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 RIDGES = np.logspace(-3, 1, 9)  # as shares of the mean squared length of an input
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
-from subgoal_sac.utils.images import resize
+from subgoal_sac.core.arrays import Array
 
 FAULTS = ("no_progress", "far", "wrong_order")
 SIZE = 16
@@ -15,7 +14,7 @@ class Guard:
     def __init__(self, clips: Array) -> None:
         self._changes = np.stack([_changes(clip) for clip in clips])
 
-    def fault(self, plan: Array) -> str | None:
+    def fault(self, plan: Array) -> str:
         changes = _changes(plan)
         squares = np.square(self._changes).sum(2)[:, None] + np.square(changes).sum(1)[:, None]
         gaps = np.sqrt((squares - 2 * changes @ self._changes.mT).clip(0))  # [clips, ours, theirs]
@@ -28,11 +27,14 @@ class Guard:
         times = gaps[nearest].argmin(1)
         if len(times) > 2 and not (np.ptp(times) and _correlation(times) >= LEAST_ORDER):
             return "wrong_order"
-        return None
+        return ""
 
 
 def _changes(clip: Array) -> Array:
-    small = resize(clip, SIZE, SIZE).reshape(len(clip), -1).astype(np.float32)
+    small = clip.astype(np.float32)
+    for axis in 1, 2:
+        small = np.add.reduceat(small, np.arange(SIZE) * clip.shape[axis] // SIZE, axis)
+    small = small.reshape(len(clip), -1)
     return small[1:] - small[0]
 
 

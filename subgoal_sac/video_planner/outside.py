@@ -14,13 +14,15 @@ from PIL import Image, ImageOps
 
 from subgoal_sac.config import PlannerConfig
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Array
 from subgoal_sac.utils import extras, user_code
 from subgoal_sac.utils.images import resize
-from subgoal_sac.video_planner.planner import MANIFEST, VideoPlanner
+from subgoal_sac.video_planner.pixel_planner import MANIFEST, VideoPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout
 
+MAX_FRAMES = 128  # of a longer video, this many are read
 PIPELINE_INDEX = "model_index.json"
 # These models also take a first image, though model_index.json names their text-to-video class.
 IMAGE_TO_VIDEO = {
@@ -35,9 +37,11 @@ class OutsidePlanner:
     def __init__(self, name: str, draw: Draw, keyframes: int) -> None:
         self._name, self._draw, self.keyframes = name, draw, keyframes
 
-    def plan(
-        self, frame: Array, text: str, rng: np.random.Generator, steps: int, way: int | None = None
-    ) -> Array:
+    def plan(self, frame: Array, text: str, rng: np.random.Generator, steps: int) -> Array:
+        return keyframes(self.video(frame, text, rng), self.keyframes)
+
+    def video(self, frame: Array, text: str, rng: np.random.Generator) -> Array:
+        """It begins with `frame`."""
         seed = int(rng.integers(2**32))
         with user_code.blamed(self._name), torch.random.fork_rng(), torch.no_grad():
             torch.manual_seed(seed)
@@ -52,7 +56,7 @@ class OutsidePlanner:
         except (ValueError, TypeError) as error:
             raise UserError(f"The planner {self._name} gave {first_line(error)}.") from None
         if len(frames) >= self.keyframes:  # such a video begins with its given frame
-            frames = frames[np.linspace(0, len(frames) - 1, self.keyframes).round().astype(int)[1:]]
+            frames = keyframes(frames, min(len(frames), MAX_FRAMES))[1:]
         return np.concatenate([frame[None], resize(frames, *frame.shape[:2])])
 
 

@@ -1,244 +1,124 @@
-"""The planner: a U-Net that denoises how each keyframe differs from a regression's guess."""
+"""Plans from any moment of an episode: a demo's keyframes, or else sampled subgoals."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import repeat
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import cv2
 import numpy as np
-import safetensors.numpy
-import safetensors.torch
-import torch
-from diffusers import DDIMScheduler, UNet2DModel
-from torch import Tensor
-from torch.nn import functional
 
-from subgoal_sac.config import PlannerConfig
-from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import Array, Clips
-from subgoal_sac.utils import storage
-from subgoal_sac.utils.images import resize
-from subgoal_sac.video_planner.regression import KeyframeRegression
-from subgoal_sac.video_planner.scene import Scene, as_channels, as_guess, motion
-from subgoal_sac.video_planner.text import TextCode, nearest_text
+from subgoal_sac.core.arrays import Array, smoothed
+from subgoal_sac.core.plans import Plan, Situation, Waypoints
+from subgoal_sac.video_planner.decoder import decode
+from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion, condition_of
+from subgoal_sac.video_planner.prior import Place, Prior
 
-FORMAT_VERSION = 2
-MANIFEST = "planner.json"
-SCENE_FILE = "scene.safetensors"
-REGRESSION_FILE = "regressions.safetensors"
-TEXT_FILE = "text.safetensors"
-NOISE_LEVELS = 100
-CONDITION_FRAMES = 2
-
-Regressions = dict[str, list[KeyframeRegression]]  # by text, and then by way
+ON_PATH = 0.7  # agent steps; a hand that is nearer needs no approach
+BACKING_UP = 2.0  # waypoints for each agent step off the path, so that it is joined before a grasp
+TRAVEL_SPEED = 1.0  # agent steps in a waypoint
+REJOINING = 8  # waypoints over which a hand in contact returns to the path
+FADING = 4  # the last waypoints of a sample, in which it returns to the prior
+FOLLOWED = 2  # waypoints of a sample that has no prior, before the next is drawn
+USUAL_MISS = 0.8  # the quantile of the demos' leave-one-out errors that sets the tolerance
 
 
-def shrink(clips: Array, height: int) -> Array:
-    width = height * clips.shape[3] // clips.shape[2]
-    return np.stack([resize(clip, height, width) for clip in clips])
+class Sampling(NamedTuple):
+    model: SubgoalDiffusion
+    steps: int
+    temperature: float
 
 
-def _regressions(clips: Clips) -> Regressions:
-    texts, ways = np.array(clips.texts), np.array(clips.ways or [0] * len(clips.texts))
-    return {
-        text: [
-            KeyframeRegression.fit(clips.frames[(texts == text) & (ways == way)])
-            for way in np.unique(ways[texts == text])
-        ]
-        for text in sorted(set(clips.texts))
-    }
+@dataclass(frozen=True)
+class SubgoalPlanner:
+    prior: Prior
+    clips: Array  # [demos, keyframes, height, width, 3]
+    features: Array  # [demos, keyframes, dim]
+    encode: Callable[[Array], Array]  # frames to features
+    sampling: Sampling | None  # from the switch on
 
+    def plan(self, situation: Situation, rng: np.random.Generator) -> Plan:
+        place = self.prior.locate(situation, rng)
+        if self.sampling and not self.sampling.model.has_prior:
+            return self._drawn(situation, *self._short(situation, place, self.sampling, rng))
+        place = self._backed_up(situation, place)
+        states = place.fit.predict(place.inputs)
+        if self.sampling:
+            fading = ((HORIZON - np.arange(HORIZON)) / (FADING + 1)).clip(max=1)[:, None]
+            sample = fading * self._sample(situation, place, self.sampling, rng)
+            states[1 : HORIZON + 1] += sample[: len(states) - 1]
+            return self._drawn(situation, *self._joined(situation, place, states))
+        demo, states = self._nearest_demo(place, states)
+        waypoints, times = self._joined(situation, place, states)
+        return Plan(self.clips[demo], self.features[demo], times, waypoints, generated=False)
 
-class VideoPlanner:
-    def __init__(
-        self, unet: Any, scene: Scene, text: TextCode | None, regressions: Regressions
-    ) -> None:
-        """A planner of one task has nothing to tell apart, so reads no text."""
-        self.unet = unet.to(memory_format=torch.channels_last).eval()
-        self.scene, self.text, self.regressions = scene, text, regressions
-        self.keyframes = 1 + scene.change.shape[1] // 3
-        self._patch: int = scene.first.shape[2] // unet.config.sample_size
-        self.scheduler: Any = DDIMScheduler(
-            NOISE_LEVELS,
-            beta_schedule="squaredcos_cap_v2",
-            prediction_type="sample",
-            timestep_spacing="trailing",
-            clip_sample=False,
-        )
+    def _backed_up(self, situation: Situation, place: Place) -> Place:
+        distance, contact = np.linalg.norm(place.gap * self.prior.scale), self.prior.contact
+        if distance < ON_PATH or contact[place.time]:
+            return place
+        free_since = np.flatnonzero(np.r_[True, contact[: place.time]])[-1]
+        time = max(place.time - round(BACKING_UP * distance), int(free_since))
+        return self.prior.place(situation, place.mode, time)
 
-    @classmethod
-    def untrained(cls, clips: Clips, config: PlannerConfig) -> "VideoPlanner":
-        small = replace(clips, frames=shrink(clips.frames, config.image_size))
-        regressions = _regressions(small)
-        rows = zip(small.frames, small.texts, small.ways or repeat(0), strict=False)
-        changes = (regressions[text][way].change(clip[0]) for clip, text, way in rows)
-        scene = Scene.of(small.frames, map(as_guess, changes))
-        given, drawn = (
-            3 * CONDITION_FRAMES * config.patch**2,
-            scene.change.shape[1] * config.patch**2,
-        )
-        widths, text = config.widths, None
-        if len(distinct := sorted(set(clips.texts))) > 1:
-            text = TextCode.spread_over(distinct, config.text_encoder, 4 * widths[0])
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            unet: Any = UNet2DModel(
-                sample_size=config.image_size // config.patch,
-                in_channels=given + drawn,
-                out_channels=drawn,
-                block_out_channels=widths,
-                down_block_types=("DownBlock2D",) * len(widths),
-                up_block_types=("UpBlock2D",) * len(widths),
-                layers_per_block=config.layers,
-                norm_num_groups=8,
-                attention_head_dim=8,
-                class_embed_type="identity" if text else None,
-            )
-        with torch.no_grad():  # begin from the guess, and from the frame more than the noise
-            unet.conv_out.weight.zero_()
-            unet.conv_out.bias.zero_()
-            unet.conv_in.weight[:, given:] = 0
-        return cls(unet, scene, text, regressions)
+    def _nearest_demo(self, place: Place, states: Array) -> tuple[int, Array]:
+        """The demo whose objects call for the most similar path, and its own states."""
+        scale, fit = self.prior.scale, place.fit
+        offsets = fit.inputs - (place.inputs - fit.centre)
+        changes = np.tensordot(offsets, fit.weights[..., : len(scale)] * scale, 1)
+        demo = int(fit.rows[np.square(changes).sum((1, 2)).argmin()])
+        track = self.prior.tracks[demo, place.time :].reshape(len(states), -1)
+        return demo, np.c_[self.prior.paths[demo, place.time :], track - track[0]]
 
-    def to(self, device: torch.device) -> "VideoPlanner":
-        self.unet.to(device)
-        self.scene = self.scene.to(device)
-        return self
-
-    def learn_from(self, clips: Clips) -> None:
-        """Refits the first guess for the texts of `clips`. The U-Net stays as it is."""
-        if self.regressions:
-            small = shrink(clips.frames, self.scene.first.shape[2])
-            self.regressions |= _regressions(replace(clips, frames=small))
-
-    def ways(self, text: str) -> list[KeyframeRegression]:
-        """Those of the known text that is nearest in meaning."""
-        if not self.regressions:
-            return []
-        known, encoder = list(self.regressions), self.text.encoder if self.text else ""
-        return self.regressions[known[nearest_text(encoder, known, text)]]
-
-    def guess(self, small: Array, text: str, way: int) -> Tensor:
-        """The change that is expected of a first frame. Version 1 knew only the mean change."""
-        if not (ways := self.ways(text)):
-            return self.scene.change
-        change = ways[way % len(ways)].change(small)
-        return as_guess(change).to(self.scene.change.device)
-
-    def denoise(self, given: Tensor, noisy: Tensor, levels: Tensor, code: Tensor | None) -> Tensor:
-        """Deviations in units of the scene's spread. Patches are folded into channels."""
-        signal = self.scheduler.alphas_cumprod[levels.cpu()].sqrt().view(-1, 1, 1, 1).to(noisy)
-        inputs = functional.pixel_unshuffle(torch.cat([given, signal * noisy], dim=1), self._patch)
-        folded = self.unet(inputs.contiguous(memory_format=torch.channels_last), levels, code)
-        return functional.pixel_shuffle(folded.sample.contiguous().float(), self._patch)
-
-    def code(self, texts: Sequence[str]) -> Tensor | None:
-        return self.text(texts).to(self.scene.first.device) if self.text else None
-
-    def sample(self, pixels: Tensor, noisy: Tensor, code: Tensor | None, steps: int) -> Tensor:
-        """DDIM, from one first frame as `as_channels` gives it, to a deviation from the guess."""
-        given = self.scene.condition(pixels)
-        self.scheduler.set_timesteps(steps)
-        for level in self.scheduler.timesteps:
-            levels = noisy.new_full((1,), int(level), dtype=torch.long)
-            clean = self.scene.spread * self.denoise(given, noisy, levels, code)
-            if level != self.scheduler.timesteps[-1]:
-                noisy = self.scheduler.step(clean, level, noisy).prev_sample
-        return clean
-
-    @torch.inference_mode()
-    def plan(
-        self, frame: Array, text: str, rng: np.random.Generator, steps: int, way: int | None = None
+    def _sample(
+        self, situation: Situation, place: Place, sampling: Sampling, rng: np.random.Generator
     ) -> Array:
-        """`[keyframes, height, width, 3]`, beginning with `frame`. `way` is drawn if not given."""
-        if way is None:
-            sizes = np.array([len(each.clips) for each in self.ways(text)])
-            way = int(rng.choice(len(sizes), p=sizes / sizes.sum())) if len(sizes) > 1 else 0
-        scene, device = self.scene, self.scene.first.device
-        small = resize(frame[None], *scene.first.shape[2:])
-        noisy = torch.zeros_like(scene.change)
-        if steps > 1:  # the first step's noise is scaled to almost nothing, and is slow to draw
-            noisy = torch.from_numpy(rng.standard_normal(noisy.shape, np.float32)).to(device)
-        clean = self.sample(as_channels(small[None], device), noisy, self.code([text]), steps)
-        change = motion(clean, self.guess(small[0], text, way))
-        changes = resize(change.contiguous().cpu().numpy(), *frame.shape[:2])
-        return np.stack([frame, *(cv2.add(frame, each, dtype=cv2.CV_8U) for each in changes)])
+        given = condition_of(situation.pose, situation.velocity, place.keypoints, self.prior.scale)
+        return sampling.model.sample(given, sampling.steps, sampling.temperature, rng)
 
-    def state(self) -> dict[str, Any]:
-        settings = {key: value for key, value in self.unet.config.items() if key[0] != "_"}
-        return {
-            "unet": json.dumps(settings, sort_keys=True),
-            "weights": self.unet.state_dict(),
-            "scene": self.scene._asdict(),
-            "text": self.text and dict(vars(self.text)),
-            "regressions": {
-                t: [way.state() for way in ways] for t, ways in self.regressions.items()
-            },
-        }
+    def _joined(self, situation: Situation, place: Place, states: Array) -> tuple[Waypoints, Array]:
+        """Waypoints that lead from the hand's pose onto `states`, and the keyframes' times."""
+        prior, size = self.prior, len(self.prior.scale)
+        gap = (situation.pose - states[0, :size]) * (prior.scale > 0)
+        lead = int(np.linalg.norm(gap * prior.scale) / TRAVEL_SPEED) * (
+            not prior.contact[place.time]
+        )
+        rows = np.arange(-lead, len(states)).clip(0)
+        steps = lead or REJOINING * prior.contact[place.time]
+        left = (1 - np.arange(len(rows)) / steps).clip(0) if steps else np.zeros(len(rows))
+        poses = states[rows, :size] + left[:, None] * gap
+        keypoints = place.keypoints + states[rows, size:].reshape(len(rows), -1, 2)
+        tolerance, progress = usual_miss(prior, place)[rows], prior.progress[place.time + rows]
+        waypoints = Waypoints(poses, keypoints, tolerance, progress, place.mode)
+        return waypoints, np.where(prior.times > place.time, prior.times - place.time + lead, 0)
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "VideoPlanner":
-        unet: Any = UNet2DModel.from_config(json.loads(state["unet"]))
-        unet.load_state_dict(state["weights"])
-        regressions = {
-            text: [KeyframeRegression.from_state(way) for way in ways]
-            for text, ways in state["regressions"].items()
-        }
-        text = state["text"] and TextCode(**state["text"])
-        return cls(unet, Scene(**state["scene"]), text, regressions)
+    def _short(
+        self, situation: Situation, place: Place, sampling: Sampling, rng: np.random.Generator
+    ) -> tuple[Waypoints, Array]:
+        """Where no regression foretells the path, a sample is all, and it is soon drawn again."""
+        prior, size = self.prior, len(self.prior.scale)
+        sample = self._sample(situation, place, sampling, rng)
+        states = np.r_[sample[:1] * np.r_[prior.scale == 0, 0 * place.keypoints.ravel()], sample]
+        waypoints = Waypoints(
+            situation.pose * (prior.scale > 0) + states[:, :size],
+            place.keypoints + states[:, size:].reshape(len(states), -1, 2),
+            np.full((len(states), len(place.keypoints)), np.inf),
+            ((place.time + np.arange(len(states))) / prior.end).clip(max=1),
+            expires=FOLLOWED,
+        )
+        return waypoints, np.linspace(0, HORIZON, len(prior.times)).round().astype(int)
 
-    def save(self, folder: Path) -> None:
-        """In diffusers' format. The manifest comes last, and marks the folder as whole."""
-        self.unet.to(memory_format=torch.contiguous_format).save_pretrained(folder / "unet")
-        self.unet.to(memory_format=torch.channels_last)
-        safetensors.torch.save_file(self.scene._asdict(), folder / SCENE_FILE)
-        arrays = {
-            f"{task}.{way}.{name}": np.array(part, order="C")
-            for task, ways in enumerate(self.regressions.values())
-            for way, regression in enumerate(ways)
-            for name, part in regression.state().items()
-        }
-        safetensors.numpy.save_file(arrays, folder / REGRESSION_FILE)
-        counts = {text: len(ways) for text, ways in self.regressions.items()}
-        manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "ways": counts}
-        if self.text:
-            tensors = dict(vars(self.text))
-            manifest["text_encoder"] = tensors.pop("encoder")
-            safetensors.torch.save_file(tensors, folder / TEXT_FILE)
-        storage.write_text(folder / MANIFEST, json.dumps(manifest) + "\n")
-
-    @classmethod
-    def load(cls, folder: Path) -> "VideoPlanner":
-        try:
-            manifest, text = json.loads((folder / MANIFEST).read_bytes()), None
-            regressions = {}
-            if manifest["format_version"] != 1:
-                storage.check_format(folder, manifest["format_version"], FORMAT_VERSION)
-                regressions = _read_regressions(folder / REGRESSION_FILE, manifest["ways"])
-            if encoder := manifest.get("text_encoder"):
-                text = TextCode(encoder, **safetensors.torch.load_file(folder / TEXT_FILE))
-            scene = Scene(**safetensors.torch.load_file(folder / SCENE_FILE))
-            options = {"use_safetensors": True, "low_cpu_mem_usage": False}
-            unet = UNet2DModel.from_pretrained(folder / "unet", **options)
-            return cls(unet, scene, text, regressions)
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-            raise UserError(
-                f"The planner in {folder} is damaged ({first_line(error)}). "
-                "Delete the folder to train it again."
-            ) from None
+    def _drawn(self, situation: Situation, waypoints: Waypoints, times: Array) -> Plan:
+        """Keyframes that have been passed show the present frame."""
+        moments, rows = np.unique(times, return_inverse=True)
+        frames = [
+            decode(self.prior, self.clips, waypoints.poses[time], waypoints.keypoints[time])
+            for time in moments[1:]
+        ]
+        drawn = np.stack([situation.frame, *frames])
+        return Plan(drawn[rows], self.encode(drawn)[rows], times, waypoints, generated=True)
 
 
-def _read_regressions(path: Path, counts: dict[str, int]) -> Regressions:
-    arrays = safetensors.numpy.load_file(path)
-
-    def read(prefix: str) -> KeyframeRegression:
-        state = {k.removeprefix(prefix): part for k, part in arrays.items() if k.startswith(prefix)}
-        return KeyframeRegression.from_state(state)
-
-    return {
-        text: [read(f"{task}.{way}.") for way in range(count)]
-        for task, (text, count) in enumerate(counts.items())
-    }
+def usual_miss(prior: Prior, place: Place) -> Array:
+    """`[time, keypoints]`: how far the demos' own keypoints stray from what the prior foretells."""
+    missed = place.fit.residuals[..., len(prior.scale) :]
+    lengths = np.linalg.norm(missed.reshape(*missed.shape[:2], -1, 2), axis=-1)
+    usual = np.quantile(lengths, USUAL_MISS, axis=0)
+    return np.maximum(usual, smoothed(usual, 2))

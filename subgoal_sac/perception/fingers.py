@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.records import POSITION, Array
-from subgoal_sac.imitation.wrist import WRIST
+from subgoal_sac.robots.pose import PoseMap
 
 CANDIDATES = 300  # steps in which the gripper moved most, for how little the arm did
 SIGHTINGS = 80  # of those, in which the picture changed in one place only
@@ -17,8 +17,6 @@ SPOT = 0.036
 NEAR_MISS = 0.018
 CLOSE_UP = 0.18
 WIDE_CLOSE_UP = 0.27
-CLOSE_UP_PIXEL = 0.018
-BLUR = 0.009
 
 
 def locate_fingers(films: Sequence[Array], poses: Sequence[Array]) -> Array:
@@ -46,20 +44,24 @@ def locate_fingers(films: Sequence[Array], poses: Sequence[Array]) -> Array:
     return weights
 
 
-def close_up_share(pose: Array) -> float:
+def close_up_share(pose_map: PoseMap) -> float:
     """Hands with a wrist are filmed from near, where open fingers leave a narrow close-up."""
-    return WIDE_CLOSE_UP if pose[WRIST].size else CLOSE_UP
+    return WIDE_CLOSE_UP if pose_map.wrist.size else CLOSE_UP
 
 
-def close_ups(frames: Array, poses: Array, fingers: Array, share: float) -> Array:
-    """`[frames, dim]`: the pixels around the fingers."""
-    height = frames.shape[1]
-    side, pixels, found = round(share * height), round(share / CLOSE_UP_PIXEL), []
-    for frame, centre in zip(frames, (_places(poses) @ fingers).clip(0, height - 1), strict=True):
-        patch = cv2.getRectSubPix(frame, (side, side), centre.tolist(), patchType=cv2.CV_32F)
-        patch = cv2.GaussianBlur(patch, (0, 0), BLUR * height)
-        found.append(cv2.resize(patch, (pixels, pixels), interpolation=cv2.INTER_AREA))
-    return np.reshape(found, (len(frames), -1)).astype(np.float16)
+def close_ups(maps: Array, poses: Array, fingers: Array, share: float) -> Array:
+    """`[frames, dim]`: the cells around the fingers."""
+    height, found = maps.shape[1], []
+    side = round(share * height)
+    for each, centre in zip(maps, (_places(poses) @ fingers).clip(0, height - 1), strict=True):
+        shift = np.c_[np.eye(2), (side - 1) / 2 - centre]
+        # OpenCV warps at most four channels at a time.
+        groups = np.array_split(each.astype(np.float32), -(-each.shape[2] // 4), axis=2)
+        found += [
+            cv2.warpAffine(group, shift, (side, side), borderMode=cv2.BORDER_REPLICATE).ravel()
+            for group in groups
+        ]
+    return np.concatenate(found).reshape(len(maps), -1).astype(np.float16)
 
 
 def _places(poses: Array) -> Array:

@@ -10,7 +10,7 @@ RIDGE = 0.01
 PIXEL_NOISE = 0.5  # a variance
 
 
-def look_offset(filmed: Array, live: Array) -> Array:
+def appearance_offset(filmed: Array, live: Array) -> Array:
     """`[height, width, 3]`: what all the videos' first frames have, and the live ones lack.
 
     Lighting and compression would pass for a shift of the arm and of every object. The plain
@@ -28,3 +28,8 @@ def look_offset(filmed: Array, live: Array) -> Array:
 def _edges(frame: Array) -> Array:
     sharp, soft = (cv2.GaussianBlur(frame, (0, 0), share * len(frame)) for share in EDGES)
     return (sharp - soft).ravel()
+
+
+def without_offset(frames: Array, offset: Array) -> Array:
+    """As the live camera would show them."""
+    return (frames - offset.round().astype(np.int16)).clip(0, 255).astype(np.uint8)

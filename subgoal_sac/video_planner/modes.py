@@ -10,7 +10,7 @@ SEPARATION = 3.0  # the gap between the ways, over the spread within them
 LEAST_GAP = 2.0  # in agent steps, where the ways are furthest apart
 
 
-def find_ways(paths: Array) -> Array:
+def find_modes(paths: Array) -> Array:
     """0 or 1 for each of aligned `[demos, time, dim]`, in agent steps. The first demo's is 0."""
     count, along = len(paths), np.linspace(0, 1, paths.shape[1])[:, None]
     least = max(LEAST_DEMOS, round(LEAST_SHARE * count))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from subgoal_sac.core.records import Array
-from subgoal_sac.imitation.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
 
 LEVELS = 11  # of each colour channel
 CHANGE = 30  # of 255
@@ -52,8 +52,14 @@ class Silhouettes:
         ours = self.palette[_colours(frames)][..., None]
         return thumbnails(ours * (frames.astype(np.int16) - GREY))
 
+    def read(self, frames: Array) -> Array:
+        return self._estimator(self.describe(frames))
+
+    def uncertainty(self, frames: Array) -> Array:
+        return self._estimator.uncertainty(self.describe(frames))
+
     @cached_property
-    def estimator(self) -> PoseEstimator:
+    def _estimator(self) -> PoseEstimator:
         """Ask for it only once nothing more is added."""
         return PoseEstimator(np.concatenate(self.seen), np.concatenate(self.poses))
 

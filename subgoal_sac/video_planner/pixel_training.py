@@ -16,8 +16,8 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
 from subgoal_sac.utils import stopping, storage, tensor_files
 from subgoal_sac.utils.precision import fastest_precision
-from subgoal_sac.video_planner import planner as model
-from subgoal_sac.video_planner.planner import VideoPlanner
+from subgoal_sac.video_planner import pixel_planner as model
+from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.scene import as_channels, deviations
 
 SAVE_EVERY = 100
@@ -25,7 +25,8 @@ WARM_UP_UPDATES = 20
 PURE_NOISE_SHARE = 0.5  # a plan of few steps is mostly decided by the first
 SHIFTED_SHARE = 0.5  # shifts help where demos are sparse, and blur where they are dense
 PROGRESS = "progress.pt"
-NOT_SHAPING = {"source", "pipeline_options", "sampling_steps", "self_improve", "cache_dir"}
+NOT_SHAPING = {"model", "duration", "source", "pipeline_options", "sampling_steps"}
+NOT_SHAPING |= {"self_improve", "cache_dir"}
 
 Callback = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
 

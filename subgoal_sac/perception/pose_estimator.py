@@ -21,7 +21,7 @@ def thumbnails(frames: Array) -> Array:
 
 
 class PoseEstimator:
-    """Kernel ridge regression on pixels, which keep the fine position that features discard."""
+    """Gaussian-process regression from thumbnails to poses."""
 
     def __init__(self, seen: Array, poses: Array, ridge: float = RIDGE) -> None:
         """`seen` holds the thumbnail for each row of `poses` `[frames, proprio]`."""
@@ -39,7 +39,7 @@ class PoseEstimator:
     def __call__(self, seen: Array) -> Array:
         return (self._kernel(seen - self._centre) @ self._weights + self._mean).astype(float)
 
-    def novelty(self, seen: Array) -> Array:
+    def uncertainty(self, seen: Array) -> Array:
         """`[frames]` from 0 to 1: the share of the prior's spread that the data leaves at each."""
         likeness = self._kernel(seen - self._centre)
         known = linalg.solve_triangular(self._factor, likeness.T, lower=True)

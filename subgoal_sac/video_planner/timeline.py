@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
-from subgoal_sac.imitation.inverse_dynamics import LOOKAHEAD, InverseDynamics
-from subgoal_sac.imitation.paths import align, corners, sample
+from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.video_planner.alignment import align, corners
 
-DURATION = 0.74  # of the time limit. A video's frame rate says nothing of how fast to go
 OVERSHOOT = 0.17  # of the duration. Demos end on the very edge of success, so paths go on
 END_VELOCITY_STEPS = 3
+NEARBY = 2.0  # waypoints
+FILLING_RIDGE = 0.1
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
@@ -22,33 +23,64 @@ GRIPPER_CORNER = 0.4  # in choosing keyframes
 
 
 class Timeline(NamedTuple):
-    paths: Array  # [demos, horizon + LOOKAHEAD + 1, proprio]; a gripper closes above 0.5
+    paths: Array  # [demos, duration + overshoot, pose]; a gripper closes above 0.5
+    tracks: Array  # [demos, duration + overshoot, keypoints, 2]
     frames: Array  # [demos, duration] the frame of each demo that shows each waypoint
     keyframes: Array  # [keyframes] the waypoints at which paths turn or the gripper changes
 
 
 def timeline(
-    poses: Sequence[Array], dynamics: InverseDynamics, horizon: int, keyframes: int
+    poses: Sequence[Array],
+    keypoints: Sequence[Array],
+    dynamics: InverseDynamics,
+    duration: int,
+    keyframes: int,
 ) -> Timeline:
-    duration, scale = max(2, round(DURATION * horizon)), dynamics.unit
+    scale = dynamics.unit
     if dynamics.gripper.size:
         poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
-    paths, frames = align(poses, duration, scale)
+    paths, moments = align(poses, duration, scale)
     if dynamics.gripper.size:
-        speeds = np.linalg.norm(np.gradient(paths * dynamics.arm / scale, axis=1), axis=-1)
+        speeds = np.linalg.norm(np.gradient(paths * dynamics.scale, axis=1), axis=-1)
         closed = _commands(np.median(paths[..., -1], axis=0), np.median(speeds, axis=0))
         paths[..., -1], times = closed, _with_dwells(closed, dynamics.dwell)
-        paths = np.stack([sample(path, times) for path in paths])
-        paths[:, :-1, -1] = np.maximum(paths[:, :-1, -1], paths[:, 1:, -1])  # fingers are slow
-        frames = frames[:, times.round().astype(int)]
-    steps = min(END_VELOCITY_STEPS, duration - 1)
-    velocity = (paths[:, -1:] - paths[:, -1 - steps, None]) / steps
-    if dynamics.gripper.size:
-        velocity[..., -1] = 0
-    beyond = np.arange(1, horizon + LOOKAHEAD + 2 - duration).clip(max=OVERSHOOT * duration)
-    whole = np.concatenate([paths, paths[:, -1:] + beyond[:, None] * velocity], axis=1)
+        paths = np.stack([interpolate(path, times) for path in paths])
+        moments = interpolate(moments.T, times).T
+    tracks = np.stack([interpolate(*pair) for pair in zip(keypoints, moments, strict=True)])
+    tracks = with_hidden_filled(tracks, paths * dynamics.scale)
     turns = paths.mean(0) / np.where(dynamics.arm, scale, GRIPPER_CORNER)
-    return Timeline(whole, frames, corners(turns, keyframes))
+    whole = _overshot(paths, dynamics.arm), _overshot(tracks, np.ones(1))
+    return Timeline(*whole, moments.round().astype(int), corners(turns, keyframes))
+
+
+def with_hidden_filled(tracks: Array, poses: Array) -> Array:
+    """Regresses a hidden keypoint on its start and the hand's pose, where it is seen at about
+    that time. So one that rests stays, and one that is held goes with the hand."""
+    filled, time = tracks.copy(), np.arange(tracks.shape[1])
+    for track in filled.transpose(2, 0, 1, 3):
+        seen = ~np.isnan(track[..., 0])
+        if not seen.any():
+            track[:] = 0
+            continue
+        starts = np.where(seen[:, :1, None], track[:, :1], track[seen].mean(0))
+        inputs = np.concatenate([poses, np.broadcast_to(starts, track.shape)], axis=2)
+        known, moved = inputs[seen], (track - starts)[seen]
+        for now in time[~seen.all(0)]:
+            weights = 1 / (1 + ((np.nonzero(seen)[1] - now) / NEARBY) ** 4)
+            centre, mean = (np.average(x, 0, weights) for x in (known, moved))
+            weighted = (known - centre).T * weights / weights.sum()
+            covariance = weighted @ (known - centre) + FILLING_RIDGE * np.eye(len(centre))
+            slopes, hidden = np.linalg.solve(covariance, weighted @ (moved - mean)), ~seen[:, now]
+            track[hidden, now] = starts[hidden, 0] + mean + (inputs[hidden, now] - centre) @ slopes
+    return filled
+
+
+def _overshot(series: Array, moving: Array) -> Array:
+    """`[demos, time, ...]`, which goes on for a while at its last velocity where `moving` is 1."""
+    steps = min(END_VELOCITY_STEPS, series.shape[1] - 1)
+    velocity = moving * (series[:, -1] - series[:, -1 - steps]) / steps
+    beyond = range(1, 1 + max(round(OVERSHOOT * series.shape[1]), 1))
+    return np.concatenate([series, np.stack([series[:, -1] + n * velocity for n in beyond], 1)], 1)
 
 
 def _grips(demos: Sequence[Array]) -> list[Array]:

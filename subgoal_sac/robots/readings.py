@@ -6,12 +6,13 @@ import numpy as np
 
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Array
-from subgoal_sac.imitation.inverse_dynamics import Trajectory
+from subgoal_sac.robots.dynamics import Trajectory
 
 LEAST_SPREAD = 1e-4
 VELOCITY = 0.4  # the share of a reading that the other readings' changes explain, if it is one
 OWN_EFFECT = 0.8  # the last action's share of all that moves a finger
 AT_AN_END = 0.25  # of its travel
+QUICK = 2.0  # times the share of its travel that the arm's quickest reading covers in a step
 SMALL = 0.3  # a gripper's effect on the picture, against that of the arm's mean reading
 
 
@@ -49,11 +50,14 @@ def pose_readings(episodes: Sequence[Trajectory], seen: Array, gripper: str) -> 
 
 
 def _is_gripper(poses: Array, firsts: Array, seen: Array) -> bool:
-    """Unlike an arm's last joint, it is small, and begins episodes open or shut."""
+    """Unlike an arm's last joint, it begins episodes open or shut, and is quick or small."""
     low, high = np.quantile(poses[:, -1], [0.02, 0.98])
     begun = (np.median(poses[firsts, -1]) - low) / (high - low + 1e-9)
     sizes = np.square(np.linalg.pinv(poses) @ (seen - seen.mean(0, np.float32))).sum(1)
-    return bool(min(begun, 1 - begun) < AT_AN_END and sizes[-1] < SMALL * sizes[:-1].mean())
+    steps = np.delete(np.abs(np.diff(poses, axis=0)), firsts[1:] - 1, axis=0)
+    speeds = np.quantile(steps, 0.9, axis=0) / np.ptp(poses, axis=0)
+    quick, small = speeds[-1] > QUICK * speeds[:-1].max(), sizes[-1] < SMALL * sizes[:-1].mean()
+    return bool(min(begun, 1 - begun) < AT_AN_END and (quick or small))
 
 
 def _effects(before: Array, actions: Array, after: Array) -> Array:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import label
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 LOOKAHEAD = 2  # agent steps to the pose that is aimed at; 1 overshoots on contact
 REWEIGHTINGS = 5
@@ -64,17 +63,17 @@ class InverseDynamics(NamedTuple):
             dwell = min(DWELL, int(np.ceil((gripper[0] - gripper[1]) / fastest)))
         return cls(weights, reach, gripper, absolute, dwell)
 
-    def facing(self, demos: Sequence[Array]) -> "InverseDynamics":
+    def with_gripper_polarity(self, demos: Sequence[Array]) -> "InverseDynamics":
         """Knows which end of a gripper is open: the one that it leaves to stop on an object."""
         if not self.gripper.size:
             return self
         votes = 0.0
         for closure in (self.closure(demo)[:, -1] for demo in demos):
-            stretches, _ = label((closure > BLOCKED[0]) & (closure < BLOCKED[1]))
-            sizes = np.bincount(stretches, minlength=2)[1:]
-            first = np.argmax(stretches == 1 + sizes.argmax())
-            if first and sizes.max() >= LEAST_HOLD * len(closure):
-                votes += np.sign(closure[first - 1] - 0.5)
+            blocked = np.r_[False, (closure > BLOCKED[0]) & (closure < BLOCKED[1]), False]
+            begins, ends = np.flatnonzero(np.diff(blocked)).reshape(-1, 2).T
+            if (ends - begins).max(initial=0) >= LEAST_HOLD * len(closure):
+                first = begins[(ends - begins).argmax()]
+                votes += np.sign(closure[first - 1] - 0.5) if first else 0
         if votes <= len(demos) / 2:
             return self
         return self._replace(gripper=self.gripper[[1, 0, 2]] * [1, 1, -1])
@@ -95,6 +94,11 @@ class InverseDynamics(NamedTuple):
         """`[proprio]`: divides a change into agent steps, or into 0 where it is not steered."""
         return np.where(self.reach > 0, self.reach, np.inf)
 
+    @property
+    def scale(self) -> Array:
+        """`[proprio]`: turns the arm's readings into agent steps, and the gripper's into 0."""
+        return self.arm / self.unit
+
     def action(self, previous: Array, pose: Array, waypoint: Array) -> Array:
         """`[batch, action]`. A waypoint's gripper value is a command: 0 opens, and 1 closes."""
         arm = slice(-1 if self.gripper.size else None)
@@ -107,12 +111,12 @@ class InverseDynamics(NamedTuple):
         closing = self.gripper[2]
         return np.c_[moves, np.where(waypoint[:, -1] > 0.5, closing, -np.sign(closing))]
 
-    def follow(self, poses: Array, path: Array, times: Array) -> Array:
-        """The base policy: its action at each of `times`, in an episode with these poses."""
-        waypoints = path[(times + LOOKAHEAD).clip(max=len(path) - 1)]
+    def goals(self, path: Array, times: Array) -> Array:
+        """What to aim at from each of the waypoints `times`."""
+        goals = path[(times + LOOKAHEAD).clip(max=len(path) - 1)]
         if self.gripper.size:  # it needs no lead, since the path waits for it
-            waypoints[:, -1] = path[(times + 1).clip(max=len(path) - 1), -1]
-        return self.action(poses[(times - 1).clip(0)], poses[times], waypoints)
+            goals[:, -1] = path[(times + 1).clip(max=len(path) - 1), -1]
+        return goals
 
     def closure(self, poses: Array) -> Array:
         """The poses, with the gripper's reading as a share of its travel: 0 is open."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import cdist
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array, interpolate
 
 FINENESS = 2  # points of a demo for each point of the timeline, while they are aligned
 PLACE_WEIGHT = 0.08  # demos differ in where they go, and agree in how they move
@@ -17,19 +17,14 @@ ALIGNMENTS = 2
 
 class Aligned(NamedTuple):
     paths: Array  # [demos, length, proprio]
-    frames: Array  # [demos, length] the frame of each demo that shows each moment
-
-
-def sample(path: Array, times: Array) -> Array:
-    """Linear interpolation of `[time, dim]`, which stands still past its ends."""
-    return np.stack([np.interp(times, np.arange(len(path)), column) for column in path.T], axis=1)
+    frames: Array  # [demos, length] where in each demo each moment lies, in frames
 
 
 def align(paths: Sequence[Array], length: int, scale: Array) -> Aligned:
     """Dynamic time warping onto the mean path. The videos' frame rate does not matter."""
     count = FINENESS * length
     times = [np.linspace(0, len(path) - 1, count) for path in paths]
-    even = [sample(_smooth(path, length), at) for path, at in zip(paths, times, strict=True)]
+    even = [interpolate(_smooth(path, length), at) for path, at in zip(paths, times, strict=True)]
     shapes = np.stack([_shape(path / scale) for path in even])
     flat = shapes.reshape(len(shapes), -1)
     reference = shapes[cdist(flat, flat).sum(1).argmin()]
@@ -38,11 +33,13 @@ def align(paths: Sequence[Array], length: int, scale: Array) -> Aligned:
         # The timeline keeps the demos' mean pace, not that of the one that it began as.
         usual = np.maximum.accumulate(matches.mean(0)) + 1e-6 * np.arange(count)
         matches = np.stack([np.interp(np.arange(count), usual, match) for match in matches])
-        reference = np.mean([sample(*pair) for pair in zip(shapes, matches, strict=True)], axis=0)
-    picks = sample(matches.T, np.linspace(0, count - 1, length)).T
+        reference = np.mean(
+            [interpolate(*pair) for pair in zip(shapes, matches, strict=True)], axis=0
+        )
+    picks = interpolate(matches.T, np.linspace(0, count - 1, length)).T
     frames = [np.interp(row, np.arange(count), at) for row, at in zip(picks, times, strict=True)]
-    aligned = [sample(*pair) for pair in zip(even, picks, strict=True)]
-    return Aligned(np.stack(aligned), np.round(frames).astype(int))
+    aligned = [interpolate(*pair) for pair in zip(even, picks, strict=True)]
+    return Aligned(np.stack(aligned), np.array(frames))
 
 
 def corners(path: Array, count: int) -> Array:
@@ -51,7 +48,7 @@ def corners(path: Array, count: int) -> Array:
         return np.linspace(0, len(path) - 1, count).round().astype(int)
     chosen, time = [0, len(path) - 1], np.arange(len(path))
     while len(chosen) < count:
-        straight = sample(path[chosen], np.interp(time, chosen, np.arange(len(chosen))))
+        straight = interpolate(path[chosen], np.interp(time, chosen, np.arange(len(chosen))))
         missed = np.linalg.norm(straight - path, axis=1)
         missed[chosen] = -1
         chosen = sorted([*chosen, int(missed.argmax())])

@@ -1,0 +1,130 @@
+"""Builds the agent from what a run has learned. An export runs this too, on its own networks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from subgoal_sac.agent import Agent, Parts, Planner
+from subgoal_sac.control.follower import Clone, Follower
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.perception.keypoints import KeypointDetector
+from subgoal_sac.rewards.tracker import KeyframeTracker, TargetTracker
+from subgoal_sac.rewards.waypoint_tracker import WaypointTracker
+from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.video_planner.adapter import Adapter
+from subgoal_sac.video_planner.diffusion import SubgoalDiffusion
+from subgoal_sac.video_planner.frame_planner import (
+    DemoKeyframes,
+    Draw,
+    FramePlanner,
+    KeyframeReader,
+)
+from subgoal_sac.video_planner.guard import Guard
+from subgoal_sac.video_planner.planner import Sampling, SubgoalPlanner
+from subgoal_sac.video_planner.prior import Prior
+
+
+@dataclass(frozen=True)
+class TaskModel:
+    """What is known of one task. The last three are those of a run that follows waypoints."""
+
+    text: str
+    clips: Array  # [demos, keyframes, height, width, 3]
+    features: Array  # [demos, keyframes, dim]
+    bounds: Array  # [2, action] in the simulator's own units
+    detector: KeypointDetector | None = None
+    prior: Prior | None = None
+    diffusion: SubgoalDiffusion | None = None
+
+    @cached_property
+    def guard(self) -> Guard:
+        return Guard(self.clips)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            **{name: vars(self)[name] for name in ("text", "clips", "features", "bounds")},
+            "detector": self.detector and self.detector._asdict(),
+            "prior": self.prior and self.prior.state(),
+            "diffusion": self.diffusion and self.diffusion._asdict(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "TaskModel":
+        kinds: dict[str, Any] = {
+            "detector": KeypointDetector,
+            "prior": Prior,
+            "diffusion": SubgoalDiffusion,
+        }
+        return cls(**state | {k: state[k] and kind(**state[k]) for k, kind in kinds.items()})
+
+
+class Settings(NamedTuple):
+    """The config's values that acting depends on."""
+
+    action_dim: int
+    subgoal_dim: int
+    frame_stack: int
+    chunk_len: int
+    tracker: dict[str, Any]
+    sampling_steps: int
+    temperature: float
+    guard: bool
+    redraws: int
+
+
+class Networks(NamedTuple):
+    encode: Callable[[Array], Array]  # frames to features
+    actor: Callable[[Array, Array], Array] | None
+    # A run without waypoints also has:
+    clone: Callable[[Array, Array], Array] | None
+    embeddings: Sequence[tuple[Callable[[Array], Array], TargetTracker]]  # by task
+    draws: Sequence[Draw]  # by task, from the switch on
+    adapter: Adapter | None
+
+
+def assemble(
+    tasks: Sequence[TaskModel],
+    dynamics: InverseDynamics | None,
+    networks: Networks,
+    settings: Settings,
+    generated: bool,
+) -> Agent:
+    """With `dynamics`, the base policy follows waypoints. Without, plans are keyframes alone."""
+    parts = [
+        _following(task, dynamics, networks, settings, generated)
+        if dynamics
+        else _on_keyframes(task, index, networks, settings, generated)
+        for index, task in enumerate(tasks)
+    ]
+    sizes = settings.action_dim, settings.subgoal_dim, settings.frame_stack
+    return Agent(parts, networks.actor, *sizes)
+
+
+def _following(
+    task: TaskModel,
+    dynamics: InverseDynamics,
+    networks: Networks,
+    settings: Settings,
+    generated: bool,
+) -> Parts:
+    assert task.prior
+    sampling = None
+    if generated and task.diffusion:
+        sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
+    return Parts(
+        SubgoalPlanner(task.prior, task.clips, task.features, networks.encode, sampling),
+        WaypointTracker(dynamics.scale, **settings.tracker),
+        Follower(dynamics, settings.chunk_len),
+    )
+
+
+def _on_keyframes(
+    task: TaskModel, index: int, networks: Networks, settings: Settings, generated: bool
+) -> Parts:
+    planner: Planner = DemoKeyframes(task.clips, task.features)
+    if generated and networks.adapter:
+        read = KeyframeReader(networks.encode, networks.adapter, task.guard)
+        fallback = planner if settings.guard else None
+        planner = FramePlanner(networks.draws[index], read, fallback, settings.redraws)
+    return Parts(planner, KeyframeTracker(*networks.embeddings[index]), Clone(networks.clone))

@@ -1,0 +1,1 @@
+"""The base policies that turn a plan into actions, and exploration around a plan."""

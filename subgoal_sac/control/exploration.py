@@ -1,0 +1,68 @@
+"""Exploration noise on a plan's trajectory. Noise on each action would be cancelled at the next."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.plans import Plan
+from subgoal_sac.robots.dynamics import InverseDynamics
+
+KNOTS = 5
+WIDE = 3.0  # times the usual spread, in half of the episodes that collect poses
+FAMILIAR = 0.08  # an uncertainty below which labels can be trusted
+SEARCH = 9.0  # agent steps of spread for each unit of uncertainty above that
+GRIPPER_SHIFT = 4.0  # agent steps, for each unit of spread
+RANDOM_GRIPPER_SHARE = 0.4
+GRIPPER_HOLD = 4  # agent steps
+CARRIED = 2.0  # percent of the frame's height by which an agent step moves a held object, about
+
+
+@dataclass(frozen=True)
+class TrajectoryNoise:
+    """That of one episode. It depends on progress, so a new plan goes on with the same noise."""
+
+    dynamics: InverseDynamics
+    uncertainty: Array  # of the labels, from the task's start to its end
+    spread: float  # in typical agent steps
+    collecting: bool  # whether the episode is there to teach the pose reader
+    key: int
+
+    def __call__(self, plan: Plan) -> Plan:
+        waypoints = plan.waypoints
+        offsets = self.offsets(waypoints.poses, waypoints.progress)
+        moved = np.linalg.norm(waypoints.keypoints - waypoints.keypoints[0], axis=2) > 1
+        size = np.linalg.norm(offsets * self.dynamics.scale, axis=1, keepdims=True)
+        # The pose reader must see the whole path, whether or not the objects come along.
+        slack = np.inf if self.collecting else CARRIED * size * moved / 2
+        noisy = replace(
+            waypoints, poses=waypoints.poses + offsets, tolerance=waypoints.tolerance + slack
+        )
+        return replace(plan, waypoints=noisy)
+
+    def offsets(self, poses: Array, progress: Array) -> Array:
+        """What to add to `poses` `[time, pose]`.
+
+        Where the demos show poses unlike any that the robot has had, their labels are guesses,
+        and following those would only confirm them. So it searches more widely there.
+        """
+        rng, reach = seeds.generator(seeds.Stream.DETOUR, self.key), self.dynamics.reach
+
+        def smooth_noise(knots: int) -> Array:
+            return interpolate(rng.standard_normal((knots, len(reach))), progress * (knots - 1))
+
+        doubt = interpolate(self.uncertainty, progress * (len(self.uncertainty) - 1))
+        spread = self.spread * (rng.choice([1, WIDE]) if self.collecting else 1)
+        offsets = spread * reach * smooth_noise(KNOTS)
+        offsets += (
+            SEARCH * (doubt[:, None] - FAMILIAR).clip(0) * reach * smooth_noise(2 * KNOTS - 1)
+        )
+        if self.dynamics.gripper.size:
+            time = np.arange(len(poses))
+            commands = interpolate(poses[:, -1], time + rng.normal(0, GRIPPER_SHIFT * self.spread))
+            # If the gripper only ever closed in one place, one would be read off the other.
+            if self.collecting and rng.random() < RANDOM_GRIPPER_SHARE:
+                commands = rng.integers(2, size=len(poses))[time // GRIPPER_HOLD]
+            offsets[:, -1] = commands - poses[:, -1]
+        return offsets

@@ -1,0 +1,128 @@
+"""What the agent's parts hand each other in a step.
+
+Keypoints are in percent of the frame's height. Poses are standardised. A run whose base policy
+follows no path has no keypoints, and its waypoints have no columns.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from subgoal_sac.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Maps:
+    """The frozen encoder's output for one frame, as `[height, width, channels]`."""
+
+    coarse: Array  # a middle stage; one cell if it is pooled
+    fine: Array  # the first layer
+
+    @property
+    def spatial(self) -> tuple[Array, Array]:
+        """The fine map and the coarse one. A pooled output shows no place, so has no channels."""
+        return self.fine, self.coarse[..., : 0 if self.coarse.shape[:2] == (1, 1) else None]
+
+
+@dataclass(frozen=True)
+class Observation:
+    frame: Array
+    features: Array  # [dim]
+    pose: Array  # [pose]
+    keypoints: Array  # [keypoints, 2]
+    confidence: Array  # [keypoints] the probability that each is in view
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a planner is told."""
+
+    frame: Array
+    first_frame: Array  # of the episode
+    pose: Array
+    velocity: Array  # [pose] the change in the last agent step
+    keypoints: Array
+    visible: Array  # [keypoints]
+    # Of the last plan, which an episode's start lacks:
+    expected: Array | None = None  # where it had the keypoints
+    progress: float | None = None
+
+
+@dataclass(frozen=True)
+class Waypoints:
+    """A plan's states, one for each agent step."""
+
+    poses: Array  # [time, pose]; a gripper's value is a command, which closes above 0.5
+    keypoints: Array  # [time, keypoints, 2]
+    tolerance: Array  # [time, keypoints] how far from those the demos' own keypoints stray
+    progress: Array  # [time] from 0 at the task's start to 1 at its end
+    mode: int = 0  # of those that the demos have
+    expires: int = 0  # the waypoint at which they run out; 0 if they lead to the task's end
+
+    @classmethod
+    def empty(cls, count: int) -> "Waypoints":
+        """For a plan that is only its keyframes."""
+        none = np.zeros((count, 0))
+        return cls(none, np.zeros((count, 0, 2)), none, np.linspace(0, 1, count))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Keyframe 0 is the start, and the others are subgoals."""
+
+    frames: Array  # [keyframes, height, width, 3]
+    features: Array  # [keyframes, dim]
+    times: Array  # [keyframes] the waypoint that each shows
+    waypoints: Waypoints
+    generated: bool
+    refusals: tuple[str, ...] = ()  # the guard's reason for each draw that it refused
+
+    @property
+    def refused(self) -> bool:
+        """Whether it is a demo's, in place of a generated one that the guard refused."""
+        return bool(self.refusals) and not self.generated
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """Where an episode stands on its plan."""
+
+    keypoints: Array
+    visible: Array  # [keypoints]
+    waypoint: int = 0  # the last that was reached
+    passed: int = 0  # subgoals
+    distance: float = 0.0  # in the embedding, to what comes next
+    hand: float = 0.0  # the hand's part of that, in agent steps
+    progress: float = 0.0  # from 0 to 1
+    waited: int = 0  # agent steps without an arrival
+    strayed: int = 0  # agent steps for which the objects have been off the plan
+
+
+class Event(Enum):
+    KEEP = "keep"
+    ADVANCE = "advance"
+    STRAYED = "strayed"  # the objects have left the plan
+    STALLED = "stalled"
+    RAN_OUT = "ran_out"
+
+    @property
+    def needs_plan(self) -> bool:
+        return self not in (Event.KEEP, Event.ADVANCE)
+
+
+@dataclass(frozen=True)
+class State:
+    """All that the agent remembers of an episode."""
+
+    first_frame: Array
+    obs: Observation
+    history: Array  # [frame_stack, dim] of features
+    plan: Plan
+    target: Plan  # what is really followed: the plan, with any exploration noise
+    tracking: Tracking
+    event: Event
+    plans: int  # drawn so far
+    subgoal: int  # the active keyframe
+    base: Array  # the controller's context, and then its action
+    noise: Array  # how exploration changes that action

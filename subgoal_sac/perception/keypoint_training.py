@@ -1,0 +1,215 @@
+"""Learns object keypoints without labels, from first frames and films of the robot moving.
+
+Objects are what differs between starts. Keypoints are fitted to lie on those pixels and cover
+them, to be compact, and to stay put when the picture is shifted or the robot is pasted over it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from subgoal_sac.config import KeypointsConfig
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.perception.keypoints import WINDOW, KeypointDetector, cell_centres, coarse_cells
+from subgoal_sac.utils import stopping
+from subgoal_sac.utils.precision import fastest_precision
+
+Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
+
+CHANGE = 25  # of 255; a smaller difference between two frames is noise
+CLEAN_VIEWS, VIEWS = 2, 5  # of each first frame; the robot is pasted over the others
+SHIFT = 3.5  # percent of the frame's height, as are the other lengths here
+OBJECT_SIZE = 5.5  # changed pixels are weighted down by their density at this scale
+COVER_RADIUS = 3.5
+LEAST_SPREAD = 2.2
+SHIFT_ERROR = 0.45
+HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cover to hide it
+TARGET_PIXELS = 64
+WIDTH, PAIRS, RATE, SHARPNESS = 32, 6, 1e-2, 3.0
+WEIGHTS = {"on_objects": 0.5, "cover": 1.0, "compact": 0.3, "steady": 1.0, "confident": 0.1}
+ROBOT_FRAMES = 200
+FOLLOWS_ROBOT = 0.5  # the share of a keypoint's motion that the pose explains, if it is on it
+
+
+class _Views(NamedTuple):
+    """Row `view * starts + start` is one shifted copy of a first frame."""
+
+    fine: Tensor  # [rows, cells, channels]
+    coarse: Tensor  # [rows, coarse cells, channels]
+    shifts: Tensor  # [rows, 2]
+    covered: Tensor  # [rows, cells] how much of each cell's surroundings the robot hides
+    objects: Tensor  # [rows, cells] how much of each cell differs from the usual first frame
+    targets: Tensor  # [starts, pixels, 2] such places before the shift, as many on each object
+    shape: tuple[int, int]
+    coarse_shape: tuple[int, int]
+
+
+class _Heatmaps(nn.Module):
+    def __init__(self, views: _Views, count: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self._maps = views.fine, views.coarse
+        self._cells = torch.tensor(coarse_cells(views.shape, views.coarse_shape))
+        samples = [each[: len(views.targets)].flatten(0, 1).float() for each in self._maps]
+        self._means = [each.mean(0) for each in samples]
+        spreads = [
+            (each - mean).square().mean(0).sqrt()
+            for each, mean in zip(samples, self._means, strict=True)
+        ]
+        self._scales = [spread + 0.2 * spread.mean() + 1e-6 for spread in spreads]
+        sizes = [*((each.shape[2], WIDTH) for each in self._maps), (WIDTH, count)]
+        self.weights = nn.ParameterList(
+            torch.tensor(rng.uniform(-1, 1, size) / max(size[0], 1) ** 0.5).float()
+            for size in sizes
+        )
+        self.biases = nn.ParameterList([torch.zeros(WIDTH), torch.zeros(count)])
+
+    def folded(self) -> list[Tensor]:
+        """A detector's weights: standardising them is far cheaper than standardising the maps."""
+        fine, coarse = (self.weights[i] / self._scales[i][:, None] for i in (0, 1))
+        bias = self.biases[0] - self._means[0] @ fine - self._means[1] @ coarse
+        return [fine, coarse, bias, SHARPNESS * self.weights[2], SHARPNESS * self.biases[1]]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """Logits `[rows, keypoints, cells]`."""
+        *weights, head_bias = self.folded()
+        fine, coarse, bias, heads = (each.to(self._maps[0].dtype) for each in weights)
+        context = (self._maps[1][rows] @ coarse + bias).index_select(1, self._cells)
+        hidden = (self._maps[0][rows] @ fine + context).relu()
+        return (hidden @ heads).float().mT.contiguous() + head_bias[:, None]
+
+
+def fit_keypoints(
+    firsts: Array,
+    films: Sequence[Array],
+    encode: Encode,
+    config: KeypointsConfig,
+    rng: np.random.Generator,
+) -> KeypointDetector:
+    """`firsts` are first frames of different starts. Each film begins with one."""
+    views = _views(firsts, films, encode, rng)
+    heatmaps, updates = _Heatmaps(views, config.count, rng), config.updates
+    optimiser = torch.optim.AdamW(heatmaps.parameters(), RATE, weight_decay=0.05)
+    for update in range(updates):
+        stopping.check()
+        done = update / updates
+        rate = min(10 * done + 0.04, np.cos(np.pi / 2 * done) ** 2)
+        optimiser.param_groups[0]["lr"] = RATE * rate
+        # Keypoints must first find the objects, or they would settle for the steady background.
+        ramps = {"steady": min(2 * done, 1), "confident": float(done > 0.5)}
+        losses = _losses(heatmaps, views, rng)
+        optimiser.zero_grad()
+        weighted = [WEIGHTS[name] * ramps.get(name, 1) * x for name, x in losses.items()]
+        torch.stack(weighted).sum().backward()
+        optimiser.step()
+    found = np.full(config.count, bool(views.objects.any()))
+    return KeypointDetector._make([*(each.detach().numpy() for each in heatmaps.folded()), found])
+
+
+def without_robot(
+    detector: KeypointDetector, films: Sequence[Array], poses: Sequence[Array], encode: Encode
+) -> KeypointDetector:
+    """Turns off keypoints that move with the robot in its random episodes.
+
+    A robot whose start varies passes for an object in first frames.
+    """
+    every, moves, shifts = -(-sum(map(len, films)) // ROBOT_FRAMES), [], []
+    for film, pose in zip(films, poses, strict=True):
+        found = np.stack([detector(*maps)[0] for maps in encode(film[::every])])
+        shifts.append((found - found.mean(0)).reshape(len(found), -1))
+        moves.append(pose[::every] - pose[::every].mean(0, float))
+    inputs, targets = np.concatenate(moves), np.concatenate(shifts)
+    explained = inputs @ np.linalg.lstsq(inputs, targets)[0]
+    part, whole = (np.square(x).mean(0).reshape(-1, 2).sum(1) for x in (explained, targets))
+    on_robot = part > FOLLOWS_ROBOT * whole + 1
+    return detector._replace(on_objects=detector.on_objects & ~on_robot)
+
+
+def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
+    """On pairs of views of one start, of which the first is clean."""
+    count, centres = len(views.targets), torch.tensor(cell_centres(*views.shape))
+    starts, clean = rng.integers(count, size=PAIRS), rng.integers(CLEAN_VIEWS, size=PAIRS)
+    other = (clean + rng.integers(1, VIEWS, size=PAIRS)) % VIEWS
+    rows = torch.from_numpy(np.r_[starts + count * clean, starts + count * other])
+    logits, shifts = heatmaps(rows), views.shifts[rows, None]
+    heat, squares = logits.softmax(-1), centres.square().sum(1)
+    positions = heat @ centres
+    spread = (heat @ squares - positions.square().sum(-1)).clamp(min=0)
+    first, second = (positions - shifts).chunk(2)
+    expected = first.detach().repeat(2, 1, 1) + shifts
+    gaps = squares - 2 * expected @ centres.T + expected.square().sum(-1, keepdim=True)
+    visible = (views.covered[rows].gather(1, gaps.argmin(-1)) < HIDDEN).float()
+    on_objects = (heat[:PAIRS] @ views.objects[rows[:PAIRS], :, None]).add(1e-3).log()
+    to_targets = (views.targets[starts, :, None] - first[:, None]).square().sum(-1)
+    misses = (first - second + 1e-6).norm(dim=-1)
+    # A response is strong at its keypoint while that is in view, and weak everywhere else.
+    share, total = (heat * (gaps < WINDOW**2)).sum(-1), logits.logsumexp(-1)
+    inside, outside = (total + part.clamp(min=1e-6).log() for part in (share, 1 - share))
+    confident = visible * functional.softplus(1 - inside) + functional.softplus(1 + outside)
+    return {
+        "on_objects": -on_objects.mean(),
+        "cover": -(1 / (to_targets + COVER_RADIUS**2)).sum(-1).log().mean(),
+        "compact": (visible * (spread + LEAST_SPREAD**2).log()).mean(),
+        "steady": (visible[PAIRS:] * torch.log1p(misses / SHIFT_ERROR)).mean(),
+        "confident": confident.mean(),
+    }
+
+
+def _views(
+    firsts: Array, films: Sequence[Array], encode: Encode, rng: np.random.Generator
+) -> _Views:
+    usual, pixels = np.median(firsts, axis=0).astype(np.uint8), firsts.shape[1] / 100
+    objects = [_changed(first, usual) for first in firsts]
+    shifts = rng.uniform(-SHIFT, SHIFT, (VIEWS * len(firsts), 2))
+    frames, masks = [], []
+    for row, shift in enumerate(pixels * shifts):
+        view, start = divmod(row, len(firsts))
+        frame, robot = firsts[start], np.zeros_like(objects[start])
+        if view >= CLEAN_VIEWS:
+            film = films[int(rng.integers(len(films)))]
+            later = film[rng.integers(len(film))]
+            its_objects = cv2.dilate(_changed(film[0], usual), np.ones((3, 3)))
+            robot = _changed(later, film[0]) * (1 - its_objects)
+            frame = np.where(robot[..., None], later, frame)
+        frames.append(_shifted(frame, shift))
+        masks.append([_shifted(cv2.blur(robot, (5, 5)), shift), _shifted(objects[start], shift)])
+    kind = fastest_precision(torch.device("cpu"))
+    maps = [[torch.tensor(each, dtype=kind) for each in pair] for pair in encode(np.stack(frames))]
+    fine, coarse = (torch.stack(each) for each in zip(*maps, strict=True))
+    height, width = fine.shape[1:3]
+    small = [
+        [cv2.resize(m, (width, height), interpolation=cv2.INTER_AREA) for m in p] for p in masks
+    ]
+    covered, on_objects = torch.from_numpy(np.array(small)).flatten(2).unbind(1)
+    targets = np.stack([_object_pixels(each, pixels, rng) for each in objects])
+    return _Views(
+        fine.flatten(1, 2),
+        coarse.flatten(1, 2),
+        torch.tensor(shifts).float(),
+        covered,
+        on_objects,
+        torch.tensor(targets).float(),
+        (height, width),
+        (coarse.shape[1], coarse.shape[2]),
+    )
+
+
+def _object_pixels(changed: Array, pixels: float, rng: np.random.Generator) -> Array:
+    """A small marker gets as many as a large object."""
+    density = cv2.GaussianBlur(changed, (0, 0), OBJECT_SIZE * pixels)
+    weights = (changed / (density + 3e-3)).ravel().astype(float) + 1e-9
+    picks = rng.choice(len(weights), TARGET_PIXELS, p=weights / weights.sum())
+    return cell_centres(*changed.shape)[picks]
+
+
+def _changed(frame: Array, before: Array) -> Array:
+    return (cv2.absdiff(frame, before).max(2) > CHANGE).astype(np.float32)
+
+
+def _shifted(picture: Array, shift: Array) -> Array:
+    size = picture.shape[1::-1]
+    return cv2.warpAffine(picture, np.c_[np.eye(2), shift], size, borderMode=cv2.BORDER_REPLICATE)

@@ -1,0 +1,89 @@
+"""Finds a scene's objects in the frozen encoder's maps, as keypoints with a confidence."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from subgoal_sac.core.arrays import Array
+
+WINDOW = 6.0  # percent of the frame's height round a peak; further off, a response is another's
+SURE, FAINT = 0.5, 0.03  # confidences
+NEAR = 4.0  # percent of the frame's height
+
+
+class KeypointDetector(NamedTuple):
+    """Two 1x1 convolutions, and a soft-argmax round each heatmap's peak."""
+
+    fine: Array  # [fine channels, width]
+    coarse: Array  # [coarse channels, width]; no rows if the encoder has no such map
+    bias: Array  # [width]
+    heads: Array  # [width, keypoints]
+    head_bias: Array  # [keypoints]
+    on_objects: Array  # [keypoints] false for one that found the robot, or nothing
+
+    def __call__(self, fine: Array, coarse: Array) -> tuple[Array, Array]:
+        """One frame's maps `[height, width, channels]` to positions, and their confidence."""
+        height, width = fine.shape[:2]
+        hidden = fine.reshape(height * width, -1) @ self.fine + self.bias
+        if len(self.coarse):
+            context = coarse.reshape(-1, coarse.shape[2]) @ self.coarse
+            hidden += context[coarse_cells(fine.shape[:2], coarse.shape[:2])]
+        logits = self.heads.T @ np.maximum(hidden, 0, out=hidden).T
+        centres, peaks = cell_centres(height, width), logits.argmax(1)
+        rows, columns = (each[:, None] for each in np.divmod(peaks, width))
+        down, across = _window(height)
+        rows, columns = rows + down, columns + across
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        cells = np.where(inside, rows * width + columns, peaks[:, None])
+        top = logits.max(1)
+        weights = inside * np.exp(np.take_along_axis(logits, cells, 1) - top[:, None])
+        total = weights.sum(1)
+        positions = np.einsum("kc,kcd->kd", weights / total[:, None], centres[cells])
+        confidence = (1 + np.tanh((top + self.head_bias + np.log(total)) / 2)) / 2
+        return positions * self.on_objects[:, None], confidence * self.on_objects
+
+
+@cache
+def cell_centres(height: int, width: int) -> Array:
+    """`[cells, 2]`: across and down, in percent of the height."""
+    rows, columns = np.divmod(np.arange(height * width), width)
+    return ((np.c_[columns, rows] + 0.5) * 100 / height).astype(np.float32)
+
+
+@cache
+def coarse_cells(fine: tuple[int, int], coarse: tuple[int, int]) -> Array:
+    """The cell of the coarse map in which each cell of the fine one lies."""
+    rows, columns = (np.arange(a) * b // a for a, b in zip(fine, coarse, strict=True))
+    return (rows[:, None] * coarse[1] + columns).ravel()
+
+
+@cache
+def _window(height: int) -> Array:
+    radius = WINDOW * height / 100
+    offsets = np.mgrid[-int(radius) : int(radius) + 1, -int(radius) : int(radius) + 1]
+    return offsets[:, np.hypot(*offsets) <= radius]
+
+
+def is_visible(confidence: Array, moved: Array | None = None) -> Array:
+    """A faint response counts if it is near where its keypoint was, as for a held object."""
+    near = moved is not None and np.linalg.norm(moved, axis=-1) < NEAR
+    return (confidence > SURE) | (near & (confidence > FAINT))
+
+
+def keypoint_track(detector: KeypointDetector, maps: Iterable[tuple[Array, Array]]) -> Array:
+    """`[time, keypoints, 2]` through a video. NaN where one is hidden, once it has been seen."""
+    positions, confidence = map(np.stack, zip(*(detector(*each) for each in maps), strict=True))
+    visible, last = np.zeros(confidence.shape, bool), positions[0]
+    for time, (found, sureness) in enumerate(zip(positions, confidence, strict=True)):
+        visible[time] = is_visible(sureness, found - last)
+        last = np.where(visible[time, :, None], found, last)
+    track = np.where(visible[..., None], positions, np.nan)
+    for keypoint, seen in enumerate(visible.T):
+        if (times := np.flatnonzero(seen)).size:
+            # A median of three sightings takes out a single false one.
+            padded = np.pad(positions[times, keypoint], [(1, 1), (0, 0)], mode="edge")
+            track[times, keypoint] = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
+            track[: times[0], keypoint] = track[times[0], keypoint]
+    return track

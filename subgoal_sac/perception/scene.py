@@ -1,0 +1,53 @@
+"""What is fitted once for a task's scene: its object keypoints, and a pose reader."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from subgoal_sac.config import KeypointsConfig
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.perception.keypoint_training import Encode, fit_keypoints
+from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
+from subgoal_sac.perception.pose_reader import PoseReader
+
+SAMPLES = 16  # frames of each kind that a reader's channels are chosen on
+MOST_DEMOS = 20
+JUMP = 2.0  # percent of the frame's height
+UNSTEADY = 0.12  # of the frames
+APPROACH = 4  # in the first of this many parts of a demo, the robot is taken to touch nothing
+
+
+def fit_detector(
+    firsts: Array,
+    demos: Array,
+    films: Sequence[Array],
+    encode: Encode,
+    config: KeypointsConfig,
+    rng: np.random.Generator,
+) -> KeypointDetector:
+    """`firsts` are live first frames, and `films` are the robot's random episodes, if any."""
+    approaches = [demo[: max(len(demo) // APPROACH, 2)] for demo in demos[: len(films) or None]]
+    starts = np.concatenate([firsts, demos[:MOST_DEMOS, 0]])
+    detector = fit_keypoints(starts, [*films, *approaches], encode, config, rng)
+    return _without_unsteady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
+
+
+def _without_unsteady(detector: KeypointDetector, films: Array, encode: Encode) -> KeypointDetector:
+    """Turns off up to half of the keypoints, if they jump about as the robot passes.
+
+    One that lies on a straight edge slides along it when part of the edge is hidden.
+    """
+    if films.shape[1] < 3:
+        return detector
+    tracks = np.stack([keypoint_track(detector, encode(film)) for film in films])
+    bends = np.linalg.norm(np.diff(tracks, 2, axis=1), axis=-1)
+    jumps = (bends > JUMP).sum((0, 1)) / np.isfinite(bends).sum((0, 1)).clip(1)
+    steady = jumps <= max(UNSTEADY, np.median(jumps))
+    return detector._replace(on_objects=detector.on_objects & steady)
+
+
+def new_reader(demos: Array, encode: Encode) -> PoseReader:
+    moments = keyframes(np.arange(demos.shape[1]), 2 * SAMPLES)
+    later = demos[np.arange(len(moments)) % len(demos), moments]
+    return PoseReader.of_scene(*((m[0] for m in encode(x)) for x in (demos[:SAMPLES, 0], later)))

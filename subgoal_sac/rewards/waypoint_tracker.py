@@ -1,0 +1,82 @@
+"""Tracks a plan's waypoints by their distance in the embedding of pose and object keypoints."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
+from subgoal_sac.perception.keypoints import is_visible
+from subgoal_sac.robots.dynamics import LOOKAHEAD
+
+USUAL_MISSES = 2.0  # times the demos' own miss, by which an object may be off its plan
+LAG = 2  # waypoints by which an object may trail the hand
+STRAY_STEPS = 2  # one frame alone may be a false detection
+FURTHEST = 2.0  # a greater distance costs no more progress
+AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
+
+
+@dataclass(frozen=True)
+class WaypointTracker:
+    """A distance under 1 is an arrival."""
+
+    scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
+    hand_tolerance: float  # agent steps
+    object_tolerance: float  # percent of the frame's height
+    patience: int
+    replan: bool
+
+    def start(self, obs: Observation, plan: Plan) -> Tracking:
+        return self._measured(Tracking(obs.keypoints, is_visible(obs.confidence)), obs, plan)[0]
+
+    def step(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, Event]:
+        waypoints, now, before = plan.waypoints, tracking.waypoint, tracking
+        known = np.where(tracking.visible[:, None], tracking.keypoints, waypoints.keypoints[now])
+        visible = is_visible(obs.confidence, obs.keypoints - known)
+        tracking = replace(tracking, keypoints=obs.keypoints, visible=visible)
+        tracking, objects = self._measured(tracking, obs, plan)
+        # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
+        solved = waypoints.progress[now] == 1
+        strayed = (tracking.strayed + 1) * int(objects > (FURTHEST if solved else 1))
+        if self.replan and strayed >= STRAY_STEPS:
+            return tracking, Event.STRAYED
+
+        last = now + 1 == len(waypoints.poses)
+        arrived = tracking.distance < 1 and self._ready_to_grip(before, tracking, plan)
+        stalled = tracking.waited >= self.patience and tracking.hand > before.hand - AT_REST
+        if stalled and not arrived and self.replan and not solved:
+            return tracking, Event.STALLED
+        if last or not (arrived or stalled):
+            return replace(tracking, waited=tracking.waited + 1, strayed=strayed), Event.KEEP
+        moved = replace(tracking, waypoint=now + 1, waited=0, strayed=strayed)
+        ran_out = self.replan and moved.waypoint == waypoints.expires
+        return self._measured(moved, obs, plan)[0], Event.RAN_OUT if ran_out else Event.ADVANCE
+
+    def _measured(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, float]:
+        """With its distances and progress brought up to date, and the objects' distance alone."""
+        waypoints, now = plan.waypoints, tracking.waypoint
+        # The controller aims a little ahead, so the hand may rest at any of those waypoints.
+        aimed = waypoints.poses[now : now + LOOKAHEAD + 1]
+        hand = float(np.linalg.norm((aimed - obs.pose) * self.scale, axis=1).min())
+        # Past the demos' end, an object may go on with the hand or be stopped.
+        since = min(now, int((waypoints.progress < 1).sum()))
+        near = slice(max(since - LAG, 0), now + LOOKAHEAD + 2)
+        gaps = np.linalg.norm(waypoints.keypoints[near] - tracking.keypoints, axis=2)
+        tolerance = self.object_tolerance + USUAL_MISSES * waypoints.tolerance[near]
+        objects = float(((gaps / tolerance).min(0) * tracking.visible).max(initial=0))
+        distance = max(hand / self.hand_tolerance, objects)
+        progress = waypoints.progress[now] - min(distance, FURTHEST) / (len(plan.times) - 1)
+        passed = int((plan.times[1:] <= now).sum())
+        values: dict[str, Any] = {
+            "hand": hand,
+            "distance": distance,
+            "progress": max(float(progress), 0.0),
+        }
+        return replace(tracking, passed=passed, **values), objects
+
+    def _ready_to_grip(self, before: Tracking, tracking: Tracking, plan: Plan) -> bool:
+        """Before the gripper is told to move, the hand must come as near as it can."""
+        commands = plan.waypoints.poses[tracking.waypoint + 1 :][:2, self.scale == 0] > 0.5
+        changes = len(commands) == 2 and (commands[0] != commands[1]).any()
+        return not changes or tracking.hand < AT_REST or tracking.hand > before.hand - AT_REST

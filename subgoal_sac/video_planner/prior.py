@@ -1,0 +1,173 @@
+"""The planner's prior: at each moment of the aligned demos, a ridge regression from the object
+keypoints to all that follows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subgoal_sac.core.arrays import Array, smoothed
+from subgoal_sac.core.plans import Situation
+
+RIDGES = np.logspace(-1, 3, 9)  # in squared percent of the frame's height
+SHARPNESS = 6  # how strongly the ridges with the least leave-one-out error are preferred
+NEARBY = 4.0  # waypoints over which those errors are pooled
+HOLDING = 1.15  # times a fresh fit's error, up to which the last timestep's is kept
+KEYPOINT_NOISE = 1.0  # percent of the frame's height
+MOVING = 0.2  # percent of the frame's height in a waypoint; slower, an object is at rest
+TOLD_BY_START = 0.85  # of the demos have the same mode as the one whose start is nearest
+# The costs of resuming the task at a moment, against one agent step off a path in contact:
+FREE_MOTION = 0.3  # the same step where the hand holds and pushes nothing
+MISFIT = 1.0  # for each factor of e in the keypoints' squared Mahalanobis distance
+SKIPPING, REPEATING = 0.1, 0.01  # for each waypoint
+
+
+class Fit(NamedTuple):
+    """For one mode and moment. A state is a pose, and then the keypoints' displacements."""
+
+    rows: Array  # [demos] those of the mode
+    inputs: Array  # [demos, inputs] less their mean
+    centre: Array  # [inputs]
+    mean: Array  # [time, state]
+    weights: Array  # [inputs, time, state]
+    residuals: Array  # [demos, time, state] of each demo when it is left out
+    covariance: Array  # of the keypoints
+
+    def predict(self, inputs: Array, waypoints: int | None = None) -> Array:
+        change = np.tensordot(inputs - self.centre, self.weights[:, :waypoints], 1)
+        return self.mean[:waypoints] + change
+
+
+class Place(NamedTuple):
+    """Where a situation lies among the demos."""
+
+    time: int
+    mode: int
+    fit: Fit
+    inputs: Array
+    keypoints: Array  # [keypoints, 2] with the hidden ones filled in
+    gap: Array  # [pose] from the demos' path to the hand, in the arm's readings
+
+
+@dataclass(frozen=True)
+class Prior:
+    """One task's demos on their common timeline."""
+
+    paths: Array  # [demos, time, pose]
+    tracks: Array  # [demos, time, keypoints, 2]
+    times: Array  # [keyframes]; paths go on a little past the last
+    modes: Array  # [demos]
+    scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
+    uncertainty: Array  # [time] of the labels, from 0 to 1
+    _fits: dict[tuple[int, int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def end(self) -> int:
+        return max(int(self.times[-1]), 1)
+
+    @cached_property
+    def progress(self) -> Array:
+        return (np.arange(self.paths.shape[1]) / self.end).clip(max=1)
+
+    @cached_property
+    def contact(self) -> Array:
+        """`[time]`: whether the demos' hand is holding or moving something."""
+        padded = np.pad(self.tracks, [(0, 0), (1, 1), (0, 0), (0, 0)], mode="edge")
+        speeds = np.linalg.norm(padded[:, 2:] - padded[:, :-2], axis=-1) / 2
+        moving = np.median(speeds, axis=0).max(1, initial=0) > MOVING
+        closed = (self.paths[..., self.scale == 0].mean(0) > 0.5).any(1)
+        # A gripper that closes at once is only being made into a fist.
+        return moving | (closed & (closed.argmax() > self.end / 8))
+
+    def locate(self, situation: Situation, rng: np.random.Generator) -> Place:
+        """The moment from which the task can best be resumed.
+
+        While it touches nothing, the hand can travel to the path. In contact it must be on it.
+        """
+        first, before = situation.progress is None, (situation.progress or 0) * self.end
+        modes = [self._draw_mode(situation, rng)] if first else np.unique(self.modes)
+        costs = []
+        for mode in modes:
+            for time in range(self.end + 1):
+                place = self.place(situation, int(mode), time)
+                offset = (place.inputs - place.fit.centre)[: len(place.fit.covariance)]
+                misfit = np.log1p(offset @ np.linalg.solve(place.fit.covariance, offset))
+                distance = np.linalg.norm(place.gap * self.scale)
+                jump = max(SKIPPING * (time - before), REPEATING * (before - time))
+                travel = distance * (1 if self.contact[time] else FREE_MOTION)
+                costs.append((travel + MISFIT * misfit + jump, place))
+        return min(costs, key=lambda pair: pair[0])[1]
+
+    def place(self, situation: Situation, mode: int, time: int) -> Place:
+        # Later in a demo, the hand's pose follows from the objects', so it would take their credit.
+        with_pose = situation.progress is None and time == 0
+        fit = self.fit(mode, time, with_pose)
+        keypoints = _filled_in(situation, fit)
+        inputs = np.r_[keypoints, situation.pose * self.scale] if with_pose else keypoints
+        gap = (situation.pose - fit.predict(inputs, 1)[0, : len(self.scale)]) * (self.scale > 0)
+        return Place(time, mode, fit, inputs, keypoints.reshape(-1, 2), gap)
+
+    def fit(self, mode: int, time: int, with_pose: bool = False) -> Fit:
+        if (key := (mode, time, with_pose)) not in self._fits:
+            rows = np.flatnonzero(self.modes == mode)
+            tracks = self.tracks[rows, time:].reshape(len(rows), len(self.progress) - time, -1)
+            inputs = keypoints = tracks[:, 0]
+            if with_pose:
+                inputs = np.c_[inputs, self.paths[rows, time] * self.scale]
+            states = np.concatenate([self.paths[rows, time:], tracks - tracks[:, :1]], axis=2)
+            centred = keypoints - keypoints.mean(0)
+            noise = KEYPOINT_NOISE**2 * np.eye(centred.shape[1])
+            covariance = centred.T @ centred / len(rows) + noise
+            self._fits[key] = Fit(rows, *_ridge(inputs, states), covariance)
+        return self._fits[key]
+
+    def _draw_mode(self, situation: Situation, rng: np.random.Generator) -> int:
+        """The mode that the start calls for; or if starts do not tell, a random demo's."""
+        if not self.modes.any():
+            return 0
+        starts = np.c_[
+            self.tracks[:, 0].reshape(len(self.modes), -1), self.paths[:, 0] * self.scale
+        ]
+        neighbours = np.square(starts[:, None] - starts).sum(2).argsort(axis=1)[:, 1]
+        if np.mean(self.modes[neighbours] == self.modes) < TOLD_BY_START:
+            return int(rng.choice(self.modes))
+        start = np.r_[situation.keypoints.ravel(), situation.pose * self.scale]
+        return int(self.modes[np.square(starts - start).sum(1).argmin()])
+
+    def state(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.__dataclass_fields__ if name != "_fits"}
+
+
+def _ridge(inputs: Array, targets: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """Weights the fits for each timestep and dimension by their leave-one-out error."""
+    count, centre, mean = len(inputs), inputs.mean(0), targets.mean(0)
+    centred, flat = inputs - centre, (targets - mean).reshape(count, -1)
+    left, singular, right = np.linalg.svd(centred, full_matrices=False)
+    shrinking = singular**2 / (singular**2 + RIDGES[:, None])
+    mixes = left.T @ flat
+    leverage = (1 / count + shrinking @ np.square(left).T).clip(max=0.999)
+    missed = (flat - (left * shrinking[:, None]) @ mixes) / (1 - leverage[..., None])
+    missed = missed.reshape(len(RIDGES), *targets.shape)
+    errors = smoothed(np.abs(missed).mean(1).swapaxes(0, 1), NEARBY).swapaxes(0, 1) + 1e-9
+    votes = (errors.min(0) / errors) ** SHARPNESS
+    votes /= votes.sum(0)
+    gains = (singular / (singular**2 + RIDGES[:, None])).T @ votes.reshape(len(RIDGES), -1)
+    weights = (right.T @ (gains * mixes)).reshape(len(centre), *mean.shape)
+    residuals = (votes[:, None] * missed).sum(0)
+    # Where a demo's own luck sets in, as when an object rolls, the fit before it is the surer.
+    for time in range(1, len(mean)):
+        held = residuals[:, time - 1] + (targets - mean)[:, time] - (targets - mean)[:, time - 1]
+        ratio = np.abs(held).sum(0) / (np.abs(residuals[:, time]).sum(0) + 1e-9)
+        share = 1 / (1 + (ratio / HOLDING).clip(max=10) ** (4 * SHARPNESS))
+        residuals[:, time] += share * (held - residuals[:, time])
+        weights[:, time] += share * (weights[:, time - 1] - weights[:, time])
+    return centred, centre, mean, weights, residuals
+
+
+def _filled_in(situation: Situation, fit: Fit) -> Array:
+    """A hidden keypoint is as far from its expected place as the visible ones imply."""
+    seen, keypoints = situation.visible.repeat(2), situation.keypoints.ravel().astype(float)
+    usual = fit.centre[: len(seen)] if situation.expected is None else situation.expected.ravel()
+    surprise = np.linalg.solve(fit.covariance[seen][:, seen], (keypoints - usual)[seen])
+    return np.where(seen, keypoints, usual + fit.covariance[:, seen] @ surprise)
