@@ -32,8 +32,7 @@ HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cove
 TARGET_PIXELS = 64
 WIDTH, PAIRS, RATE, SHARPNESS = 32, 6, 1e-2, 3.0
 WEIGHTS = {"on_objects": 0.5, "cover": 1.0, "compact": 0.3, "steady": 1.0, "confident": 0.1}
-ROBOT_FRAMES = 200
-FOLLOWS_ROBOT = 0.5  # the share of a keypoint's motion that the pose explains, if it is on it
+ROBOTS_PLACE = 0.6  # of the films end with a pixel changed, if the robot starts on it
 
 
 class _Views(NamedTuple):
@@ -110,25 +109,6 @@ def fit_keypoints(
     return KeypointDetector._make([*(each.detach().numpy() for each in heatmaps.folded()), found])
 
 
-def without_robot(
-    detector: KeypointDetector, films: Sequence[Array], poses: Sequence[Array], encode: Encode
-) -> KeypointDetector:
-    """Turns off keypoints that move with the robot in its random episodes.
-
-    A robot whose start varies passes for an object in first frames.
-    """
-    every, moves, shifts = -(-sum(map(len, films)) // ROBOT_FRAMES), [], []
-    for film, pose in zip(films, poses, strict=True):
-        found = np.stack([detector(*maps)[0] for maps in encode(film[::every])])
-        shifts.append((found - found.mean(0)).reshape(len(found), -1))
-        moves.append(pose[::every] - pose[::every].mean(0, float))
-    inputs, targets = np.concatenate(moves), np.concatenate(shifts)
-    explained = inputs @ np.linalg.lstsq(inputs, targets)[0]
-    part, whole = (np.square(x).mean(0).reshape(-1, 2).sum(1) for x in (explained, targets))
-    on_robot = part > FOLLOWS_ROBOT * whole + 1
-    return detector._replace(on_objects=detector.on_objects & ~on_robot)
-
-
 def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
     """On pairs of views of one start, of which the first is clean."""
     count, centres = len(views.targets), torch.tensor(cell_centres(*views.shape))
@@ -163,7 +143,9 @@ def _views(
     firsts: Array, films: Sequence[Array], encode: Encode, rng: np.random.Generator
 ) -> _Views:
     usual, pixels = np.median(firsts, axis=0).astype(np.uint8), firsts.shape[1] / 100
-    objects = [_changed(first, usual) for first in firsts]
+    robots_place = np.mean([_changed(film[-1], film[0]) for film in films], axis=0) > ROBOTS_PLACE
+    elsewhere = 1 - cv2.dilate(robots_place.astype(np.float32), np.ones((3, 3)))
+    objects = [_changed(first, usual) * elsewhere for first in firsts]
     shifts = rng.uniform(-SHIFT, SHIFT, (VIEWS * len(firsts), 2))
     frames, masks = [], []
     for row, shift in enumerate(pixels * shifts):

@@ -15,6 +15,8 @@ SAMPLES = 16  # frames of each kind that a reader's channels are chosen on
 MOST_DEMOS = 20
 JUMP = 2.0  # percent of the frame's height
 UNSTEADY = 0.12  # of the frames
+FIRST_STEPS = 5
+RESTING = 0.3  # of the films, in whose first steps an object must be seen to stay
 APPROACH = 4  # in the first of this many parts of a demo, the robot is taken to touch nothing
 
 
@@ -30,21 +32,32 @@ def fit_detector(
     approaches = [demo[: max(len(demo) // APPROACH, 2)] for demo in demos[: len(films) or None]]
     starts = np.concatenate([firsts, demos[:MOST_DEMOS, 0]])
     detector = fit_keypoints(starts, [*films, *approaches], encode, config, rng)
-    return _without_unsteady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
+    steady = _steady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
+    resting = _resting(detector, films or approaches, encode)
+    return detector._replace(on_objects=detector.on_objects & steady & resting)
 
 
-def _without_unsteady(detector: KeypointDetector, films: Array, encode: Encode) -> KeypointDetector:
-    """Turns off up to half of the keypoints, if they jump about as the robot passes.
+def _steady(detector: KeypointDetector, films: Array, encode: Encode) -> Array:
+    """False for up to half of the keypoints, if they jump about as the robot passes.
 
     One that lies on a straight edge slides along it when part of the edge is hidden.
     """
     if films.shape[1] < 3:
-        return detector
+        return detector.on_objects
     tracks = np.stack([keypoint_track(detector, encode(film)) for film in films])
     bends = np.linalg.norm(np.diff(tracks, 2, axis=1), axis=-1)
     jumps = (bends > JUMP).sum((0, 1)) / np.isfinite(bends).sum((0, 1)).clip(1)
-    steady = jumps <= max(UNSTEADY, np.median(jumps))
-    return detector._replace(on_objects=detector.on_objects & steady)
+    return jumps <= max(UNSTEADY, np.median(jumps))
+
+
+def _resting(detector: KeypointDetector, films: Sequence[Array], encode: Encode) -> Array:
+    """False for keypoints that leave as soon as the robot does.
+
+    A robot whose start varies passes for an object in first frames.
+    """
+    pairs = np.stack([film[[0, min(FIRST_STEPS, len(film) - 1)]] for film in films[:MOST_DEMOS]])
+    found = np.stack([detector(*maps)[0] for maps in encode(np.concatenate(pairs))])
+    return (np.linalg.norm(found[::2] - found[1::2], axis=-1) < JUMP).mean(0) >= RESTING
 
 
 def new_reader(demos: Array, encode: Encode) -> PoseReader:

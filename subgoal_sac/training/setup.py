@@ -26,7 +26,6 @@ from subgoal_sac.imitation.behaviour_cloning import Examples
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance import appearance_offset, without_offset
 from subgoal_sac.perception.fingers import close_up_share
-from subgoal_sac.perception.keypoint_training import without_robot
 from subgoal_sac.preprocessing import demo_sets
 from subgoal_sac.training import inheritance, warm_up
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
@@ -124,24 +123,19 @@ def _begin_practice(
             replace(reader, fingers=robot.fingers, close_up=close_up, prior=prior)
         )
         if config.follows:
-            ours = [episode for episode in episodes if episode.task == index]
-            films, poses = [np.stack(e.frames) for e in ours], _poses(ours, policy)
+            films = [np.stack(episode.frames) for episode in episodes if episode.task == index]
             rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
             detector = scene.fit_detector(firsts, demos, films, encode, config.keypoints, rng)
-            detector = without_robot(detector, films, poses, encode) if ours else detector
             policy.tasks[index] = replace(policy.tasks[index], detector=detector)
     finds_grip = not (job.init_from or has_one_hand(job.tasks[0]))
     # An env may have a shorter time limit of its own, which only its episodes show.
     limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
     duration = max(2, round(config.demo_duration * limit / config.horizon))
     practice = Practice(tasks, robot.silhouettes, duration, bool(job.init_from), finds_grip)
-    for episode, pose in zip(episodes, _poses(episodes, policy), strict=True):
-        practice.add(replace(episode, proprio=list(pose)), policy)
+    for episode in episodes:
+        poses = policy.pose_map(np.stack(episode.proprio))
+        practice.add(replace(episode, proprio=list(poses)), policy)
     return practice
-
-
-def _poses(episodes: Sequence[Episode], policy: Policy) -> list[Array]:
-    return [policy.pose_map(np.stack(episode.proprio)) for episode in episodes]
 
 
 def _tracked(random: Episode, policy: Policy) -> Episode:
