@@ -7,7 +7,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
-from subgoal_sac.perception.keypoints import is_visible
+from subgoal_sac.perception.keypoints import NEAR, is_visible
 from subgoal_sac.robots.dynamics import LOOKAHEAD
 
 USUAL_MISSES = 2.0  # times the demos' own miss, by which an object may be off its plan
@@ -34,6 +34,7 @@ class WaypointTracker:
         waypoints, now, before = plan.waypoints, tracking.waypoint, tracking
         known = np.where(tracking.visible[:, None], tracking.keypoints, waypoints.keypoints[now])
         visible = is_visible(obs.confidence, obs.keypoints - known)
+        visible = _agreed(obs.keypoints, visible, waypoints.keypoints[now])
         tracking = replace(tracking, keypoints=obs.keypoints, visible=visible)
         tracking, objects = self._measured(tracking, obs, plan)
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
@@ -80,3 +81,11 @@ class WaypointTracker:
         commands = plan.waypoints.poses[tracking.waypoint + 1 :][:2, self.scale == 0] > 0.5
         changes = len(commands) == 2 and (commands[0] != commands[1]).any()
         return not changes or tracking.hand < AT_REST or tracking.hand > before.hand - AT_REST
+
+
+def _agreed(keypoints: Array, visible: Array, expected: Array) -> Array:
+    """Where several keypoints mark one place, a sighting needs half of them."""
+    together = np.linalg.norm(expected[:, None] - expected, axis=2) < NEAR
+    misses = keypoints - expected
+    alike = np.linalg.norm(misses[:, None] - misses, axis=2) < NEAR
+    return visible & (2 * (together & alike & visible).sum(1) >= together.sum(1))

@@ -1,0 +1,107 @@
+"""Trains and scores the runs of docs/results.md, and adds each score to a table as it comes.
+
+python benchmarks/closed_loop.py [--experiments=default,moved_object] [--tasks=push] [--seed=0]
+
+Scores that the table already has are passed over, so the same command goes on after a stop.
+"""
+
+import csv
+import platform
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from absl import app, flags
+from filelock import FileLock
+
+from subgoal_sac import api
+from subgoal_sac.core.records import Array
+from subgoal_sac.experiments.task_sets import expand_sets
+from subgoal_sac.runs import run_files
+from subgoal_sac.utils import storage
+
+TEN = (
+    "basketball,button-press-topdown,disassemble,door-open,drawer-open,lever-pull,plate-slide,"
+    "stick-push,window-close,window-open"
+)
+HARD = "basketball,disassemble,lever-pull,stick-push"
+MOVABLE = "pick-place,push,basketball,Lift"
+TWICE_THE_TIME = {"episode_length": 400}
+NOISE = {"planner.source": "closed_loop:noise", "switch.guard": False}
+
+
+class Experiment(NamedTuple):
+    tasks: str
+    options: dict[str, Any] | None = None  # of `evaluate`; None takes the run's own evaluation
+    demos: int = 20
+
+
+EXPERIMENTS = {
+    "default": Experiment(f"{TEN},pick-place,push,Lift"),
+    "moved_object": Experiment(MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME}),
+    "moved_object_no_replanning": Experiment(
+        MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME | {"tracker.replan": False}}
+    ),
+    "expert_frames": Experiment(HARD, {"plans": "expert"}),
+    "noise_frames": Experiment(HARD, {"config": NOISE}),
+    "demo_plans": Experiment(HARD, {"plans": "demo"}),
+    "five_videos": Experiment("basketball,shelf-place", demos=5),
+    "five_videos_expert_frames": Experiment("basketball,shelf-place", {"plans": "expert"}, 5),
+}
+
+
+def noise(frame: Array, text: str) -> Array:
+    return np.random.default_rng(0).integers(0, 256, (8, *frame.shape), dtype=np.uint8)
+
+
+def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[str, Any]:
+    config = {"num_train_steps": given.steps, "cores": 1, "demos.episodes": experiment.demos}
+    name = f"closed_loop_{experiment.demos}/{task}"
+    folder = api.train(task, config=config, seed=given.seed, experiment_name=name).folder
+    last = run_files.read_scores(folder)[-1]
+    score: dict[str, Any] = last
+    if experiment.options:
+        options = experiment.options | {
+            "config": experiment.options.get("config", {}) | {"cores": 1}
+        }
+        score = api.evaluate(folder, episodes=given.episodes, stop_at_success=True, **options)
+    rates = ("success_rate", "final_success_rate", "base_success_rate", "replans")
+    return {
+        "steps": last["sim_steps"],
+        "episodes": score["episodes"],
+        **{rate: score.get(rate) for rate in rates},
+        "minutes": round(float(last["wall_s"]) / 60, 1),
+        "encoder": run_files.read_config(folder)[1],
+        "cpu": processor(),
+    }
+
+
+def processor() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else platform.machine()
+
+
+def read_table(path: Path) -> list[dict[str, Any]]:
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+
+def main(_: list[str]) -> None:
+    given, table = flags.FLAGS, Path(flags.FLAGS.table)
+    for name in given.experiments:
+        for task in expand_sets(given.tasks) or EXPERIMENTS[name].tasks.split(","):
+            key = {"experiment": name, "task": task, "seed": str(given.seed)}
+            if not any(key.items() <= row.items() for row in read_table(table)):
+                row = key | measure(EXPERIMENTS[name], task, given)
+                with FileLock(table.with_suffix(".lock")):  # one process may run on each core
+                    storage.write_csv(table, [*read_table(table), row])
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list("experiments", list(EXPERIMENTS), "Which to measure.")
+    flags.DEFINE_list("tasks", [], "Empty takes each experiment's own.")
+    flags.DEFINE_integer("seed", 0, "Of the runs.")
+    flags.DEFINE_integer("steps", 25_000, "Of each run.")
+    flags.DEFINE_integer("episodes", 50, "Of each evaluation after training.")
+    flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
+    app.run(main)
