@@ -22,16 +22,17 @@ from subgoal_sac.utils.precision import fastest_precision
 Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
 
 CHANGE = 25  # of 255; a smaller difference between two frames is noise
-CLEAN_VIEWS, VIEWS = 2, 5  # of each first frame; the robot is pasted over the others
+CLEAN_VIEWS, VIEWS = 2, 6  # of each first frame; the robot is pasted over the others
 SHIFT = 3.5  # percent of the frame's height, as are the other lengths here
 OBJECT_SIZE = 5.5  # changed pixels are weighted down by their density at this scale
 COVER_RADIUS = 3.5
 LEAST_SPREAD = 2.2
 SHIFT_ERROR = 0.45
+EXACT = 1.2
 HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cover to hide it
 TARGET_PIXELS = 64
 WIDTH, PAIRS, RATE, SHARPNESS = 32, 6, 1e-2, 3.0
-WEIGHTS = {"on_objects": 0.5, "cover": 1.0, "compact": 0.3, "steady": 1.0, "confident": 0.1}
+WEIGHTS = {"on_objects": 0.5, "cover": 1.0, "compact": 0.3, "steady": 1.0, "confident": 0.3}
 ROBOTS_PLACE = 0.6  # of the films end with a pixel changed, if the robot starts on it
 
 
@@ -126,10 +127,11 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
     on_objects = (heat[:PAIRS] @ views.objects[rows[:PAIRS], :, None]).add(1e-3).log()
     to_targets = (views.targets[starts, :, None] - first[:, None]).square().sum(-1)
     misses = (first - second + 1e-6).norm(dim=-1)
-    # A response is strong at its keypoint while that is in view, and weak everywhere else.
+    # A response is strong where it finds its keypoint exactly, and weak everywhere else.
+    exact = torch.cat([torch.ones_like(misses), (misses < EXACT).float()])
     share, total = (heat * (gaps < WINDOW**2)).sum(-1), logits.logsumexp(-1)
     inside, outside = (total + part.clamp(min=1e-6).log() for part in (share, 1 - share))
-    confident = visible * functional.softplus(1 - inside) + functional.softplus(1 + outside)
+    confident = functional.softplus(1 + (1 - 2 * exact) * inside) + functional.softplus(1 + outside)
     return {
         "on_objects": -on_objects.mean(),
         "cover": -(1 / (to_targets + COVER_RADIUS**2)).sum(-1).log().mean(),
@@ -146,6 +148,7 @@ def _views(
     robots_place = np.mean([_changed(film[-1], film[0]) for film in films], axis=0) > ROBOTS_PLACE
     elsewhere = 1 - cv2.dilate(robots_place.astype(np.float32), np.ones((3, 3)))
     objects = [_changed(first, usual) * elsewhere for first in firsts]
+    targets = np.stack([_object_pixels(each, pixels, rng) for each in objects])
     shifts = rng.uniform(-SHIFT, SHIFT, (VIEWS * len(firsts), 2))
     frames, masks = [], []
     for row, shift in enumerate(pixels * shifts):
@@ -156,6 +159,9 @@ def _views(
             later = film[rng.integers(len(film))]
             its_objects = cv2.dilate(_changed(film[0], usual), np.ones((3, 3)))
             robot = _changed(later, film[0]) * (1 - its_objects)
+            if view > CLEAN_VIEWS:  # where it passed by chance, it would seldom hide anything
+                offset = _edge_to(robot, pixels * rng.choice(targets[start]), rng)
+                later, robot = _shifted(later, offset), _shifted(robot, offset)
             frame = np.where(robot[..., None], later, frame)
         frames.append(_shifted(frame, shift))
         masks.append([_shifted(cv2.blur(robot, (5, 5)), shift), _shifted(objects[start], shift)])
@@ -167,7 +173,6 @@ def _views(
         [cv2.resize(m, (width, height), interpolation=cv2.INTER_AREA) for m in p] for p in masks
     ]
     covered, on_objects = torch.from_numpy(np.array(small)).flatten(2).unbind(1)
-    targets = np.stack([_object_pixels(each, pixels, rng) for each in objects])
     return _Views(
         fine.flatten(1, 2),
         coarse.flatten(1, 2),
@@ -178,6 +183,12 @@ def _views(
         (height, width),
         (coarse.shape[1], coarse.shape[2]),
     )
+
+
+def _edge_to(mask: Array, place: Array, rng: np.random.Generator) -> Array:
+    """The shift in whole pixels that takes a random point on the mask's edge to `place`."""
+    edge = np.argwhere(mask > cv2.erode(mask, np.ones((3, 3))))[:, ::-1]
+    return (place - rng.choice(edge)).round() if len(edge) else np.zeros(2)
 
 
 def _object_pixels(changed: Array, pixels: float, rng: np.random.Generator) -> Array:

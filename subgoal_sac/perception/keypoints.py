@@ -9,8 +9,6 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 
 WINDOW = 6.0  # percent of the frame's height round a peak; further off, a response is another's
-SURE, FAINT = 0.5, 0.03  # confidences
-NEAR = 4.0  # percent of the frame's height
 
 
 class KeypointDetector(NamedTuple):
@@ -66,19 +64,14 @@ def _window(height: int) -> Array:
     return offsets[:, np.hypot(*offsets) <= radius]
 
 
-def is_visible(confidence: Array, moved: Array | None = None) -> Array:
-    """A faint response counts if it is near where its keypoint was, as for a held object."""
-    near = moved is not None and np.linalg.norm(moved, axis=-1) < NEAR
-    return (confidence > SURE) | (near & (confidence > FAINT))
+def is_visible(confidence: Array) -> Array:
+    return confidence > 0.5
 
 
 def keypoint_track(detector: KeypointDetector, maps: Iterable[tuple[Array, Array]]) -> Array:
     """`[time, keypoints, 2]` through a video. NaN where one is hidden, once it has been seen."""
     positions, confidence = map(np.stack, zip(*(detector(*each) for each in maps), strict=True))
-    visible, last = np.zeros(confidence.shape, bool), positions[0]
-    for time, (found, sureness) in enumerate(zip(positions, confidence, strict=True)):
-        visible[time] = is_visible(sureness, found - last)
-        last = np.where(visible[time, :, None], found, last)
+    visible = is_visible(confidence)
     track = np.where(visible[..., None], positions, np.nan)
     for keypoint, seen in enumerate(visible.T):
         if (times := np.flatnonzero(seen)).size:

@@ -7,11 +7,12 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
-from subgoal_sac.perception.keypoints import NEAR, is_visible
+from subgoal_sac.perception.keypoints import is_visible
 from subgoal_sac.robots.dynamics import LOOKAHEAD
 
 USUAL_MISSES = 2.0  # times the demos' own miss, by which an object may be off its plan
 LAG = 2  # waypoints by which an object may trail the hand
+NEAR = 4.0  # percent of the frame's height, within which keypoints mark one place
 STRAY_STEPS = 2  # one frame alone may be a false detection
 FURTHEST = 2.0  # a greater distance costs no more progress
 AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
@@ -32,9 +33,7 @@ class WaypointTracker:
 
     def step(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, Event]:
         waypoints, now, before = plan.waypoints, tracking.waypoint, tracking
-        known = np.where(tracking.visible[:, None], tracking.keypoints, waypoints.keypoints[now])
-        visible = is_visible(obs.confidence, obs.keypoints - known)
-        visible = _agreed(obs.keypoints, visible, waypoints.keypoints[now])
+        visible = _agreed(obs.keypoints, is_visible(obs.confidence), waypoints.keypoints[now])
         tracking = replace(tracking, keypoints=obs.keypoints, visible=visible)
         tracking, objects = self._measured(tracking, obs, plan)
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.

@@ -33,6 +33,7 @@ from subgoal_sac.training.practice import Practice, TaskPractice
 from subgoal_sac.training.switch import check_planner
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.video_planner import pixel_training
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ def set_up(
             "Without env.proprio the videos cannot be labelled, so there is no path and no base "
             "policy. SAC must learn from the reward alone, which is far slower."
         )
+    if not config.plans_from_frames and (keys := pixel_training.changed_keys(config.planner)):
+        log.warning("%s shape only the pixel model. To train that, set planner.model=pixels.", keys)
     action_dim = len(pool.spec.low) * config.chunk_len
     check_memory(replay_layout(config, config.encoder.projection_dim, 0, action_dim), hardware)
     with timing.phase("demos"):

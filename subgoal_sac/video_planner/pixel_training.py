@@ -37,6 +37,12 @@ def fingerprint(clips: Clips, config: PlannerConfig) -> str:
     return storage.fingerprint(settings, clips.frames.tobytes())
 
 
+def changed_keys(config: PlannerConfig) -> str:
+    """Those of the pixel model that are not at their defaults."""
+    changed = config.model_dump(exclude=NOT_SHAPING | {"text_encoder"}, exclude_defaults=True)
+    return ", ".join(f"planner.{key}" for key in changed)
+
+
 def planner_from_demos(
     clips: Clips,
     config: PlannerConfig,
