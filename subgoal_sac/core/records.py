@@ -137,23 +137,6 @@ class Clips:
 
 
 @dataclass(frozen=True)
-class Plan:
-    features: Array  # [keyframes, dim]; keyframe 0 is the start
-    generated: bool
-    frames: Array  # [keyframes, height, width, 3]
-    path: Array | None = None  # [time, proprio] a waypoint for each agent step, if it is followed
-    times: Array | None = None  # [keyframes] the waypoints that the keyframes show
-    way: int = 0  # of those that the demos take
-
-    @property
-    def poses(self) -> Array:
-        """`[keyframes, 1 + proprio]`: how far through the plan each is, and the robot's pose."""
-        if self.path is None or self.times is None:
-            return np.zeros((len(self.features), 0), np.float32)
-        return np.c_[self.times / self.times[-1], self.path[self.times]].astype(np.float32)
-
-
-@dataclass(frozen=True)
 class Outcomes:
     """What the simulator reported of whole episodes, each padded with zeros to one length."""
 
