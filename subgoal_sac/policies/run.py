@@ -13,6 +13,7 @@ from subgoal_sac.agent import Agent
 from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config, Job, RenderConfig, flatten
 from subgoal_sac.config.loading import load_config
+from subgoal_sac.config.schema import TrackerConfig
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
@@ -27,7 +28,15 @@ from subgoal_sac.video_planner.outside import MAX_FRAMES
 from subgoal_sac.video_planner.text import nearest_text
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
-POLICY_KEYS = ("planner.source", "planner.pipeline_options", "switch.guard")  # free after training
+# These are free after training.
+POLICY_KEYS = (
+    "planner.source",
+    "planner.pipeline_options",
+    "switch.guard",
+    *(f"tracker.{key}" for key in TrackerConfig.model_fields),
+    "diffusion.sampling_steps",
+    "diffusion.temperature",
+)
 
 
 def scene_of(config: dict[str, Any]) -> dict[str, Any]:
@@ -57,6 +66,10 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
             f"Cannot change {', '.join(fixed)} in a trained run. Besides the scene, a config may "
             f"set only {', '.join(POLICY_KEYS)}."
         )
+    # Only waypoints are tracked by these keys, and only our own planner samples them.
+    idle = ("tracker.",) * (not changed.follows) + ("diffusion.",) * changed.plans_from_frames
+    if unused := [key for key in changes if key.startswith(idle) and after[key] != before[key]]:
+        raise UserError(f"This run's plans make no use of {', '.join(unused)}. Drop that.")
     return changed
 
 
