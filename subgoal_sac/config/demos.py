@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from subgoal_sac.config.fields import Location, Names, Section
+from subgoal_sac.core.errors import UserError
 
 FRAME_KEYS = ("crop", "flip", "swap_colours")
 READING_KEYS = ("reader", "task", "split", "keep_failed", "camera", *FRAME_KEYS)  # need a path
@@ -32,6 +33,13 @@ class DemosConfig(Section):
         if not re.fullmatch(r"center|none|[0-9]+,[0-9]+(,0*[1-9][0-9]*){2}", crop):
             raise ValueError("it must be center, none, or LEFT,TOP,WIDTH,HEIGHT in pixels")
         return crop
+
+    def check_suits(self, env_name: str) -> None:
+        if "," in env_name and self.task != "auto":
+            raise UserError(
+                f"With demos.task={self.task}, each of {env_name} would get the same demos. Leave "
+                "it out, and keep each task's demos in a folder of that task's name."
+            )
 
     def changed(self, *keys: str) -> str:
         """Those of `keys` that are not at their defaults, as a message names them."""

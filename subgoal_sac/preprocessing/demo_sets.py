@@ -93,6 +93,7 @@ def opened(config: Config, env_name: str | None) -> Iterator[list[DemoSet]]:
     if not env_name:
         yield [DemoSet(open_demos(config, None), config)]
         return
+    config.demos.check_suits(env_name)
     workers = min(usable_cores(config.cores), MAX_WORKERS)
     with EnvPool(config.env_settings(env_name), workers, workers) as pool:
         yield [DemoSet(open_demos(config, each), config) for each in pool.by_task()]

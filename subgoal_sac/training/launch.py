@@ -41,6 +41,8 @@ def launch(
     find_device(device)  # A wrong device is refused before the folder is made.
     with storage.exclusive(job.folder, wait=False):
         job, state = _stored_state(job, resume, typed)
+        if state is None:
+            job.config.demos.check_suits(job.env_name)
         hardware = prepare(device, job.config)
         settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:
