@@ -18,6 +18,7 @@ MAX_WORK = 40 * SMALL_UPDATE
 class Progress:
     sim_steps: int = 0
     episodes: int = 0  # begun
+    rebuilds: bool = True  # whether the env's episodes come out the same when they are rebuilt
     best_validation: float = -1.0
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
     wall_s: float = 0.0  # of earlier processes
@@ -65,6 +66,10 @@ class Schedule:
         last = rows[-1]["sim_steps"] if rows else 0
         unscored = self._steps_left() <= 0 and (last < steps or not rows)
         return unscored or self.crossed(self._config.eval_frequency, last)
+
+    def may_interrupt(self) -> bool:
+        """Whether a validation may take the simulators from episodes that are in progress."""
+        return self._progress.rebuilds or self._steps_left() <= 0
 
     def finished(self) -> bool:
         rows = self._progress.scores

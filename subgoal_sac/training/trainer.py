@@ -105,9 +105,10 @@ class Trainer:
                 stopping.check()
                 if self.switch.due and not schedule.finished():
                     self._switch()
-                if schedule.evaluation_due():
+                free = schedule.may_interrupt() or not self.runner.running
+                if free and schedule.evaluation_due():
                     self._evaluate(self._validate())
-                elif self.switch.check_due:
+                elif free and self.switch.check_due:
                     self._check()
                 elif schedule.finished():
                     return
@@ -130,7 +131,8 @@ class Trainer:
         began, planned_s = time.perf_counter(), timing.seconds["plan"]
 
         # Follow plans, drawn again whenever the objects leave them, with SAC's residual on top.
-        self.runner.begin({env: self._next_episode() for env in self.runner.idle_envs()})
+        if schedule.may_interrupt() or not (self.switch.check_due or schedule.evaluation_due()):
+            self.runner.begin({env: self._next_episode() for env in self.runner.idle_envs()})
         agent_steps, sim_steps, ended = self.runner.advance(schedule.rounds(self.pool.size))
         progress.sim_steps += sim_steps
         self.learner.publish()
@@ -152,7 +154,7 @@ class Trainer:
 
         # Update SAC. Its actor waits until the base policy has settled.
         self.learner.queue_updates(agent_steps, critics_only=schedule.practising(before))
-        self.switch.check_due = schedule.check_due(before) and self._needed() <= 1
+        self.switch.check_due |= schedule.check_due(before) and self._needed() <= 1
         planning_s = timing.seconds["plan"] - planned_s
         self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
@@ -191,7 +193,7 @@ class Trainer:
         if switched and validation >= needed:
             self._evaluate(validation)
             return
-        self._restore_simulators()
+        self._return_to_training()
         self.writer.scalars({"validation/success_rate": validation}, self.progress.sim_steps)
         self.switch.check_due = False
         if not switched and validation >= needed:
@@ -201,7 +203,7 @@ class Trainer:
     def _evaluate(self, validation: float) -> None:
         progress, policy = self.progress, self.policy
         row, episodes = self._evaluator.evaluate(validation, len(progress.scores))
-        self._restore_simulators()
+        self._return_to_training()
         self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
         evidence = self._evaluator.evidence(
             episodes, progress.sim_steps, self.switch.at_step, progress.until_now().phases
@@ -220,6 +222,14 @@ class Trainer:
         summary = f"success {row['success_rate']:.0%} on {describe_plans(row)}"
         log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
         self.save()
+
+    def _return_to_training(self) -> None:
+        """If validations dropped long episodes every time, none would ever be learned from."""
+        running = len(self.runner.running)
+        self._restore_simulators()
+        if len(self.runner.running) < running and self.progress.rebuilds:
+            self.progress.rebuilds = False
+            log.info("From now on, a validation waits until the running episodes have ended.")
 
     def _restore_simulators(self) -> None:
         self.runner.restore([self._driver.history(e) for e in self.runner.running.values()])
