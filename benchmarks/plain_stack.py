@@ -30,7 +30,7 @@ class EncodedEnv(gymnasium.Env[Array, Array]):
             cameras = Cameras(self._env.model, settings, HAND)
             self._render = lambda: cameras.render(self._env.data, camera)
         self._encoder = load_backbone(config.encoder.name, config.encoder.features, (size, size))
-        dim = self._encoder(torch.zeros(1, size, size, 3)).shape[1]
+        dim = self._encoder(torch.zeros(1, size, size, 3))[0].numel()
         # A random projection costs what a fitted one does; only speed is measured here.
         self._projection = torch.randn(config.encoder.projection_dim, dim) / dim**0.5
         self._width = width
@@ -51,7 +51,7 @@ class EncodedEnv(gymnasium.Env[Array, Array]):
 
     def _observe(self) -> Array:
         with torch.inference_mode():
-            features = self._encoder(torch.from_numpy(self._render().copy())[None])[0]
+            features = self._encoder(torch.from_numpy(self._render().copy())[None])[0].flatten()
             return np.resize((self._projection @ features).numpy(), self._width)
 
 

@@ -117,7 +117,7 @@ def details(trainer: Any, at_start: Counter[str]) -> dict[str, Any]:
     agent_steps = trainer.learner.sac.updates / trainer.config.sac.updates_per_step
     spent = stage_seconds(trainer) - at_start
     processes = [os.getpid(), *(worker.process.pid for worker in trainer.pool.workers)]
-    encoder = trainer.policy.obs_encoder.encoder
+    encoder = trainer.policy.encoder.frozen
     return {
         "ms_per_agent_step": {
             stage: round(1e3 * spent[stage] / agent_steps, 2) for stage in STAGES

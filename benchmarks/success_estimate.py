@@ -48,7 +48,7 @@ def main(_: list[str]) -> None:
         return (policy.act(running) + noise).clip(-1, 1).astype(np.float32)
 
     with EnvPool(job.config.env_settings(job.env_name), job.num_envs, hardware.cores) as pool:
-        driver = AgentDriver(pool, policy.obs_encoder, job.config, act)
+        driver = AgentDriver(pool, job.config, act, policy.obs_encoder, policy.observe)
         list(RolloutRunner(pool, driver).run(episodes))
     config = job.config.model_dump()
     models = {
