@@ -4,7 +4,7 @@ import my_simulator
 import numpy as np
 import pytest
 from demo_files import write_video
-from toy import BRIEF, TASK, small
+from toy import BLIND, TASK, small
 
 from subgoal_sac import api
 from subgoal_sac.evaluation.audit import Scored, verdict
@@ -34,7 +34,7 @@ def test_finishing_must_out_earn_hovering_from_every_start():
 
 def test_the_runs_own_demos_cannot_test_it(tmp_path):
     my_simulator.write_videos(videos := tmp_path / "videos", 3)
-    config = small(tmp_path) | BRIEF | {"num_seed_steps": 120, "num_train_steps": 120}
+    config = small(tmp_path) | BLIND | {"num_seed_steps": 120, "num_train_steps": 120}
     run = api.train(TASK, demos=videos, config=config, device="cpu")
 
     def audited(demos=""):

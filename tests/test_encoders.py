@@ -61,8 +61,8 @@ def test_r3m_files_give_the_official_features(tmp_path, frames, depth, official,
     images = torch.from_numpy(frames[:2])
     normalise = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     expected = network(normalise(images.permute(0, 3, 1, 2) / 255))
-    features = load_backbone(str(tmp_path / "model.pt"), "pooled", (112, 112))(images)
-    torch.testing.assert_close(features, expected, atol=1e-3, rtol=1e-3)
+    features = load_backbone(str(tmp_path / "model.pt"), "pooled", (112, 112))(images)[0]
+    torch.testing.assert_close(features[:, 0, 0], expected, atol=1e-3, rtol=1e-3)
 
 
 def test_auto_takes_r3m_from_its_usual_folder(no_r3m, tmp_path, caplog):
@@ -90,7 +90,7 @@ def test_incomplete_weights_and_unknown_names_are_refused(tmp_path):
 def test_low_precision_keeps_the_features(frames, precision):
     backbone = load_backbone(ENCODER, "map", (112, 112))
     cheap = FrozenEncoder(backbone, precision, frames[:8], CPU, 2)(frames[::8])
-    exact = backbone(torch.from_numpy(frames[::8]))
+    exact = backbone(torch.from_numpy(frames[::8]))[0].flatten(1)
     assert exact.shape[1] == 14 * 14 * 128
     assert not np.array_equal(cheap, exact)
     assert torch.cosine_similarity(torch.from_numpy(cheap), exact).min() >= 0.99
@@ -106,8 +106,9 @@ def test_a_precision_that_spoils_the_features_is_not_used(frames, monkeypatch):
 
 def test_a_precision_is_judged_by_pose_error_where_a_cosine_would_pass_it(probe, monkeypatch):
     backbone = load_backbone(ENCODER, "map", (112, 112))
-    usual = backbone(torch.from_numpy(probe.frames)).mean(0, keepdim=True).numpy()
-    monkeypatch.setattr("subgoal_sac.encoders.int8.quantise", lambda *_: lambda _: usual)
+    usual = [m.mean(0, keepdim=True).numpy() for m in backbone(torch.from_numpy(probe.frames))]
+    monkeypatch.setattr("subgoal_sac.encoders.int8.quantise", lambda *_: b"")
+    monkeypatch.setattr("subgoal_sac.encoders.int8.runner", lambda _: lambda _: usual)
     still = probe.frames[[20] * 4]
     monkeypatch.setattr("subgoal_sac.encoders.selection.MIN_COSINE", 0.9)
     assert choose_encoder(backbone, "auto", still, None, ONE_CORE).precision == "int8"
@@ -130,7 +131,22 @@ def test_dinov2_gives_the_librarys_own_tokens(frames):
     normalise = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     states = model(normalise(images.permute(0, 3, 1, 2) / 255), output_hidden_states=True)
     expected = model.layernorm(states.hidden_states[7][:, 1:]).flatten(1)
-    torch.testing.assert_close(backbone(images), expected, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(backbone(images)[0].flatten(1), expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", [ENCODER, "timm/resnet50.a1_in1k", "facebook/dinov2-small"])
+def test_the_fine_map_tells_where_a_small_thing_is(name):
+    backbone, places = load_backbone(name, "map", (112, 112)), [(30, 80), (34, 80), (71, 19)]
+    backbone.check_has_map()
+    frames = np.full((4, 112, 112, 3), 120, np.uint8)
+    for frame, (row, column) in zip(frames[1:], places, strict=True):
+        frame[row - 2 : row + 2, column - 2 : column + 2] = 250, 20, 20
+    empty, *maps = FrozenEncoder(backbone, "float32", frames, CPU, 1).fine_maps(frames)
+    assert empty.shape == (56, 56, 64)
+    for fine, place in zip(maps, places, strict=True):
+        change = np.square(fine - empty).sum(2).ravel()
+        cell = np.average(np.divmod(np.arange(56 * 56), 56), axis=1, weights=change)
+        np.testing.assert_allclose(2 * cell + 1, place, atol=1.5)
 
 
 def test_the_projection_is_half_whitened():

@@ -13,19 +13,19 @@ import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
 
 from subgoal_sac.agents.policy import Policy
+from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.plans import Observation
 from subgoal_sac.core.records import Clips
-from subgoal_sac.encoders import projection
 from subgoal_sac.encoders.backbones import Backbone
-from subgoal_sac.encoders.frozen import FrozenEncoder
-from subgoal_sac.encoders.observation import ObservationEncoder
+from subgoal_sac.encoders.features import FeatureEncoder
 from subgoal_sac.encoders.selection import Probe, choose_encoder
+from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.video_planner import pixel_training
 from subgoal_sac.video_planner.pixel_planner import VideoPlanner
-from subgoal_sac.video_planner.sources import TaskDemos
 
 CUDA = torch.device("cuda", 0)
 RNG = np.random.default_rng(0)
@@ -70,7 +70,9 @@ def _pretended(monkeypatch):
     monkeypatch.setattr(torch.autograd, "grad", lambda _, parts: [0 * part for part in parts])
     monkeypatch.setattr("subgoal_sac.agents.sac._tracked", list)
     monkeypatch.setattr(Hardware, "free_memory", lambda _: 10**12)
-    monkeypatch.setattr("subgoal_sac.video_planner.training.fastest_precision", lambda _: None)
+    monkeypatch.setattr(
+        "subgoal_sac.video_planner.pixel_training.fastest_precision", lambda _: None
+    )
     for module in "training.learner", "encoders.frozen":
         monkeypatch.setattr(f"subgoal_sac.{module}.ThreadPoolExecutor", Inline)
     monkeypatch.setattr(torch.nn.Module, "_apply", convert_weights)
@@ -87,7 +89,7 @@ def test_the_pretence_catches_a_tensor_left_on_the_host():
 
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 def test_choosing_the_encoder_and_encoding():
-    backbone, frames = Backbone("any", timm.create_model("resnet10t"), "map"), CLIPS[0]
+    backbone, frames = Backbone("any", timm.create_model("resnet10t"), "map", (32, 32)), CLIPS[0]
     probe = Probe(frames, RNG.normal(size=(3, 2)))
     encoder = choose_encoder(backbone, "bfloat16", frames, probe, Hardware(CUDA, 1))
     assert encoder(frames).shape == (3, encoder.dim)
@@ -95,15 +97,15 @@ def test_choosing_the_encoder_and_encoding():
 
 
 def test_acting_storing_relabelling_and_updating():
-    scale = projection.standardisation(RNG.normal(size=(9, 4)))
-    obs_encoder = ObservationEncoder(mock.Mock(FrozenEncoder), projection.IDENTITY, scale)
-    task = TaskDemos("", CLIPS, RNG.normal(size=(2, 3, 6)).astype(np.float16), np.ones((2, 4)))
-    policy = Policy(CONFIG, obs_encoder, [task], 4, CUDA)
+    task = TaskModel("", CLIPS, RNG.normal(size=(2, 3, 6)).astype(np.float16), np.ones((2, 4)))
+    policy = Policy(CONFIG, mock.Mock(FeatureEncoder), PoseMap.unscaled(4), [task], CUDA)
     policy.actor.keep_to(torch.ones(5, 4))
-    learner = Learner(policy, [[task.plans[0]]], 0, Hardware(CUDA, 1))
-    episode = Episode(0, 0, features=[task.plans[0, 0]], proprio=[np.zeros(4, np.float16)])
+    learner = Learner(policy, [[task.features[0]]], 0, Hardware(CUDA, 1))
+    episode, pose = Episode(0, 0), np.zeros(4, np.float16)
+    obs = Observation(CLIPS[0, 0], task.features[0, 0], pose, np.zeros((0, 2)), np.zeros(0))
+    policy.observe(episode, obs)
     episode.actions += list(policy.act([episode], explore=True))
-    episode.features, episode.proprio = 2 * episode.features, 2 * episode.proprio
+    policy.observe(episode, obs)
     episode.sim_steps, episode.successes = [4], [0]
     learner.add(episode)
     learner.queue_updates(1)
@@ -115,7 +117,7 @@ def test_acting_storing_relabelling_and_updating():
 
 
 def test_teaching_the_planner_and_planning():
-    clips = Clips(CLIPS, [""] * 2, [0] * 2)
+    clips = Clips(CLIPS, [""] * 2)
     planner = VideoPlanner.untrained(clips, CONFIG.planner).to(CUDA)
     assert pixel_training.denoising_loss(planner, clips, 1, RNG).device == CUDA
     assert planner.plan(CLIPS[0, 0], "", RNG, 1).shape == CLIPS[0].shape

@@ -5,11 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 import gymnasium
+import my_simulator
 import numpy as np
 import pytest
 from conftest import SLIDER
+from toy import BLIND, small
 from users_code import Slider
 
+from subgoal_sac import api
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
@@ -19,6 +22,7 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.envs.simulator import build
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.runs.checkpoints import Checkpoints
 
 CONFIG = Config(episode_length=20, render={"image_size": 32})
 SETTINGS = replace(CONFIG.env_settings(SLIDER), proprio="[0:1]")
@@ -162,7 +166,7 @@ def test_an_episode_that_cannot_be_rebuilt_is_dropped(noisy, proprio, caplog):
 
     def runner_on(pool):
         creep = np.full(CONFIG.chunk_len * 2, 0.05)
-        driver = AgentDriver(pool, None, CONFIG, lambda episodes: [creep] * len(episodes))
+        driver = AgentDriver(pool, CONFIG, lambda episodes: [creep] * len(episodes))
         return RolloutRunner(pool, driver), driver
 
     settings = replace(SETTINGS, factory=Factory(Noisy, "", True), proprio=proprio)
@@ -178,6 +182,22 @@ def test_an_episode_that_cannot_be_rebuilt_is_dropped(noisy, proprio, caplog):
         runner.restore([driver.history(episode) for episode in stored.values()])
     assert runner.idle_envs() == ([0, 1] if noisy else [])
     assert ("with one seed differ" in caplog.text) == noisy
+
+
+def test_a_noisy_env_finishes_episodes_that_are_longer_than_the_time_between_validations(tmp_path):
+    class Shaky(my_simulator.Reach):
+        def step(self, action):
+            self.finger = self.finger + random.SystemRandom().gauss(0, 0.005)
+            return super().step(action)[0], 0.0, False, False, {"is_success": False}
+
+    my_simulator.write_videos(tmp_path / "videos", 3)
+    config = small(tmp_path) | BLIND | {"episode_length": 100, "num_seed_steps": 200}
+    config |= {"num_train_steps": 1300, "switch.check_frequency": 100, "save_video": False}
+    run = api.train(Shaky, demos=tmp_path / "videos", config=config)
+    state = Checkpoints(run.folder).newest()
+    warm_up, dropped_once, cut_off_at_the_end = 2, 4, 4
+    assert state["progress"]["episodes"] == warm_up + dropped_once + 8 + cut_off_at_the_end
+    assert state["learner"]["replay"]["data"]["length"].tolist() == [25] * (warm_up + 8)
 
 
 class Nested(Slider):

@@ -17,7 +17,7 @@ import pytest
 import torch
 from conftest import ENCODER, ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toy import BRIEF, TASK, load_export, play, rows, small
+from toy import BLIND, TASK, load_export, play, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.config import Config, flatten
@@ -60,11 +60,12 @@ def test_it_earns_the_switch_learns_and_stops_when_solved(run):
 def test_evaluate_repeats_the_runs_own_score(run, cli):
     score = json.loads(cli("evaluate", f"--run={run.folder}", "--json", "--num_envs=1").out)
     shared = {key: str(x) for key, x in score.items() if key in rows(run.folder)[-1]}
-    assert len(shared) == 6 and shared.items() <= rows(run.folder)[-1].items()
+    assert len(shared) == 8 and shared.items() <= rows(run.folder)[-1].items()
 
 
 def test_another_starts_plan_takes_it_to_the_wrong_place(run):
-    assert api.evaluate(run.folder, plans="other_start")["success_rate"] <= 0.45 < run.success_rate
+    misled = api.evaluate(run.folder, plans="other_start", config={"tracker.replan": False})
+    assert misled["success_rate"] <= 0.45 < run.success_rate
     assert api.evaluate(run.folder, plans="demo", episodes=2)["plan_source"] == "demo"
 
 
@@ -100,15 +101,12 @@ def test_the_audit_needs_no_expert_and_catches_a_reward_that_stops_at_the_end(
     flags = "audit", f"--run={run.folder}", "--episodes=2", "--json"
     assert json.loads(cli(*flags, "--demos=more").out)["faults"] == []
 
-    def unpaid(tracker, embeddings, passed, outcomes, discount):
-        return terms.reward_terms(
-            tracker, embeddings, passed, replace(outcomes, terminated=None), discount
-        )
+    def unpaid(tracked, subgoals, outcomes, discount):
+        return terms.reward_terms(tracked, subgoals, replace(outcomes, terminated=None), discount)
 
     monkeypatch.setattr(model, "reward_terms", unpaid)
-    result = cli(*flags)
-    assert json.loads(result.out)["faults"] == ["stopping_short"]
-    assert "has learned from every demo" in result.err
+    assert json.loads(cli(*flags, "--demos=more").out)["faults"] == ["stopping_short"]
+    assert "has learned from every demo" in cli(*flags).err
 
 
 def test_the_page_holds_all_that_it_shows_and_a_name_stays_text(run, tmp_path):
@@ -172,7 +170,7 @@ def test_a_run_begins_from_another_with_no_step_and_outlives_it(run, tmp_path):
     "preset", sorted((ROOT / "configs/baselines").glob("*.py")), ids=lambda p: p.stem
 )
 def test_each_baseline_is_paid_and_trained_as_it_says(run, cli, preset):
-    options = flatten(small(Path.cwd()) | BRIEF) | {"num_seed_steps": 120, "num_train_steps": 240}
+    options = flatten(small(Path.cwd()) | BLIND) | {"num_seed_steps": 120, "num_train_steps": 240}
     options |= {
         "demos.path": run.folder.parents[2] / "videos",
         "demos.episodes": 4,
@@ -193,14 +191,12 @@ def test_each_baseline_is_paid_and_trained_as_it_says(run, cli, preset):
 def test_a_simulator_an_encoder_a_reward_term_and_a_reader_come_from_outside(tmp_path):
     for seed in range(4):
         np.save(tmp_path / f"{seed}.npy", my_simulator.demo(seed))
-    config = small(tmp_path)
+    config = small(tmp_path) | BLIND
     config |= {
         "reward.extra": "my_reward_term:effort",
         "demos.reader": "my_demo_reader:npy_files",
         "reward": {"progress": 0, "success": 0},
         "num_train_steps": 1200,
-        "num_eval_episodes": 1,
-        "num_validation_episodes": 1,
         "threshold_for_vgen": 2,
     }
     torch.set_num_threads(2)
@@ -215,7 +211,7 @@ def test_a_simulator_an_encoder_a_reward_term_and_a_reader_come_from_outside(tmp
     state = Checkpoints(run.folder).newest()
     replay = state["learner"]["replay"]["data"]
     assert state["job"].config.episode_length == 60
-    assert state["policy"]["senses"]["project"]["basis"].shape == (16, 3 * 16 * 16)
+    assert state["policy"]["encoder"]["project"]["basis"].shape == (16, 3 * 16 * 16)
     assert len(state["learner"]["demos"][0]) == 4
     torch.testing.assert_close(replay["rewards"], -0.01 * replay["actions"].square().sum(2))
     timed_out = replay["success"].sum(1) == 0
@@ -224,6 +220,8 @@ def test_a_simulator_an_encoder_a_reward_term_and_a_reader_come_from_outside(tmp
 
 @pytest.mark.parametrize(("validation", "due"), [(0.45, False), (0.5, True)])
 def test_the_switch_waits_for_its_threshold(validation, due):
-    plans, switch = SimpleNamespace(generator=None), Switch()
-    switch.review(validation, SimpleNamespace(config=Config(threshold_for_vgen=0.5), plans=plans))
+    switch = Switch()
+    switch.review(
+        validation, SimpleNamespace(config=Config(threshold_for_vgen=0.5), switched=False)
+    )
     assert switch.due == due

@@ -1,13 +1,15 @@
 """A resume takes the stored config, and then what was typed."""
 
+import numpy as np
 import pytest
 import yaml
 from conftest import ROOT
+from scipy.spatial.transform import Rotation
 
 from subgoal_sac.config import Config, Job, migrations
 from subgoal_sac.config.loading import resumed_job, typed_keys
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.runs import run_files
+from subgoal_sac.runs import refitting, run_files
 
 FIRST_DEFAULTS = {
     "num_seed_steps": 4000,
@@ -103,3 +105,25 @@ def test_a_runs_config_holds_the_values_really_used_and_reads_back_the_same(tmp_
     assert (sac["target_entropy"], sac["updates_per_step"]) == (pytest.approx(-1.4), 2)
     assert run_files.read_config(cloned.folder)[0] == cloned
     assert run_files.read_config(ROOT / "tests/formats/v1/run")[0].env_name == "door-open"
+
+
+def test_a_wrists_stored_sines_become_its_rotation_vector_on_the_same_scale():
+    rng, start = np.random.default_rng(0), Rotation.from_euler("xyz", [3.0, 0.1, 1.5])
+
+    def readings(turns):
+        rows = (Rotation.from_rotvec(turns) * start).as_matrix()[:, :2].reshape(-1, 6)
+        return np.c_[rng.normal(1, 0.1, (len(rows), 3)), rows, rng.random(len(rows))]
+
+    # Format 4 mixed the readings linearly, and then standardised them.
+    (x, y, z), none, same = start.as_matrix(), np.zeros(3), np.eye(10)
+    sines = np.array([[*none, *-z], [*z, *none], [*-y / 2, *x / 2]])
+    mix, usual = np.r_[same[:3], sines @ same[3:9], same[9:]], rng.normal(0.01, 0.02, (200, 3))
+    seen = readings(usual)
+    stored = {"mean": seen.mean(0), "basis": mix / (seen @ mix.T).std(0)[:, None]}
+
+    pose_map = refitting._pose_map(stored, labels_one_hand=True)
+    before = (seen - stored["mean"]) @ stored["basis"].T
+    np.testing.assert_allclose(pose_map(seen), before, atol=0.1)
+    far = np.radians(150) * np.eye(3)
+    poses = pose_map.in_raw_units(pose_map(readings(far)))
+    np.testing.assert_allclose(poses[:, 3:6], far, atol=0.005)

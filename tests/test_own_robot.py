@@ -9,13 +9,15 @@ import my_simulator
 import numpy as np
 import pytest
 from conftest import ROOT
-from toy import BRIEF, TASK, load_export, rows, small
+from toy import BLIND, BRIEF, TASK, load_export, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.config import Config, DemosConfig
 from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.runs.run_files import read_config
+from subgoal_sac.runs.saved_policy import load_policy
 from subgoal_sac.utils.video import write_video
 
 EXAMPLE = ROOT / "examples/own_robot"
@@ -45,6 +47,33 @@ def test_the_manuals_script_goes_from_videos_to_an_export_that_grasps(tmp_path, 
                 seen, _, ended, timed_out, _ = env.step(policy.act(env.render(), seen["joints"]))
             solved.append(ended)
     assert sum(solved) >= 2
+
+
+def test_a_time_limit_round_an_unregistered_env_is_the_runs_own(tmp_path):
+    my_simulator.write_videos(tmp_path / "videos", 3)
+    config = small(tmp_path) | BRIEF | {"env.proprio": "", "num_train_steps": 44}
+
+    def make():
+        limited = gymnasium.wrappers.TimeLimit(my_simulator.Reach(), 44)
+        return gymnasium.Wrapper(limited)
+
+    run = api.train(make, demos=tmp_path / "videos", config=config)
+    assert read_config(run.folder)[0].config.episode_length == 44
+
+
+def test_demos_past_the_hundredth_are_labelled_too(tmp_path):
+    for seed in range(103):
+        np.save(tmp_path / f"{seed:03d}.npy", my_simulator.demo(seed))
+    config = small(tmp_path) | BLIND | {"demos.reader": "my_demo_reader:npy_files"}
+    config |= {"demos.episodes": 103, "num_train_steps": 900, "save_video": False}
+    policy = load_policy(api.train(TASK, demos=tmp_path, config=config).folder, False, "cpu")[1]
+    prior, env, targets = policy.tasks[0].prior, my_simulator.Reach(), []
+    for seed in range(103):
+        env.reset(seed=seed)
+        targets.append(env.target)
+    misses = policy.pose_map.in_raw_units(prior.paths[:, prior.end]) - targets
+    assert np.linalg.norm(misses[100:], axis=1).max() < 2 * my_simulator.NEAR
+    assert len(policy.tasks[0].clips) == len(prior.tracks) == 103
 
 
 def test_without_proprioception_it_says_once_what_is_lost(tmp_path, caplog):

@@ -16,7 +16,6 @@ from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import as_frames, load_planner
 from subgoal_sac.video_planner.pixel_planner import VideoPlanner
-from subgoal_sac.video_planner.sharpening import sharpened
 from subgoal_sac.video_planner.text import nearest_text
 
 CPU = torch.device("cpu")
@@ -67,7 +66,7 @@ def test_stopped_training_goes_on_exactly_and_is_then_cached(tmp_path, monkeypat
         return loss(*arguments)
 
     stopping.install()
-    monkeypatch.setattr(training, "denoising_loss", counted)
+    monkeypatch.setattr(pixel_training, "denoising_loss", counted)
     with pytest.raises(stopping.Stopped):
         pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
     stopping.received.clear()
@@ -104,18 +103,6 @@ def test_other_words_find_their_task_and_other_matters_are_refused():
         nearest_text(encoder, known, "recite a sonnet")
 
 
-def test_a_blend_of_two_places_is_shown_as_one_sharp_thing_in_the_live_scene():
-    real, demos = sliding_square(11), np.stack([sliding_square(row) for row in (9, 13)])
-    real[:, 28:, 28:] = 0  # no demo has this
-    blend = (real[0] + demos.mean(0) - demos.mean(0)[0]).clip(0, 255).astype(np.uint8)
-    blend[:, :, :8] = real[:, :, :8]
-    shown = sharpened(blend, demos)
-    smeared = [((clip[-1] > 100) & (clip[-1] < 210)).sum() for clip in (shown, blend)]
-    assert smeared[0] < smeared[1] / 2
-    assert np.argwhere(shown[-1, ..., 0] > 150).mean(0) == pytest.approx([14.5, 19.5], abs=1.5)
-    assert not shown[:, 28:, 28:].any()
-
-
 def test_the_guard_names_each_fault():
     clip = np.full((5, 32, 32, 3), 60, np.uint8)
     for time, frame in enumerate(clip):
@@ -123,7 +110,7 @@ def test_the_guard_names_each_fault():
     noise = np.concatenate([clip[:1], 255 - clip[1:]])
     plans = clip, clip[[0] * 5], noise, clip[[0, 4, 3, 2, 1]]
     faults = [Guard(clip[None]).fault(plan) for plan in plans]
-    assert faults == [None, "no_progress", "far", "wrong_order"]
+    assert faults == ["", "no_progress", "far", "wrong_order"]
 
 
 def test_the_adapter_undoes_a_distortion():

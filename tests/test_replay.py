@@ -5,12 +5,12 @@ from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subgoal_sac.agents.networks import PROPRIO_REPEATS
+from subgoal_sac.agent import POSE_REPEATS
 from subgoal_sac.agents.replay import Layout, Replay
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.training.learner import replay_layout
 
-HORIZON, KEYFRAMES, DISCOUNT = 6, 4, 0.9
+HORIZON, DISCOUNT = 6, 0.9
 CPU = torch.device("cpu")
 ENDINGS = st.tuples(st.integers(1, HORIZON), st.booleans(), st.sampled_from([0.25, 0.5, 1.0]))
 
@@ -21,27 +21,24 @@ def fill(replay, endings):
         episode = {
             "features": rng.normal(size=(length + 1, 3)).astype(np.float16),
             "proprio": rng.normal(size=(length + 1, 2)).astype(np.float16),
-            "plan": rng.normal(size=(KEYFRAMES, 3)).astype(np.float16),
+            "goal": rng.normal(size=(length + 1, 3)).astype(np.float16),
+            "base": rng.normal(size=(length + 1, 4)).astype(np.float16),
             "actions": rng.normal(size=(length, 2)),
             "duration": np.array([1.0] * (length - 1) + [last_duration]),
             "success": np.zeros(length),
             "length": np.array(length),
             "terminated": np.array(terminated),
         }
-        active, rewards = rng.integers(1, KEYFRAMES, HORIZON + 1), rng.normal(size=HORIZON)
-        labels = {
-            "active": active[None].astype(np.uint8),
-            "rewards": rewards[None].astype(np.float32),
-        }
-        replay.label(replay.add(episode), **labels)
-        episodes.append({**episode, "active": active, "rewards": rewards})
+        rewards = rng.normal(size=HORIZON)
+        replay.label(replay.add(episode), rewards=rewards[None].astype(np.float32))
+        episodes.append({**episode, "rewards": rewards})
     return episodes
 
 
 def naive_observation(episode, time, stack):
     history = [episode["features"][max(t, 0)] for t in range(time - stack + 1, time + 1)]
-    goal = episode["plan"][episode["active"][time]]
-    return np.concatenate([*history, goal, *[episode["proprio"][time]] * PROPRIO_REPEATS])
+    goal, pose, base = (episode[name][time] for name in ("goal", "proprio", "base"))
+    return np.concatenate([*history, goal, *[pose] * POSE_REPEATS, base])
 
 
 def naive_transition(episode, time, n_step, stack):
@@ -58,7 +55,7 @@ def naive_transition(episode, time, n_step, stack):
 
 @given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 3)
 def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
-    replay = Replay(Layout(capacity, HORIZON, KEYFRAMES, 3, 2, 2, 3, 0), CPU)
+    replay = Replay(Layout(capacity, HORIZON, 3, 2, 2, 3, 4), CPU)
     kept = {index % capacity: episode for index, episode in enumerate(fill(replay, endings))}
     restored = Replay(replay.layout, CPU)
     restored.load_state(replay.state())
@@ -72,7 +69,7 @@ def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
 
 
 def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
-    replay = Replay(Layout(2, HORIZON, KEYFRAMES, 3, 2, 2, 3, 0), CPU)
+    replay = Replay(Layout(2, HORIZON, 3, 2, 2, 3, 4), CPU)
     fill(replay, [(1, False, 1.0), (4, False, 1.0)])
     slots, _ = replay.sample(5000, np.random.default_rng(0))
     assert slots.float().mean() == pytest.approx(0.8, abs=0.02)

@@ -76,7 +76,7 @@ def test_a_lucky_validation_does_not_end_a_run(monkeypatch):
 
     monkeypatch.setattr(scores, "validate", validate)
     job = Job(env_name="reach", experiment_name="reach", config={"stop_when_solved": 0.95})
-    policy = SimpleNamespace(plans=SimpleNamespace(source="video"))
+    policy = SimpleNamespace(switched=True)
     evaluator = Evaluator(job, None, policy, None, [])
     evaluator.validate()
     assert [evaluator.confirm(*each) for each in [(1, 0), (1, 1), (0.9, 2)]] == [0.72, 0.72, None]

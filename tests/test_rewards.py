@@ -9,10 +9,10 @@ from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.model import RewardModel
-from subgoal_sac.rewards.terms import reward_terms
-from subgoal_sac.rewards.tracker import Tracker
+from subgoal_sac.rewards.terms import Tracked, reward_terms
+from subgoal_sac.rewards.tracker import TargetTracker
 
-LINE = Tracker(np.linspace(0, 1, 8)[:, None], epsilon=0.2)
+LINE = TargetTracker(np.linspace(0, 1, 8)[:, None], epsilon=0.2)
 
 
 @given(st.lists(st.integers(0, 97), min_size=2, max_size=30))
@@ -33,7 +33,7 @@ def test_progress_is_bounded_and_subgoals_stay_passed(seed, count, dim, repeat_k
     targets = rng.normal(size=(count, dim))
     if repeat_keyframe:
         targets[1] = targets[0]
-    tracker, paths = Tracker(targets, 0.2), rng.normal(size=(3, 20, dim))
+    tracker, paths = TargetTracker(targets, 0.2), rng.normal(size=(3, 20, dim))
     paths[:, -1] = targets[-1]
     passed = tracker.follow(paths)
     progress = tracker.progress(tracker.distance(paths, passed), passed)
@@ -43,10 +43,16 @@ def test_progress_is_bounded_and_subgoals_stay_passed(seed, count, dim, repeat_k
     np.testing.assert_allclose(progress[:, -1], 1)
 
 
+def along_the_line(path, passed):
+    distance = LINE.distance(path, passed)
+    return Tracked(passed, distance, LINE.progress(distance, passed))
+
+
 def terms_of(path, success, duration):
     path = np.array(path, float)[None, :, None]
     outcomes = Outcomes(np.array([np.count_nonzero(duration)]), *np.array([[duration], [success]]))
-    return {k: v[0] for k, v in reward_terms(LINE, path, LINE.follow(path), outcomes, 0.95).items()}
+    terms = reward_terms(along_the_line(path, LINE.follow(path)), 7, outcomes, 0.95)
+    return {name: values[0] for name, values in terms.items()}
 
 
 def test_terms_of_a_worked_episode():
@@ -82,7 +88,7 @@ def fitted(loss, failures):
 def progress_along(model, features):
     steps = np.ones((1, len(features) - 1))
     outcomes = Outcomes(np.array([steps.size]), steps, 0 * steps)
-    return model.label(features[None], outcomes).terms["progress"][0]
+    return model.label(model.track(features[None]), outcomes).terms["progress"][0]
 
 
 @pytest.mark.parametrize("loss", ["time", "tcc"])
@@ -110,23 +116,8 @@ def test_finishing_out_earns_hovering_however_an_episode_ends(steps, near, disco
         flags = success * (np.arange(length) >= steps - 1) * duration
         outcomes = Outcomes(np.array([length]), duration, flags, None, np.array([terminated]))
         passed = np.floor(7 * path[..., 0]).astype(int)
-        terms = reward_terms(LINE, path, passed, outcomes, discount)
+        terms = reward_terms(along_the_line(path, passed), 7, outcomes, discount)
         return (terms["progress"] + terms["success"])[0] @ discount ** np.arange(length)
 
     unsolved = max(value(False, False, True), value(False, True, False))
     assert min(value(True, True, False), value(True, False, True)) > unsolved
-
-
-def test_progress_is_along_the_episodes_own_plan():
-    model = RewardModel(Config(), np.zeros((1, 3, 2), np.float16))
-    model.pose_scale = np.ones(1, np.float32)
-    model.embedding.embed = lambda features: features[..., :1]  # the time that a frame shows
-    time = np.linspace(0, 1, 11)[None, :, None]
-    outcomes = Outcomes(np.array([10]), np.ones((1, 10)), np.zeros((1, 10)))
-
-    def final_progress(goal):
-        poses = np.array([[[0, 0], [0.3, 0.3 * goal], [1, goal]]])
-        tracker = model.tracker_for(np.zeros((1, 3, 2)), np.array([True]), poses)
-        return model.label(time, outcomes, tracker, proprio=time).terms["progress"][0, -1]
-
-    assert (final_progress(goal=1), final_progress(goal=-1)) == (pytest.approx(1), 0)

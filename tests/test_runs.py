@@ -16,18 +16,23 @@ import torch
 import yaml
 from conftest import ENCODER, ROOT, command, read_demos
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
-from subgoal_sac.api import evaluate
+from subgoal_sac.api import UserError, evaluate
 from subgoal_sac.datasets.recording import cache_folder
+from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores as evaluation
 from subgoal_sac.imitation.behaviour_cloning import BehaviourCloning
+from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.runs.checkpoints import Checkpoints
+from subgoal_sac.runs.run_files import read_config
+from subgoal_sac.training import switch
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.utils import storage
-from subgoal_sac.video_planner import pixel_training as planner_training
+from subgoal_sac.video_planner.video_reader import VideoReader
 
 RUN = Path("runs/door-open/0")
 
@@ -64,7 +69,7 @@ def leaves(value, path=""):
 
 def learned(folder):
     state = Checkpoints(folder).newest()
-    return leaves({part: state[part] for part in ("policy", "learner", "running")})
+    return leaves({part: state[part] for part in ("policy", "learner", "practice", "running")})
 
 
 def assert_same_learning(first, second):
@@ -118,7 +123,7 @@ def test_stops_in_every_phase_change_nothing(unbroken, train, monkeypatch):
     stops = [
         (Trainer, "step", signal.SIGINT, at_step(330)),  # mid-episode, before the switch
         (evaluation, "evaluate", signal.SIGTERM),
-        (planner_training, "denoising_loss", signal.SIGUSR1),
+        (switch, "fit_diffusion", signal.SIGUSR1),
         (Trainer, "step", signal.SIGTERM, at_step(930)),  # mid-episode, on a generated plan
     ]
     flags = "--resume", "--config.planner.cache_dir=planners"
@@ -229,7 +234,7 @@ def test_the_reward_may_come_from_a_function_or_another_run(unbroken, train):
 
 
 def test_two_tasks_share_a_policy_and_get_their_own_paths_with_every_switch_option(train, cli):
-    options = "ramp_steps=200 replan_after=40 reward_targets=true guard=false"
+    options = "ramp_steps=200 guard=false"
     flags = [f"--config.switch.{option}" for option in options.split()]
     flags += ["--env_name=faucet-open,faucet-close", "--experiment_name=both"]
     assert train(*flags, "--config.num_eval_episodes=1").code == 0
@@ -241,8 +246,8 @@ def test_two_tasks_share_a_policy_and_get_their_own_paths_with_every_switch_opti
         Checkpoints(folder).newest()["learner"]["replay"]["data"]["task"][:4].tolist() == [0, 1] * 2
     )
     assert EventAccumulator(str(folder / "tb")).Reload().Scalars("planner/replanned")[-1].value > 0
-    replay = Checkpoints(folder).newest()["learner"]["replay"]["data"]
-    ends = [replay["poses"][replay["generated"] & (replay["task"] == t), -1, 1] for t in (0, 1)]
+    tasks = Checkpoints(folder).newest()["policy"]["tasks"]
+    ends = [task["prior"]["paths"][:, task["prior"]["times"][-1], 1] for task in tasks]
     assert ends[0].min() > ends[1].max(), "the handles are pushed opposite ways"
     told = cli("evaluate", f"--run={folder}", "--env_name=faucet-open", "--instruction=wave")
     assert "one of 'faucet open', 'faucet close'" in told.err
@@ -251,7 +256,9 @@ def test_two_tasks_share_a_policy_and_get_their_own_paths_with_every_switch_opti
 def test_implausible_plans_are_replaced_and_counted(train):
     options = "planner.source=users_code:fade switch.guard=true num_train_steps=1000"
     assert train(*(f"--config.{option}" for option in options.split())).code == 0
-    assert (scores(RUN)[-1]["plan_source"], scores(RUN)[-1]["generated_share"]) == ("video", "0.0")
+    last = scores(RUN)[-1]
+    assert (last["plan_source"], last["generated_share"]) == ("demo", "0.0")
+    assert last["refused_share"] == "1.0"
     events = EventAccumulator(str(RUN / "tb")).Reload()
     assert (
         events.Scalars("planner/far")[-1].value
@@ -263,7 +270,47 @@ def test_implausible_plans_are_replaced_and_counted(train):
 def test_a_collapse_brings_the_demos_plans_back(copied, train, monkeypatch):
     monkeypatch.setattr(evaluation, "validate", lambda *_: -0.5)
     assert "back to demos" in train("--resume", "--config.num_train_steps=1300").err
-    assert Checkpoints(copied).newest()["policy"]["generator"] is None
+    assert Checkpoints(copied).newest()["policy"]["switched"] is False
+
+
+def test_plans_may_be_read_off_the_experts_frames(unbroken, monkeypatch):
+    videos, read = [], VideoReader.__call__
+
+    def watched(reader, video, *others):
+        videos.append(video)
+        return read(reader, video, *others)
+
+    monkeypatch.setattr(VideoReader, "__call__", watched)
+    found = evaluate(unbroken, plans="expert", episodes=1)
+    assert (found["plan_source"], found["generated_share"]) == ("video", 1)
+    settings = read_config(unbroken)[0].config.env_settings("door-open")
+    with EnvPool(settings, 1, 1) as pool:
+        (demo,) = pool.demonstrate([evaluation.evaluation_episodes(1)[0].start])
+    np.testing.assert_array_equal(videos[0], demo.frames)
+
+
+def test_a_runs_own_planner_is_sampled_and_scored(unbroken, cli):
+    flags = f"--run={unbroken}", "--episodes=1"
+    assert cli("planner", "sample", "--out=samples", *flags).code == 0
+    assert Image.open("samples/door-open_0.png").size == (8 * 64, 2 * 64)
+    found = json.loads(cli("planner", "score", "--json", *flags).out)["tasks"]["door-open"]
+    assert found["generated"]["psnr"] > found["first_frame"]["psnr"]
+    assert found["generated"]["feature_distance"] < found["first_frame"]["feature_distance"]
+
+
+def test_evaluate_changes_how_a_run_plans_and_nothing_that_it_has_learned(unbroken):
+    def replans(**config):
+        return evaluate(unbroken, config=config, episodes=1)["replans"]
+
+    strict = {"hand_tolerance": 0.01, "patience": 1}
+    assert replans(tracker=strict) > 0 == replans(tracker=strict | {"replan": False})
+    sampling = {"diffusion.sampling_steps": 2, "diffusion.temperature": 1.5}
+    policy = RunPolicy(unbroken, False, "cpu", explore=False, changes=sampling)
+    assert policy._agent.tasks[0].planner.sampling[1:] == (2, 1.5)
+    with pytest.raises(UserError, match=r"Cannot change diffusion\.updates"):
+        replans(diffusion={"updates": 7})
+    with pytest.raises(UserError, match=r"no use of diffusion\.temperature"):
+        replans(diffusion={"temperature": 1}, planner={"source": "users_code:fade"})
 
 
 def test_the_audit_ranks_a_demo_above_useless_behaviours(unbroken, cli):
@@ -286,12 +333,12 @@ def test_demo_actions_are_cloned_and_survive_a_resume(train, monkeypatch):
     assert train(*flags, "--experiment_name=stopped", "--resume").code == 0
     assert_same_learning(Path("runs/drawer-close/0"), Path("runs/stopped/0"))
     state = Checkpoints(Path("runs/stopped/0")).newest()
-    cloned = BehaviourCloning(16, 4)
-    cloned.load_state_dict(state["policy"]["guide"])
+    cloned = BehaviourCloning(16, 0, 4)
+    cloned.load_state_dict(state["policy"]["clone"])
     config = state["job"].config
     recording = cache_folder(config.env_settings("drawer-close"), 2, Path(config.demos.cache_dir))
     for demo, features in zip(read_demos(recording), state["learner"]["demos"][0], strict=True):
-        found, wanted = cloned.act(features.numpy()[:-1]), demo.actions
+        found, wanted = cloned.act(features.numpy()[:-1], features.numpy()[1:]), demo.actions
         assert np.abs(found.mean(0) - wanted.mean(0)).max() < 0.15
         assert (
             np.abs(found[[0, -1]] - wanted[[0, -1]]).mean()
@@ -326,7 +373,7 @@ def test_the_success_flag_and_the_subgoal_can_be_hidden_from_the_learner(train):
     assert any(call.args[1].solved for call in add.call_args_list)
     state = Checkpoints(Path("runs/drawer-close/0")).newest()
     assert not state["learner"]["replay"]["data"]["success"].any()
-    features, proprio, base = 16, 6 * 4, 4 + 1 + 4
+    features, proprio, base = 16, 6 * 4, 6 * 8 + 4 + 1 + 4
     assert state["policy"]["actor"]["weight0"].shape[1] == features + proprio + base
 
 
@@ -340,3 +387,11 @@ def test_the_reference_recipe_runs_and_logs_its_terms(cli):
     tags = EventAccumulator(f"checkpoints/{RUN}/tb").Reload().Tags()["scalars"]
     terms = {tag.removeprefix("reward/") for tag in tags if tag.startswith("reward/")}
     assert terms == {"distance", "hit", "finish", "shortcut"}
+
+
+@pytest.mark.parametrize("words", ["faucet", "all"])
+def test_several_tasks_never_get_the_same_demos(train, cli, words):
+    flags = "--env_name=faucet-open,faucet-close", f"--config.demos.task={words}"
+    flags += ("--config.demos.path=videos",)
+    for result in train(*flags), cli("planner", "train", "--out=mine", *flags):
+        assert result.code == 1 and "would get the same demos" in result.err

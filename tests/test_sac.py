@@ -76,9 +76,9 @@ def test_the_residual_penalty_holds_the_actor_to_its_base_policy():
 
 
 def test_the_actor_is_not_lured_by_a_value_that_only_goes_with_the_base_action():
-    def strays(critic_sees):
+    def strays():
         torch.manual_seed(0)
-        config = CONFIG.model_copy(update={"critic_sees": critic_sees, "guide_weight": 3.0})
+        config = CONFIG.model_copy(update={"guide_weight": 3.0})
         agent = Sac(Actor(4, 2, config, True), Critics(4, 2, config), config, torch.device("cpu"))
         rng = np.random.default_rng(0)
         for update in range(300):  # the reward follows the phase, whatever is done in it
@@ -88,8 +88,9 @@ def test_the_actor_is_not_lured_by_a_value_that_only_goes_with_the_base_action()
             agent.update(batch, rng, critics_only=update < 200)
         return (agent.actor(states, torch.zeros(512, 2))[0] - states[:, 2:])[:, 0].mean().abs()
 
-    found = strays("residual"), strays("action")
-    assert found[0] < 0.05 < 0.1 < found[1]
+    assert strays() < 0.05
+    with mock.patch.object(Actor, "for_critics", lambda _, __, actions: actions):
+        assert strays() > 0.1, "critics that saw the whole action would lure it"
 
 
 def test_log_density_is_that_of_a_squashed_gaussian():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import SLIDER
 
+from subgoal_sac.api import evaluate
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.errors import UserError
@@ -319,3 +320,19 @@ def test_a_file_of_initial_states_runs_no_code(tmp_path):
 def test_a_task_that_cannot_be_built_says_why(name, message):
     with EnvPool(settings(name), 1, 1) as pool, pytest.raises(UserError, match=message):
         pool.call("spec")
+
+
+def test_a_policy_may_ask_for_the_pose_of_the_hands_body():
+    def first_state(state, actions):
+        seen = []
+
+        def hold(batch):
+            seen.append(batch["state"][0, -1])
+            return np.r_[seen[0][:6] * (actions == "absolute"), -1][None, None]
+
+        scene = {"episode_length": 1, "render.image_size": 32}
+        evaluate(hold, "Lift", config=scene, episodes=1, state=state, actions=actions)
+        return seen[0]
+
+    stock = first_state("pose", "native")
+    np.testing.assert_array_equal(first_state("body_pose", "absolute"), stock)

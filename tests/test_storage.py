@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from conftest import read_demos
 from toy import load_export
 
@@ -90,9 +91,10 @@ def test_a_version_2_run_resumes_in_the_middle_of_its_practice(cli):
     flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=200"
     assert "from step 100" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
     state = checkpoints.Checkpoints(run).newest()
-    labeller = state["practice"]["tasks"][0]["labeller"]
-    assert (state["progress"]["sim_steps"], len(labeller["seen"])) == (200, 5)
-    assert state["job"].config.sac.critic_sees == "action"
+    (before,) = checkpoints.Checkpoints(V1.with_name("v2") / "run").newest()["policy"]["readers"]
+    (after,) = state["policy"]["readers"]
+    assert state["progress"]["sim_steps"] == 200
+    assert len(after["seen"]) - len(before["seen"]) == 2, "its new episodes teach the reader"
 
 
 def test_a_version_1_run_is_exported_as_it_acts(cli):
@@ -118,3 +120,20 @@ def test_a_version_2_planner_draws_what_it_drew():
     plan = planner.plan(expected[0], "", np.random.default_rng(0), 1)
     assert (expected[-1] != expected[0]).any()
     np.testing.assert_allclose(plan.astype(int), expected, atol=1)
+
+
+def test_keys_that_are_gone_or_that_a_runs_simulator_never_read_do_not_stop_it(cli):
+    run = shutil.copytree(V1 / "run", Path("runs/door-open/0"))
+    (path,) = checkpoints.Checkpoints(run).paths()
+    state, document = tensor_files.load(path), yaml.safe_load((run / "config.yaml").read_text())
+    for config in state["job"]["config"], document:
+        config["sac"]["critic_sees"] = "action"
+        config["switch"] |= {"replan_after": 40, "reward_targets": True}
+        config["env"] |= {"robot": "UR5e", "kwargs": '{"table": "round"}'}
+    tensor_files.save(state, path)
+    (run / "config.yaml").write_text(yaml.safe_dump(document))
+    assert run_files.read_config(run)[0] == run_files.read_config(V1 / "run")[0]
+    flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=240"
+    assert cli("train", f"--config={run / 'config.yaml'}", *flags).code == 0
+    assert run_files.read_curve(run)[-1][0] == 240
+    assert "Unknown config key" in cli("train", *flags, "--config.switch.replan_after=40").err

@@ -9,8 +9,8 @@ import numpy as np
 from toy import BRIEF, load_export, play, small
 
 from subgoal_sac import api
-from subgoal_sac.core.episode import Episode
-from subgoal_sac.video_planner.alignment import sample
+from subgoal_sac.core.arrays import interpolate
+from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.saved_policy import load_policy
 from subgoal_sac.utils.video import write_video
 
@@ -39,27 +39,26 @@ def test_samples_take_both_ways_and_none_goes_through(cli, tmp_path):
         env.reset(seed=seed)
         toy, frames = env.unwrapped, []
         corners = np.array([toy.finger, MIDDLE + np.array([0.27 * (-1) ** seed, 0]), toy.target])
-        for toy.finger in sample(corners, np.linspace(0, 2, 30)):
+        for toy.finger in interpolate(corners, np.linspace(0, 2, 30)):
             frames.append(env.render())
         write_video(tmp_path / f"videos/{seed}.mp4", np.array(frames))
     config = small(tmp_path) | BRIEF | {"num_train_steps": 4000, "demos.check": False}
     run = api.train("gym/Obstacle-v0", demos=tmp_path / "videos", config=config)
 
     _, policy, _ = load_policy(run.folder, False, "cpu")
-    scale, sides = policy.obs_encoder.scale_proprio, []
-    env.reset(seed=50)
-    first = [env.render()]
+    (seen, _), sides = env.reset(seed=50), []
+    (first,) = policy.obs_encoder.encode([(env.render(), seen["finger"], 0)])
     for key in range(10):
-        features = list(policy.obs_encoder.features(first))
-        plan = policy.plans.of(Episode(key, 0, frames=first, features=features))
-        sides.append(side(plan.path / scale.basis.diagonal() + scale.mean))
+        plan = policy.agent().observe(None, first, 0, key).plan
+        sides.append(side(policy.pose_map.in_raw_units(plan.waypoints.poses)))
         blue = (plan.frames[..., 2].astype(int) - plan.frames[..., 0]).clip(0)[:, 26:38]
         left, right = (half.sum() for half in np.split(blue, 2, axis=2))
         assert plan.generated and max(left, right) > 5 * min(left, right)
         assert np.sign(right - left) == sides[-1], "the frames show the way that the path takes"
     assert set(sides) == {-1, 1}
-    assert policy.plans.generator.planner.regressions["obstacle"][0].clips.shape[0] > 6, (
-        "its own successes have joined the demos"
+    (task,) = Checkpoints(run.folder).newest()["practice"]["tasks"]
+    assert policy.tasks[0].prior.paths.tolist() != task["labels"].tolist(), (
+        "its own episodes have moved the demos' paths"
     )
 
     assert cli("export", f"--run={run.folder}", "--out=robot").code == 0

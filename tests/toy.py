@@ -25,6 +25,8 @@ SMALL = {
     "planner": {"image_size": 32, "patch": 4, "width": 16, "updates": 10},
 }
 BRIEF = {"num_eval_episodes": 1, "num_validation_episodes": 1, "embedding.fit_updates": 20}
+# For a run that need not learn.
+BLIND = BRIEF | {"keypoints.starts": 4, "keypoints.updates": 5, "diffusion.updates": 0}
 
 
 def small(folder):

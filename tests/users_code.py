@@ -63,3 +63,9 @@ def fade(frame, text):
     """As AVDC answers: the future alone, channels first, from 0 to 1, at its own size."""
     CALLS.append(text)
     return np.linspace(0, 1, 7)[:, None, None, None] * np.ones((3, 24, 32))
+
+
+def mean_colour():
+    import torch  # Simulators import this file too, and need no torch.
+
+    return torch.nn.AdaptiveAvgPool2d(1)
