@@ -10,7 +10,7 @@ from subgoal_sac.agents.replay import Layout, Replay
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.training.learner import replay_layout
 
-HORIZON, DISCOUNT = 6, 0.9
+HORIZON, KEYFRAMES, DISCOUNT = 6, 4, 0.9
 CPU = torch.device("cpu")
 ENDINGS = st.tuples(st.integers(1, HORIZON), st.booleans(), st.sampled_from([0.25, 0.5, 1.0]))
 
@@ -18,10 +18,14 @@ ENDINGS = st.tuples(st.integers(1, HORIZON), st.booleans(), st.sampled_from([0.2
 def fill(replay, endings):
     rng, episodes = np.random.default_rng(0), []
     for length, terminated, last_duration in endings:
+        passed, goals = rng.integers(KEYFRAMES, size=length + 1), rng.normal(size=(length + 1, 3))
+        if replay.layout.keyframes:
+            goals = rng.normal(size=(KEYFRAMES, 3))[np.minimum(passed + 1, KEYFRAMES - 1)]
         episode = {
+            "passed": passed,
             "features": rng.normal(size=(length + 1, 3)).astype(np.float16),
             "proprio": rng.normal(size=(length + 1, 2)).astype(np.float16),
-            "goal": rng.normal(size=(length + 1, 3)).astype(np.float16),
+            "goal": goals.astype(np.float16),
             "base": rng.normal(size=(length + 1, 4)).astype(np.float16),
             "actions": rng.normal(size=(length, 2)),
             "duration": np.array([1.0] * (length - 1) + [last_duration]),
@@ -53,9 +57,9 @@ def naive_transition(episode, time, n_step, stack):
     return before, episode["actions"][time], total, discount, after
 
 
-@given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 3)
-def test_batches_match_a_naive_model(endings, capacity, n_step, stack):
-    replay = Replay(Layout(capacity, HORIZON, 3, 2, 2, 3, 4), CPU)
+@given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 3, st.booleans())
+def test_batches_match_a_naive_model(endings, capacity, n_step, stack, one_plan):
+    replay = Replay(Layout(capacity, HORIZON, 3, 2, 2, 3, 4, one_plan * KEYFRAMES), CPU)
     kept = {index % capacity: episode for index, episode in enumerate(fill(replay, endings))}
     restored = Replay(replay.layout, CPU)
     restored.load_state(replay.state())

@@ -30,6 +30,8 @@ class Layout:
     action_dim: int
     subgoal_dim: int
     base_dim: int
+    # An episode that keeps to one plan stores a goal for each of its keyframes, and not each step.
+    keyframes: int = 0
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each field of one episode."""
@@ -37,7 +39,7 @@ class Layout:
         return {
             "features": ((frames, self.feature_dim), torch.float16),
             "proprio": ((frames, self.proprio_dim), torch.float16),
-            "goal": ((frames, self.subgoal_dim), torch.float16),
+            "goal": ((self.keyframes or frames, self.subgoal_dim), torch.float16),
             "task": ((), torch.int64),
             "actions": ((steps, self.action_dim), torch.float32),
             "duration": ((steps,), torch.float32),
@@ -76,6 +78,10 @@ class Replay:
     def add(self, episode: Mapping[str, Array]) -> Array:
         """Stores an unpadded episode over the oldest. Label the slots returned before sampling."""
         slot = self.added % self.layout.episodes
+        if keyframes := self.layout.keyframes:
+            goals = np.zeros((keyframes, self.layout.subgoal_dim), np.float16)
+            goals[self._subgoals(episode["passed"])] = episode["goal"]
+            episode = {**episode, "goal": goals}
         for name, values in episode.items():
             field = self._data[name]
             padded = pad(values, field.shape[1]) if values.ndim else values
@@ -136,8 +142,13 @@ class Replay:
             return field.flatten(0, 1).index_select(0, flat).unflatten(0, positions.shape)
 
         history = (times[:, None] + torch.arange(1 - stack, 1, device=self._device)).clamp(min=0)
-        others = (rows(name, times[:, None])[:, 0] for name in ("goal", "proprio", "base"))
-        return observation(rows("features", history), *others)
+        now = times[:, None]
+        subgoal = self._subgoals(rows("passed", now).long()) if self.layout.keyframes else now
+        others = (rows(name, now)[:, 0] for name in ("proprio", "base"))
+        return observation(rows("features", history), rows("goal", subgoal)[:, 0], *others)
+
+    def _subgoals(self, passed: Any) -> Any:
+        return (passed + 1).clip(max=self.layout.keyframes - 1)
 
     def _count_steps(self) -> None:
         self._ends = self.read("length").cumsum()

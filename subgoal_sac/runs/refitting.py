@@ -168,7 +168,7 @@ def _replay(data: State, added: int, config: Config) -> None:
     plans, active = data.pop("plan"), data.pop("active").astype(int)
     data.pop("poses", None), data.pop("generated")
     goals = plans[..., : config.encoder.subgoal_width(plans.shape[-1])]
-    data["goal"] = np.take_along_axis(goals, active[..., None], axis=1)
+    data["goal"] = np.take_along_axis(goals, active[..., None], axis=1) if config.follows else goals
     data["base"] = np.pad(data["base"], [(0, 0), (0, 0), (added, 0)])
     # Progress was not stored, but it is what the reward holds besides success.
     weights = config.reward

@@ -43,6 +43,7 @@ def replay_layout(config: Config, feature_dim: int, proprio_dim: int, action_dim
         action_dim,
         config.encoder.subgoal_width(feature_dim),
         base_dim(config, proprio_dim, action_dim),
+        0 if config.follows else config.sample_per_seq,
     )
 
 
