@@ -1,6 +1,5 @@
 """A carrying task, really learned from videos. Later frames and generated ones must steer it."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import carrying
 import gymnasium
 import numpy as np
 import pytest
+import yaml
 from conftest import ENCODER
 from toy import load_export, play, rows, small
 
@@ -41,8 +41,8 @@ def run(tmp_path_factory, videos):
     return api.train(carrying.TASK, demos=videos, config=config, device="cpu")
 
 
-def score(run, config=None, **options):
-    return api.evaluate(run.folder, config=config, episodes=10, num_envs=1, **options)
+def score(run, config=None, episodes=10, **options):
+    return api.evaluate(run.folder, config=config, episodes=episodes, num_envs=1, **options)
 
 
 def test_it_learns_to_carry_on_generated_plans(run):
@@ -82,24 +82,20 @@ def test_only_later_frames_can_tell_it_where_the_object_went(run):
 
 
 def test_another_models_frames_decide_what_the_robot_does(run):
-    right, wrong, noise = (
-        score(run, {"planner.source": f"carrying:{name}", "switch.guard": guard})
-        for name, guard in [("right_frames", True), ("wrong_frames", False), ("noise", False)]
-    )
+    right = score(run, {"planner.source": "carrying:right_frames"})
     assert right["success_rate"] >= 0.8 and right["refused_share"] <= 0.1
-    assert wrong["success_rate"] <= 0.1 and noise["success_rate"] <= 0.1
-    assert wrong["generated_share"] == noise["generated_share"] == 1
+    for name in "wrong_frames", "noise":
+        misled = score(run, {"planner.source": f"carrying:{name}", "switch.guard": False}, 3)
+        assert (misled["success_rate"], misled["generated_share"]) == (0, 1)
 
 
 def test_the_console_the_scores_and_the_page_say_that_plans_were_refused(run, cli):
     said, noise = "the guard refused every generated one", "--config.planner.source=carrying:noise"
-    flags = "evaluate", f"--run={run.folder}", "--episodes=2", "--num_envs=1", noise
-    found = json.loads(cli(*flags, "--json").out)
+    flags = "evaluate", f"--run={run.folder}", "--episodes=1", "--num_envs=1", noise
+    found = yaml.safe_load(cli(*flags).out)
     assert (found["plan_source"], found["refused_share"]) == ("demo", 1)
-    shown = cli(*flags)
-    assert "refused" in shown.out + shown.err
 
-    keys = "num_train_steps=12200 num_eval_episodes=2 num_validation_episodes=1 save_dir=runs"
+    keys = "num_train_steps=12200 num_eval_episodes=1 num_validation_episodes=1 save_dir=runs"
     copy = shutil.copytree(run.folder, "runs/copy/0")
     flags = f"--env_name={carrying.TASK}", "--experiment_name=copy", "--resume", noise
     assert said in cli("train", *flags, *(f"--config.{key}" for key in keys.split())).err

@@ -117,7 +117,7 @@ def test_acting_storing_relabelling_and_updating():
 
 
 def test_teaching_the_planner_and_planning():
-    clips = Clips(CLIPS, [""] * 2)
+    clips = Clips(CLIPS, [""] * 2, [0] * 2)
     planner = VideoPlanner.untrained(clips, CONFIG.planner).to(CUDA)
     assert pixel_training.denoising_loss(planner, clips, 1, RNG).device == CUDA
     assert planner.plan(CLIPS[0, 0], "", RNG, 1).shape == CLIPS[0].shape

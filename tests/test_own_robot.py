@@ -9,7 +9,7 @@ import my_simulator
 import numpy as np
 import pytest
 from conftest import ROOT
-from toy import BLIND, BRIEF, TASK, load_export, rows, small
+from toy import BLIND, TASK, load_export, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.config import Config, DemosConfig
@@ -51,7 +51,7 @@ def test_the_manuals_script_goes_from_videos_to_an_export_that_grasps(tmp_path, 
 
 def test_a_time_limit_round_an_unregistered_env_is_the_runs_own(tmp_path):
     my_simulator.write_videos(tmp_path / "videos", 3)
-    config = small(tmp_path) | BRIEF | {"env.proprio": "", "num_train_steps": 44}
+    config = small(tmp_path) | BLIND | {"env.proprio": "", "num_train_steps": 44}
 
     def make():
         limited = gymnasium.wrappers.TimeLimit(my_simulator.Reach(), 44)
@@ -78,7 +78,7 @@ def test_demos_past_the_hundredth_are_labelled_too(tmp_path):
 
 def test_without_proprioception_it_says_once_what_is_lost(tmp_path, caplog):
     my_simulator.write_videos(tmp_path / "videos", 3)
-    config = small(tmp_path) | BRIEF | {"env.proprio": "", "num_train_steps": 60}
+    config = small(tmp_path) | BLIND | {"env.proprio": "", "num_train_steps": 60}
     api.train(TASK, demos=tmp_path / "videos", config=config)
     assert caplog.text.count("Without env.proprio") == 1
 

@@ -79,14 +79,14 @@ def test_standardised_readings_go_back_to_the_robots_own_units():
     np.testing.assert_allclose(scale.in_raw_units(scale(raw)), raw, atol=0.005)
 
 
-def wandering_hand(finger_size, first_opening):
+def wandering_hand(finger_size, first_opening, finger_speed=0.5):
     """Its readings: two fingers, a constant, a position and its velocity."""
     rng, episodes, seen = np.random.default_rng(0), [], []
     for _ in range(10):
         actions = interpolate(rng.uniform(-1, 1, (11, 2)), np.arange(40) / 4)
         rows = [[first_opening, -first_opening, 7, 0, 0]]
         for move, grip in actions:
-            opening = np.clip(rows[-1][0] + 0.5 * grip, 0, 1)
+            opening = np.clip(rows[-1][0] + finger_speed * grip, 0, 1)
             rows.append([opening, -opening, 7, rows[-1][3] + 0.1 * move, move])
         episodes.append(Trajectory(poses := np.array(rows), actions))
         seen.append(np.c_[poses[:, 3], finger_size * poses[:, 0]])
@@ -99,7 +99,14 @@ def test_fingers_are_joined_and_put_last_and_what_no_frame_shows_is_dropped():
     assert weights.tolist() == [[0, 0, 0, 1, 0], [0.5, -0.5, 0, 0, 0]]
 
 
-@pytest.mark.parametrize("last_joint", [(2, 1), (0.1, 0.5)], ids=["large", "begins half way"])
+@pytest.mark.parametrize("finger", [(2, 1, 0.5), (0.1, 1, 0.06)], ids=["quick", "small"])
+def test_a_gripper_may_be_large_or_slow(finger):
+    assert pose_readings(*wandering_hand(*finger), "auto")[1]
+
+
+@pytest.mark.parametrize(
+    "last_joint", [(4, 1, 0.06), (0.1, 0.5)], ids=["large and slow", "begins half way"]
+)
 def test_an_arms_last_joint_is_no_gripper_unless_the_user_says_so(last_joint):
     assert not pose_readings(*wandering_hand(*last_joint), "auto")[1]
     assert pose_readings(*wandering_hand(*last_joint), "last")[1]

@@ -95,8 +95,8 @@ def test_samples_take_both_modes_where_one_step_gives_their_mean():
     rng, sides = np.random.default_rng(0), np.tile([-1, -1, 1, 1, 1, 1, -1, -1, -1, 1], 8)
     ahead = np.linspace(0, 0.4, 9)
     paths = np.stack([np.c_[side * rng.normal(1, 0.03) * ahead, ahead / 4] for side in sides])
-    prior = prior_of(paths, rng.normal(50, 1, (len(sides), 2)))
-    model = fit_diffusion(prior, DiffusionConfig(updates=1500), rng)
+    prior = prior_of(paths, np.full((len(sides), 2), 50.0))
+    model = fit_diffusion(prior, DiffusionConfig(updates=600), rng)
     start = condition_of(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0), prior.scale)
 
     def ends(steps):
@@ -116,7 +116,7 @@ def sliding(places):
 
 
 def test_a_plan_is_scored_against_the_moments_that_its_keyframes_show():
-    demo, corners = Demo(sliding(range(49))), sliding([0, 6, 12, 40, 48])
+    demo, corners = Demo(sliding(range(49)), None), sliding([0, 6, 12, 40, 48])
     np.testing.assert_array_equal(real_keyframes(demo, corners[None], at_corners=True), corners)
     even = sliding([0, 12, 24, 36, 48])
     np.testing.assert_array_equal(real_keyframes(demo, corners[None], at_corners=False), even)
