@@ -19,7 +19,7 @@ from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.utils import storage, tensor_files
 
 SCENE = {"episode_length": 20, "render.image_size": 64}
-RUN = ROOT / "tests/formats/v4/run"
+RUN = ROOT / "tests/formats/v5/run"
 FLAGS = [f"--env_name={SLIDER}", *(f"--config.{key}={value}" for key, value in SCENE.items())]
 
 

@@ -15,6 +15,7 @@ from toy import load_export
 from subgoal_sac import api
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.store import Store
+from subgoal_sac.export.runtime import ExportedPolicy
 from subgoal_sac.policies.cloned import ClonedPolicy
 from subgoal_sac.policies.interface import Query
 from subgoal_sac.runs import checkpoints, run_files
@@ -22,6 +23,7 @@ from subgoal_sac.utils import tensor_files
 from subgoal_sac.video_planner.pixel_planner import VideoPlanner
 
 V1 = Path(__file__).parent / "formats/v1"
+V5 = V1.with_name("v5")
 
 
 def test_a_write_that_runs_out_of_room_keeps_the_old_file(tmp_path):
@@ -137,3 +139,33 @@ def test_keys_that_are_gone_or_that_a_runs_simulator_never_read_do_not_stop_it(c
     assert cli("train", f"--config={run / 'config.yaml'}", *flags).code == 0
     assert run_files.read_curve(run)[-1][0] == 240
     assert "Unknown config key" in cli("train", *flags, "--config.switch.replan_after=40").err
+
+
+def test_an_old_best_policy_is_refitted_on_the_demo_frames_of_its_run(tmp_path):
+    run = checkpoints.Checkpoints(shutil.copytree(V1.with_name("v4") / "run", tmp_path / "run"))
+    whole = tensor_files.load(run.paths()[-1])
+    whole["job"]["config"] |= {"keypoints": {"updates": 5}, "diffusion": {"updates": 0}}
+    tensor_files.save(whole, run.paths()[-1])
+    tensor_files.save({key: whole[key] for key in ("format_version", "job", "policy")}, run.best)
+    best, latest = checkpoints.read(run.best), run.newest()
+    assert best.keys() == {"format_version", "job", "policy"}
+    tracks = [state["policy"]["tasks"][0]["prior"]["tracks"] for state in (best, latest)]
+    torch.testing.assert_close(*tracks)
+    run.paths()[-1].unlink()
+    alone = api.load_policy(tmp_path / "run", best=True)
+    assert alone.act(np.zeros((32, 32, 3), np.uint8), [0, 0.6, 0.2, 1]).shape == (4,)
+
+
+def test_a_version_5_run_resumes_on_its_sampled_subgoals(cli):
+    run = shutil.copytree(V5 / "run", Path("runs/drawer-close/0"))
+    flags = "--env_name=drawer-close", "--resume", "--config.num_train_steps=480"
+    assert "from step 400" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
+    last = run_files.read_scores(run)[-1]
+    assert (last["sim_steps"], last["generated_share"]) == ("480", "1.0")
+
+
+def test_a_version_2_export_acts_as_the_run_that_it_came_from():
+    frames, hand = read_demos(V1 / "demos")[0].frames[:12], [0, 0.6, 0.2, 1]
+    policies = api.load_policy(V5 / "run"), ExportedPolicy(V5 / "export", seed=0)
+    ours, exported = ([policy.act(frame, hand) for frame in frames] for policy in policies)
+    np.testing.assert_allclose(exported, ours, atol=0.03)
