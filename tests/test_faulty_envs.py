@@ -195,8 +195,8 @@ def test_a_noisy_env_finishes_episodes_that_are_longer_than_the_time_between_val
     config |= {"num_train_steps": 1300, "switch.check_frequency": 100, "save_video": False}
     run = api.train(Shaky, demos=tmp_path / "videos", config=config)
     state = Checkpoints(run.folder).newest()
-    warm_up, dropped_once, cut_off_at_the_end = 2, 4, 4
-    assert state["progress"]["episodes"] == warm_up + dropped_once + 8 + cut_off_at_the_end
+    warm_up, dropped_once = 2, 4
+    assert state["progress"]["episodes"] == warm_up + dropped_once + 8
     assert state["learner"]["replay"]["data"]["length"].tolist() == [25] * (warm_up + 8)
 
 
