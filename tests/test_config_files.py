@@ -94,6 +94,7 @@ def test_a_released_runs_config_loads_with_its_values():
     folder = ROOT / "tests/formats/v1/run"
     written = yaml.safe_load((folder / "config.yaml").read_text())
     del written["run"]
+    del written["switch"]["replan_after"], written["switch"]["reward_targets"]  # They are gone.
     stored = Config(**written)
     assert load_config(str(folder / "config.yaml"), {}) == stored
 

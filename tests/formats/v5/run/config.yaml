@@ -170,4 +170,4 @@ switch:
   guard: false
   redraws: 1
   ramp_steps: 0
-  collapse: 0.4
+  collapse: 1.0
