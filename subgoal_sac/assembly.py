@@ -114,8 +114,8 @@ def _following(
         sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
     return Parts(
         SubgoalPlanner(task.prior, task.clips, task.features, networks.encode, sampling),
-        WaypointTracker(dynamics.scale, **settings.tracker),
-        Follower(dynamics, settings.chunk_len),
+        WaypointTracker(dynamics.scale * task.prior.trust, **settings.tracker),
+        Follower(dynamics.trusting(task.prior.trust), settings.chunk_len),
     )
 
 

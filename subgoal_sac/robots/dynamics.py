@@ -78,6 +78,13 @@ class InverseDynamics(NamedTuple):
             return self
         return self._replace(gripper=self.gripper[[1, 0, 2]] * [1, 1, -1])
 
+    def trusting(self, trust: Array) -> "InverseDynamics":
+        """A goal that is doubted in some reading still steers that, but hardly the others."""
+        count, weights = len(self.weights) // 3, self.weights.copy()
+        own = np.arange(count)[:, None] == np.abs(weights[:count]).argmax(0)
+        weights[:count] *= np.where(own, 1, trust[:count, None])
+        return self._replace(weights=weights)
+
     @property
     def action_units(self) -> Array:
         """`[action]`: the size of a fair correction, against that of a velocity."""

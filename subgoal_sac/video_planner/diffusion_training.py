@@ -20,7 +20,7 @@ from subgoal_sac.video_planner.prior import Prior
 
 COMPONENTS, WIDTH, DEPTH, BATCH, RATE, AVERAGING = 16, 256, 3, 256, 2e-3, 0.99
 KEYPOINTS_STEP = 2.0  # percent of the frame's height that count as one agent step of the arm
-USEFUL_PRIOR = 0.5  # the share of the arm's coming motion that the regression must explain
+USEFUL_PRIOR = 0.5  # the share of some reading's coming motion that the regression must explain
 HELD_OUT = 8  # one demo in this many tells when to stop
 CHECK_EVERY, CHECKED = 100, 2048  # updates, and examples
 
@@ -30,9 +30,8 @@ def fit_diffusion(
 ) -> SubgoalDiffusion:
     """It stops once held-out demos no longer gain, which is soon where there are few."""
     conditions, motions, residuals = _examples(prior)
-    arm = np.r_[prior.scale, np.zeros(motions.shape[-1] - len(prior.scale))]
-    unexplained = np.square(residuals * arm).sum() / (np.square(motions * arm).sum() + 1e-9)
-    has_prior = bool(unexplained < 1 - USEFUL_PRIOR)
+    missed, moved = (np.square(x).sum((0, 1, 2))[: len(prior.scale)] for x in (residuals, motions))
+    has_prior = bool((missed <= (1 - USEFUL_PRIOR) * moved)[prior.scale > 0].any())
     # A prior's gripper commands are kept as they are.
     count = motions.shape[-1] - len(prior.scale)
     poses = np.where(prior.scale > 0, prior.scale, not has_prior)

@@ -51,7 +51,7 @@ class SubgoalPlanner:
         return Plan(self.clips[demo], self.features[demo], times, waypoints, generated=False)
 
     def _backed_up(self, situation: Situation, place: Place) -> Place:
-        distance, contact = np.linalg.norm(place.gap * self.prior.scale), self.prior.contact
+        distance, contact = self.prior.distance(place.gap), self.prior.contact
         if distance < ON_PATH or contact[place.time]:
             return place
         free_since = np.flatnonzero(np.r_[True, contact[: place.time]])[-1]
@@ -77,9 +77,7 @@ class SubgoalPlanner:
         """Waypoints that lead from the hand's pose onto `states`, and the keyframes' times."""
         prior, size = self.prior, len(self.prior.scale)
         gap = (situation.pose - states[0, :size]) * (prior.scale > 0)
-        lead = int(np.linalg.norm(gap * prior.scale) / TRAVEL_SPEED) * (
-            not prior.contact[place.time]
-        )
+        lead = int(prior.distance(gap) / TRAVEL_SPEED) * (not prior.contact[place.time])
         rows = np.arange(-lead, len(states)).clip(0)
         steps = lead or REJOINING * prior.contact[place.time]
         left = (1 - np.arange(len(rows)) / steps).clip(0) if steps else np.zeros(len(rows))

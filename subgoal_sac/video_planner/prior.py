@@ -15,6 +15,7 @@ SHARPNESS = 6  # how strongly the ridges with the least leave-one-out error are 
 NEARBY = 4.0  # waypoints over which those errors are pooled
 HOLDING = 1.15  # times a fresh fit's error, up to which the last timestep's is kept
 KEYPOINT_NOISE = 1.0  # percent of the frame's height
+AGREEING = 0.7  # agent steps of leave-one-out error, up to which a reading is fully trusted
 MOVING = 0.2  # percent of the frame's height in a waypoint; slower, an object is at rest
 TOLD_BY_START = 0.85  # of the demos have the same mode as the one whose start is nearest
 # The costs of resuming the task at a moment, against one agent step off a path in contact:
@@ -71,6 +72,19 @@ class Prior:
         return (np.arange(self.paths.shape[1]) / self.end).clip(max=1)
 
     @cached_property
+    def trust(self) -> Array:
+        """`[pose]`: under 1 for a reading on which the demos' labels do not agree, such as the
+        tilt of a wrist that the camera hardly shows."""
+        residuals = self.fit(int(self.modes[0]), 0).residuals[..., : len(self.scale)]
+        scatter = np.abs(residuals).mean((0, 1)) * self.scale
+        usual = max(AGREEING, scatter[self.scale > 0].min())
+        return (usual / scatter.clip(usual)) ** 2
+
+    def distance(self, gap: Array) -> float:
+        """Of a pose from a path, in agent steps."""
+        return float(np.linalg.norm(gap * self.scale * self.trust))
+
+    @cached_property
     def contact(self) -> Array:
         """`[time]`: whether the demos' hand is holding or moving something."""
         padded = np.pad(self.tracks, [(0, 0), (1, 1), (0, 0), (0, 0)], mode="edge")
@@ -93,7 +107,7 @@ class Prior:
                 place = self.place(situation, int(mode), time)
                 offset = (place.inputs - place.fit.centre)[: len(place.fit.covariance)]
                 misfit = np.log1p(offset @ np.linalg.solve(place.fit.covariance, offset))
-                distance = np.linalg.norm(place.gap * self.scale)
+                distance = self.distance(place.gap)
                 jump = max(SKIPPING * (time - before), REPEATING * (before - time))
                 travel = distance * (1 if self.contact[time] else FREE_MOTION)
                 costs.append((travel + MISFIT * misfit + jump, place))
