@@ -89,8 +89,6 @@ def scene_in(frame):
 
 def right_frames(frame, text, aim=None):
     film = scene_in(frame).film(aim)
-    # Places are found only to the nearest pixel, so what has not moved is copied from the frame.
-    film = np.where((film == film[0]).all(-1, keepdims=True), frame, film)
     return film.repeat(-(-8 // len(film)), axis=0)
 
 

@@ -150,6 +150,11 @@ def test_inspect_corrects_what_it_can_and_names_the_rest(cli):
     assert (result.code, json.loads(result.out)["corrected"]) == (0, corrected)
     assert "upside down" in result.err
     assert Image.open("contact_sheet.png").size == (9 * 112, 112)
+    for typed in "flip=none", "swap_colours=false":
+        assert (
+            f"Pass --config.demos.{typed.split('=')[0]}"
+            in cli(*inspect, f"--config.demos.{typed}").err
+        )
     result = cli(*inspect, "--config.demos.flip=horizontal")
     assert result.code == 1 and "Pass --config.demos.flip=vertical" in result.err
     write_video(Path("video.mp4"), np.ascontiguousarray(frames[:, :, ::-1]))

@@ -132,7 +132,7 @@ class Policy:
         reader, detector = self.readers[task], self.tasks[task].detector
         assert detector
         maps = list(self.encoder.frozen.maps(frames))
-        film = reader.film(frames, first, (fine for fine, _ in maps))
+        film = reader.film(frames, first, (fine for fine, _ in maps), generated=True)
         return reader.read(film), reader.uncertainty([film]), keypoint_track(detector, maps)
 
     @timing.stage("act")

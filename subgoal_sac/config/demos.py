@@ -8,7 +8,9 @@ from pydantic import Field, field_validator
 from subgoal_sac.config.fields import Location, Names, Section
 from subgoal_sac.core.errors import UserError
 
-FRAME_KEYS = ("crop", "flip", "swap_colours")
+# What `auto` means for these keys, unless the check against the live camera finds otherwise.
+AS_FILMED = {"crop": "center", "flip": "none", "swap_colours": False}
+FRAME_KEYS = tuple(AS_FILMED)
 READING_KEYS = ("reader", "task", "split", "keep_failed", "camera", *FRAME_KEYS)  # need a path
 
 
@@ -21,17 +23,17 @@ class DemosConfig(Section):
     split: str = "auto"
     keep_failed: bool = False
     camera: Names = "auto"
-    crop: Names = "center"
-    flip: Literal["none", "vertical", "horizontal", "both"] = "none"
-    swap_colours: bool = False
+    crop: Names = "auto"
+    flip: Literal["auto", "none", "vertical", "horizontal", "both"] = "auto"
+    swap_colours: Literal["auto"] | bool = "auto"
     check: bool = True
     use_actions: bool = False
 
     @field_validator("crop")
     @classmethod
     def _check_crop(cls, crop: str) -> str:
-        if not re.fullmatch(r"center|none|[0-9]+,[0-9]+(,0*[1-9][0-9]*){2}", crop):
-            raise ValueError("it must be center, none, or LEFT,TOP,WIDTH,HEIGHT in pixels")
+        if not re.fullmatch(r"auto|center|none|[0-9]+,[0-9]+(,0*[1-9][0-9]*){2}", crop):
+            raise ValueError("it must be auto, center, none, or LEFT,TOP,WIDTH,HEIGHT in pixels")
         return crop
 
     def check_suits(self, env_name: str) -> None:
@@ -43,5 +45,9 @@ class DemosConfig(Section):
 
     def changed(self, *keys: str) -> str:
         """Those of `keys` that are not at their defaults, as a message names them."""
-        fields = type(self).model_fields
-        return ", ".join(f"demos.{k}" for k in keys if getattr(self, k) != fields[k].default)
+        ours, usual = self.resolved(), type(self)().resolved()
+        return ", ".join(f"demos.{k}" for k in keys if getattr(ours, k) != getattr(usual, k))
+
+    def resolved(self) -> "DemosConfig":
+        unset = {key: value for key, value in AS_FILMED.items() if getattr(self, key) == "auto"}
+        return self.model_copy(update=unset)

@@ -41,7 +41,8 @@ class Aligner:
         settings: EnvSettings,
         views: Mapping[str, Firsts],
     ) -> None:
-        self._sources, self._config, self._settings, self._views = sources, config, settings, views
+        self._sources, self._settings, self._views = sources, settings, views
+        self._typed, self._config = config, config.resolved()
         self._live = views[settings.cameras[0]]
         self._camera = ""  # the stored one for `_live`, once it is known to show the same view
         self._least_match = 0.0
@@ -51,7 +52,7 @@ class Aligner:
         given, wanted = self._config, self._settings.cameras
         if given.camera == AUTO and cameras != wanted:
             cameras = self._find_cameras(cameras)
-        if given.crop == cropping.CENTER and len(wanted) == 1:
+        if self._typed.crop == AUTO and len(wanted) == 1:
             self._find_panel(cameras[0])
         shown = self._shown(self._sample(self._sources, cameras[0]))
         if shown and likeness.likeliest_camera(shown, wanted[0], self._views) == wanted[0]:
@@ -102,10 +103,10 @@ class Aligner:
 
     def _find_flip_and_colours(self, shown: Firsts) -> None:
         turn = likeness.possible_turns(shown, self._live)[0]
-        if turn != "none" and self._config.flip == "none":
+        if turn != "none" and self._typed.flip == AUTO:
             self._change("flip", turn, f"The demos are {FAULTS[turn]}")
         colours = likeness.correlation(flip(shown.warmth, turn), self._live.warmth)
-        if colours <= -SURE_COLOURS and not self._config.swap_colours:
+        if colours <= -SURE_COLOURS and self._typed.swap_colours == AUTO:
             self._change("swap_colours", True, "The demos' red and blue are swapped")
 
     def _find_least_match(self) -> float:

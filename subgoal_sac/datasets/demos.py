@@ -67,6 +67,7 @@ class Demos:
         live: Live | None,
         align: bool = False,
     ) -> None:
+        typed, config = config, config.resolved()
         self.config, self._size, self.live = config, size, live
         self._selection = selection = _select(sources, config, live)
         self.named = selection.named
@@ -79,7 +80,7 @@ class Demos:
         self.corrections: dict[str, Any] = {}
         self._aligner = None
         if align and live and self.cameras:
-            self._aligner = Aligner(selection.kept, config, live.settings, self.live_views)
+            self._aligner = Aligner(selection.kept, typed, live.settings, self.live_views)
             self.cameras, self.corrections = self._aligner.align(self.cameras)
             self.config = config.model_copy(update=self.corrections)
         _warn_of_guessed_cameras(selection.kept, self.cameras, self.config, live)

@@ -34,7 +34,7 @@ def _demo_faults(signals: Mapping[str, float], config: Config) -> Iterator[str]:
         yield (
             f"The demos are {FAULTS[turn]}: their edges match the live camera's by {match:.2f} as "
             f"they are, and by {flipped:.2f} when flipped. "
-            f"Set demos.flip={composed(turn, config.demos.flip)}."
+            f"Set demos.flip={composed(turn, config.demos.resolved().flip)}."
         )
     if match < ALIKE:
         yield (

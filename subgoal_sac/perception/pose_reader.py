@@ -53,13 +53,20 @@ class PoseReader:
         channels = np.linalg.eigh(covariance)[1][:, -CHANNELS:].astype(np.float32)
         return cls(channels, usual @ channels)
 
-    def film(self, frames: Array, first: Array, fine: Iterable[Array]) -> Film:
-        """What has not moved since `first` is left out of thumbnails: it would pass for a pose."""
+    def film(
+        self, frames: Array, first: Array, fine: Iterable[Array], generated: bool = False
+    ) -> Film:
+        """What has not moved since `first` is left out of thumbnails: it would pass for a pose.
+
+        In a `generated` video, what stands still may be blurred, or drawn a pixel off.
+        """
+        near = np.ones((3, 3) if generated else (1, 1))
+        low, high = cv2.erode(first, near), cv2.dilate(first, near)
         maps = np.stack([np.tensordot(each, self.channels, 1) for each in fine])
         height, width = maps.shape[1:3]
         moved = []
         for frame in frames:
-            changed = (cv2.absdiff(frame, first).max(2) > MOVED).astype(np.float32)
+            changed = (cv2.absdiff(frame, frame.clip(low, high)).max(2) > MOVED).astype(np.float32)
             cells = cv2.resize(changed, (width, height), interpolation=cv2.INTER_AREA) > 0
             moved.append(cv2.dilate(cells.view(np.uint8), np.ones((3, 3))))
         small = thumbnails(np.array(moved)[..., None] * (maps - self.usual_start))
