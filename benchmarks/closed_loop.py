@@ -57,6 +57,7 @@ def noise(frame: Array, text: str) -> Array:
 
 def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[str, Any]:
     config = {"num_train_steps": given.steps, "cores": 1, "demos.episodes": experiment.demos}
+    config["stop_when_solved"] = given.stop_when_solved
     name = f"closed_loop_{experiment.demos}/{task}"
     folder = api.train(task, config=config, seed=given.seed, experiment_name=name).folder
     last = run_files.read_scores(folder)[-1]
@@ -102,6 +103,7 @@ if __name__ == "__main__":
     flags.DEFINE_list("tasks", [], "Empty takes each experiment's own.")
     flags.DEFINE_integer("seed", 0, "Of the runs.")
     flags.DEFINE_integer("steps", 25_000, "Of each run.")
+    flags.DEFINE_float("stop_when_solved", 0.0, "Of each run.")
     flags.DEFINE_integer("episodes", 50, "Of each evaluation after training.")
     flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
     app.run(main)
