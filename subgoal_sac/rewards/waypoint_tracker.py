@@ -43,7 +43,9 @@ class WaypointTracker:
             return tracking, Event.STRAYED
 
         last = now + 1 == len(waypoints.poses)
-        arrived = tracking.distance < 1 and self._ready_to_grip(before, tracking, plan)
+        # Without replanning, it would only lose time by waiting for the objects.
+        near = tracking.distance < 1 if self.replan else tracking.hand < self.hand_tolerance
+        arrived = near and self._ready_to_grip(before, tracking, plan)
         stalled = tracking.waited >= self.patience and tracking.hand > before.hand - AT_REST
         if stalled and not arrived and self.replan and not solved:
             return tracking, Event.STALLED
