@@ -16,8 +16,8 @@ from absl import app, flags
 from filelock import FileLock
 
 from subgoal_sac import api
-from subgoal_sac.core.records import Array
-from subgoal_sac.experiments.task_sets import expand_sets
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.task_sets import expand_sets
 from subgoal_sac.runs import run_files
 from subgoal_sac.utils import storage
 

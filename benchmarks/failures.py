@@ -9,8 +9,8 @@ import numpy as np
 from absl import app, flags
 from matplotlib.figure import Figure
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array
 from subgoal_sac.runs import evidence
 
 FRAMES = 4

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils.video import write_video
 
 TASK = "gymnasium_robotics:FetchPickAndPlace-v4"

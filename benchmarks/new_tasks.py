@@ -13,7 +13,7 @@ from absl import app, flags
 from subgoal_sac.api import train
 from subgoal_sac.config import Job
 from subgoal_sac.runs.run_files import read_curve
-from subgoal_sac.runs.saved_policy import read_state
+from subgoal_sac.runs.saved_models import read_state
 
 STEPS = 2000
 UNSEEN = ["coffee-button", "door-unlock", "drawer-open", "plate-slide", "window-open"]

@@ -9,10 +9,10 @@ import torch
 from stable_baselines3 import SAC
 
 from subgoal_sac.config import Config
-from subgoal_sac.core.records import Array
-from subgoal_sac.encoders.backbones import load_backbone
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.envs.adapters.metaworld import HAND, stock_env
 from subgoal_sac.envs.rendering import Cameras
+from subgoal_sac.perception.encoders.backbones import load_backbone
 
 
 class EncodedEnv(gymnasium.Env[Array, Array]):

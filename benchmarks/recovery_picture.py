@@ -13,14 +13,16 @@ import numpy as np
 from absl import app, flags
 from PIL import Image
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Event
-from subgoal_sac.core.records import Array, EpisodeOptions
+from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.evaluation.scores import evaluation_episodes
-from subgoal_sac.runs.saved_policy import load_policy
+from subgoal_sac.runs.saved_models import load_models
+from subgoal_sac.wiring import build_agent
 
 SIDE, STARTS = 336, 20
 FRAME_MS, PAUSE_MS = 110, 800
@@ -47,11 +49,11 @@ def picture(episode: Episode, time: int) -> Array:
 
 
 def main(_: list[str]) -> None:
-    job, policy, _hardware = load_policy(Path(RUN.value), best=False, device="cpu")
+    job, models, _hardware = load_models(Path(RUN.value), best=False, device="cpu")
     settings = job.config.env_settings(job.env_name)
     with EnvPool(replace(settings, episode_length=2 * settings.episode_length), 1, 1) as pool:
-        driver = AgentDriver(pool, job.config, policy.act, policy.obs_encoder, policy.observe)
-        driver.options, driver.until_solved = EpisodeOptions(disturb="move_object"), True
+        driver = AgentDriver(pool, job.config, build_agent(models), until_solved=True)
+        driver.options = EpisodeOptions(disturb="move_object")
         played = RolloutRunner(pool, driver).run(evaluation_episodes(STARTS))
         episode = next((e for e in played if e.solved and e.count(Event.STRAYED)), None)
     if episode is None:

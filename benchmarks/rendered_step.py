@@ -10,7 +10,7 @@ import numpy as np
 
 from subgoal_sac.config import Config
 from subgoal_sac.core import tasks
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.envs.adapters import libero, robosuite
 from subgoal_sac.envs.simulator import build
 

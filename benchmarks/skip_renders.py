@@ -11,7 +11,7 @@ import numpy as np
 from absl import app, flags
 
 from subgoal_sac.api import evaluate
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 ENV_NAME = flags.DEFINE_string("env_name", "libero_goal", "Suites or tasks.")
 STEPS = flags.DEFINE_integer("steps", 0, "The time limit; 0 takes the suite's.", 0)

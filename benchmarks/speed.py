@@ -79,9 +79,9 @@ def contend(name: str, device: str, pipe: Connection) -> None:
             os.environ["MUJOCO_GL"] = working_backend()
             from plain_stack import plain_stepper
 
-            from subgoal_sac.agents.networks import observation_dim
+            from subgoal_sac.agents.networks import Sizes
 
-            width = observation_dim(config, config.encoder.projection_dim, 4, 4)
+            width = Sizes.of(config, config.encoder.projection_dim, 4, 4).observation
             step = plain_stepper(TASK, config, width, our_renderer=name != "plain")
         else:
             if name == "reference":
@@ -117,7 +117,7 @@ def details(trainer: Any, at_start: Counter[str]) -> dict[str, Any]:
     agent_steps = trainer.learner.sac.updates / trainer.config.sac.updates_per_step
     spent = stage_seconds(trainer) - at_start
     processes = [os.getpid(), *(worker.process.pid for worker in trainer.pool.workers)]
-    encoder = trainer.policy.encoder.frozen
+    encoder = trainer.models.encoder.frozen
     return {
         "ms_per_agent_step": {
             stage: round(1e3 * spent[stage] / agent_steps, 2) for stage in STAGES

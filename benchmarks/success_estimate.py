@@ -12,13 +12,14 @@ import numpy as np
 from absl import app, flags
 
 from subgoal_sac.api import SubgoalProgress
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.records import Array
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.evaluation.scores import evaluation_episodes
-from subgoal_sac.runs.saved_policy import load_policy
+from subgoal_sac.runs.saved_models import load_models
+from subgoal_sac.wiring import build_agent
 
 RUN = flags.DEFINE_string("run", None, "The folder of a run of one task.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", 100, "Episodes to score.", 2)
@@ -37,18 +38,17 @@ def rates(said: Array, true: Array) -> dict[str, float]:
 
 
 def main(_: list[str]) -> None:
-    job, policy, hardware = load_policy(Path(RUN.value), best=False, device="auto")
+    job, learned, hardware = load_models(Path(RUN.value), best=False, device="auto")
     episodes, rng = evaluation_episodes(EPISODES.value), np.random.default_rng(0)
     noises = {episode.key: rng.uniform(0, MOST_NOISE) for episode in episodes}
-    for episode in episodes:
-        episode.keep_frames = True
 
-    def act(running: list[Episode]) -> Array:
-        noise = [noises[e.key] * rng.standard_normal(policy.action_dim) for e in running]
-        return (policy.act(running) + noise).clip(-1, 1).astype(np.float32)
+    class NoisyDriver(AgentDriver):
+        def choose(self, episode: Episode) -> Array:
+            noise = noises[episode.key] * rng.standard_normal(self.agent.action_dim)
+            return (super().choose(episode) + noise).clip(-1, 1).astype(np.float32)
 
     with EnvPool(job.config.env_settings(job.env_name), job.num_envs, hardware.cores) as pool:
-        driver = AgentDriver(pool, job.config, act, policy.obs_encoder, policy.observe)
+        driver = NoisyDriver(pool, job.config, build_agent(learned))
         list(RolloutRunner(pool, driver).run(episodes))
     config = job.config.model_dump()
     models = {

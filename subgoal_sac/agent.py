@@ -1,9 +1,10 @@
-"""One agent step: track the plan, plan again if need be, follow it, and add SAC's residual.
+"""One agent step: encode the frame, track the plan, plan again if need be, follow it, and add
+SAC's residual.
 
 Training, evaluation, `load_policy` and an export all act through this module. It needs only NumPy.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +15,12 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Observation, Plan, Situation, State, Tracking
 from subgoal_sac.perception.keypoints import is_visible
 
-POSE_REPEATS = 6  # so that a few readings are not drowned out by the features
+POSE_REPEATS = 6  # The pose's few values would otherwise be drowned out by the 128 features.
+
+
+class Encoder(Protocol):
+    def encode(self, moments: Iterable[tuple[Array, Array, int]]) -> list[Observation]:
+        """Each moment is a frame, the robot's proprioception and a task's index."""
 
 
 class Planner(Protocol):
@@ -36,7 +42,7 @@ class Controller(Protocol):
 
 
 class Parts(NamedTuple):
-    """Those of one task."""
+    """The parts that act on one task. They keep no state, since episodes run side by side."""
 
     planner: Planner
     tracker: Tracker
@@ -45,11 +51,17 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class Agent:
+    encoder: Encoder
     tasks: Sequence[Parts]
     actor: Callable[[Array, Array], Array] | None  # from SAC's input and noise to actions
     action_dim: int  # of a whole chunk
     subgoal_dim: int
     frame_stack: int
+
+    def see(self, state: State | None, frame: Array, proprio: Array, task: int, key: int) -> State:
+        """`state` is None at an episode's start, and `key` seeds the episode's plans."""
+        (obs,) = self.encoder.encode([(frame, proprio, task)])
+        return self.observe(state, obs, task, key)
 
     def observe(
         self,
@@ -59,7 +71,7 @@ class Agent:
         key: int,
         explore: Callable[[Plan], Plan] | None = None,
     ) -> State:
-        """`state` is None at an episode's start, and `key` seeds the episode's plans."""
+        """The rest of `see`, for callers that encode the frames of several envs at once."""
         planner, tracker, controller = self.tasks[task]
         if state is None:
             first_frame, velocity, plans = obs.frame, np.zeros(len(obs.pose)), 0
@@ -87,13 +99,9 @@ class Agent:
         # Half precision, as replay keeps it, so that acting and learning see the same values.
         base = np.r_[controller.context(obs, plan, tracking), action].astype(np.float16)
         subgoal = min(tracking.passed + 1, len(plan.features) - 1)
-        return State(
-            first_frame, obs, history, plan, target, tracking, event, plans, subgoal, base, noise
-        )
-
-    def goal(self, state: State) -> Array:
-        """The leading features of the active subgoal's frame."""
-        return state.plan.features[state.subgoal, : self.subgoal_dim]
+        goal = plan.features[subgoal, : self.subgoal_dim]
+        tracked = plan, target, tracking, event, plans
+        return State(first_frame, obs, history, *tracked, subgoal, goal, base, noise)
 
     def act(self, state: State, noise: Array | None = None) -> Array:
         """`[samples, action]` in [-1, 1], for SAC's `noise` of that shape; or else its mean."""
@@ -101,7 +109,7 @@ class Agent:
         if self.actor is None:
             actions = np.tile(state.base[-self.action_dim :], (len(noise), 1))
         else:
-            parts = state.history.ravel(), self.goal(state), *[state.obs.pose] * POSE_REPEATS
+            parts = state.history.ravel(), state.goal, *[state.obs.pose] * POSE_REPEATS
             seen = np.concatenate([*parts, state.base], dtype=np.float32)
             actions = self.actor(np.tile(seen, (len(noise), 1)), noise)
         return (actions + state.noise).clip(-1, 1).astype(np.float32)

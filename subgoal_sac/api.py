@@ -1,20 +1,31 @@
 """The public Python interface. docs/architecture.md says where each name is described."""
 
+from subgoal_sac.agent import Controller, Planner, Tracker
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.plans import Event, Observation, Plan, Situation, Tracking, Waypoints
+from subgoal_sac.deploy.progress_model import SubgoalProgress
+from subgoal_sac.deploy.stepwise import load_policy
 from subgoal_sac.envs.gymnasium_env import make_env
 from subgoal_sac.evaluation.evaluate import evaluate
-from subgoal_sac.experiments.from_python import train
-from subgoal_sac.policies.stepwise import load_policy
 from subgoal_sac.rewards.robometer import Robometer
 from subgoal_sac.rewards.wrappers import RewardWrapper, VectorRewardWrapper
-from subgoal_sac.serving.progress_model import SubgoalProgress
+from subgoal_sac.training.from_python import train
 
 __all__ = [
+    "Controller",
+    "Event",
+    "Observation",
+    "Plan",
+    "Planner",
     "RewardWrapper",
     "Robometer",
+    "Situation",
     "SubgoalProgress",
+    "Tracker",
+    "Tracking",
     "UserError",
     "VectorRewardWrapper",
+    "Waypoints",
     "evaluate",
     "load_policy",
     "make_env",

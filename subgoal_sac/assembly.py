@@ -9,9 +9,11 @@ from subgoal_sac.agent import Agent, Parts, Planner
 from subgoal_sac.control.follower import Clone, Follower
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.keypoints import KeypointDetector
-from subgoal_sac.rewards.tracker import KeyframeTracker, TargetTracker
+from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
+from subgoal_sac.rewards.keyframe_tracker import KeyframeTracker, TargetTracker
 from subgoal_sac.rewards.waypoint_tracker import WaypointTracker
 from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.robots.robot import Robot
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.diffusion import SubgoalDiffusion
 from subgoal_sac.video_planner.frame_planner import (
@@ -62,6 +64,7 @@ class TaskModel:
 class Settings(NamedTuple):
     """The config's values that acting depends on."""
 
+    follows: bool  # whether plans have waypoints, or are keyframes alone
     action_dim: int
     subgoal_dim: int
     frame_stack: int
@@ -74,7 +77,7 @@ class Settings(NamedTuple):
 
 
 class Networks(NamedTuple):
-    encode: Callable[[Array], Array]  # frames to features
+    encoder: MapEncoder
     actor: Callable[[Array, Array], Array] | None
     # A run without waypoints also has:
     clone: Callable[[Array, Array], Array] | None
@@ -85,20 +88,21 @@ class Networks(NamedTuple):
 
 def assemble(
     tasks: Sequence[TaskModel],
-    dynamics: InverseDynamics | None,
+    robot: Robot,
     networks: Networks,
     settings: Settings,
     generated: bool,
 ) -> Agent:
-    """With `dynamics`, the base policy follows waypoints. Without, plans are keyframes alone."""
     parts = [
-        _following(task, dynamics, networks, settings, generated)
-        if dynamics
+        _following(task, robot.dynamics, networks, settings, generated)
+        if robot.dynamics and settings.follows
         else _on_keyframes(task, index, networks, settings, generated)
         for index, task in enumerate(tasks)
     ]
     sizes = settings.action_dim, settings.subgoal_dim, settings.frame_stack
-    return Agent(parts, networks.actor, *sizes)
+    detectors = [task.detector for task in tasks if task.detector]
+    encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors)
+    return Agent(encoder, parts, networks.actor, *sizes)
 
 
 def _following(
@@ -113,7 +117,7 @@ def _following(
     if generated and task.diffusion:
         sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
     return Parts(
-        SubgoalPlanner(task.prior, task.clips, task.features, networks.encode, sampling),
+        SubgoalPlanner(task.prior, task.clips, task.features, networks.encoder.features, sampling),
         WaypointTracker(dynamics.scale * task.prior.trust, **settings.tracker),
         Follower(dynamics.trusting(task.prior.trust), settings.chunk_len),
     )
@@ -124,7 +128,7 @@ def _on_keyframes(
 ) -> Parts:
     planner: Planner = DemoKeyframes(task.clips, task.features)
     if generated and networks.adapter:
-        read = KeyframeReader(networks.encode, networks.adapter, task.guard)
+        read = KeyframeReader(networks.encoder.features, networks.adapter, task.guard)
         fallback = planner if settings.guard else None
         planner = FramePlanner(networks.draws[index], read, fallback, settings.redraws)
     return Parts(planner, KeyframeTracker(*networks.embeddings[index]), Clone(networks.clone))

@@ -1,8 +1,6 @@
 import os
 import signal
-import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 # Tests share the cores, and a thread that spins for its turn would starve the one that it awaits.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
@@ -12,20 +10,14 @@ import pytest
 import submitit  # noqa: F401  (its import closes log handlers, and with them a captured stderr)
 import timm  # noqa: F401  (it loads triton, whose LLVM crashes if Mesa has loaded its own first)
 import torch
+from common import ENCODER, ROOT
 
 from subgoal_sac.cli.main import main
-from subgoal_sac.config import DemosConfig
-from subgoal_sac.datasets.demos import Demos
-from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.envs.backend import working_backend
 from subgoal_sac.utils import stopping
 
-ROOT = Path(__file__).parents[1]
-ENCODER = "timm/resnet18.a1_in1k"
-SLIDER = "gym/users_code:Slider-v0"
-
 os.environ["PYTHONPATH"] = (
-    f"{ROOT}:{ROOT / 'tests'}:{ROOT / 'examples/extending'}"  # for workers and commands
+    f"{ROOT}:{ROOT / 'tests/support'}:{ROOT / 'examples/extending'}"  # for workers and commands
 )
 os.environ["MUJOCO_GL"] = working_backend()  # before any test imports mujoco
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -81,11 +73,3 @@ def tiny(tmp_path_factory):
         f"--config.demos.cache_dir={cache / 'demos'}",
         f"--config.planner.cache_dir={cache / 'planners'}",
     ]
-
-
-def read_demos(path):
-    return list(Demos(find_episodes(path)[1], DemosConfig(use_actions=True), 32, None))
-
-
-def command(*arguments):
-    return [sys.executable, "-m", "subgoal_sac", *map(str, arguments)]

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +10,12 @@ from torch.nn import functional
 
 from subgoal_sac.agent import POSE_REPEATS
 from subgoal_sac.config import Config, SacConfig
+from subgoal_sac.core.arrays import Array
 
 LOG_STD_RANGE = (-5.0, 2.0)
-FREE_SPREAD = 0.3
+FREE_SPREAD = 0.3  # An action value that varies this much is given a residual of full size.
 LEAST_FREEDOM = 0.05
 BASE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
-FOLLOWER_FREEDOM = 0.3  # scales the residual: a path is missed by millimetres
 RESIDUAL_GAIN = 5.0  # brings a residual to the size of a critic's other inputs
 
 
@@ -26,16 +27,23 @@ def observation(history: Tensor, goal: Tensor, proprio: Tensor, base: Tensor) ->
     return torch.cat([history.flatten(1), goal, *[proprio] * POSE_REPEATS, base], dim=1).float()
 
 
-def observation_dim(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> int:
-    subgoal_dim = config.encoder.subgoal_width(feature_dim)
-    others = POSE_REPEATS * proprio_dim + base_dim(config, proprio_dim, action_dim)
-    return config.frame_stack * feature_dim + subgoal_dim + others
+class Sizes(NamedTuple):
+    """The widths of SAC's input, of its parts, and of an action."""
 
+    features: int
+    pose: int
+    action: int  # of a whole chunk
+    subgoal: int
+    base: int  # the controller's context and action
+    observation: int
 
-def base_dim(config: Config, proprio_dim: int, action_dim: int) -> int:
-    """The controller's action, and a follower's context: see `Follower.context`."""
-    context = 6 * config.keypoints.count + proprio_dim + 1
-    return config.has_base_policy * action_dim + config.follows * context
+    @classmethod
+    def of(cls, config: Config, features: int, pose: int, action: int) -> "Sizes":
+        subgoal = config.encoder.subgoal_width(features)
+        context = 6 * config.keypoints.count + pose + 1  # as `Follower.context` gives it
+        base = config.has_base_policy * action + config.follows * context
+        observation = config.frame_stack * features + subgoal + POSE_REPEATS * pose + base
+        return cls(features, pose, action, subgoal, base, observation)
 
 
 class StackedMLP(nn.Module):
@@ -108,9 +116,15 @@ class Actor(StackedMLP):
         log_squash = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         return raw.tanh(), (log_gaussian - log_squash).sum(1)
 
+    @torch.inference_mode()
+    def act(self, observations: Array, noise: Array) -> Array:
+        device = self.weights()[0].device
+        given = (torch.from_numpy(each).to(device) for each in (observations, noise))
+        return self(*given)[0].cpu().numpy()
+
     def residuals(self, observations: Tensor, actions: Tensor) -> Tensor:
         """How far `actions` are from the base's, enlarged where the actor has little freedom."""
-        return (actions - self._base(observations)) / (self.freedom / FOLLOWER_FREEDOM).clamp(max=1)
+        return (actions - self._base(observations)) / (self.freedom / FREE_SPREAD).clamp(max=1)
 
     def for_critics(self, observations: Tensor, actions: Tensor) -> Tensor:
         """What critics are shown of `actions`.

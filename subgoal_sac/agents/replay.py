@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from subgoal_sac.agents.networks import observation
-from subgoal_sac.core.records import Array, Outcomes, pad
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import Outcomes, pad
 
 
 class Batch(NamedTuple):

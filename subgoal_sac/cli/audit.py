@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> None:
     parsing.define_json(given)
     parsing.parse("audit --run=DIR [flags]", given, arguments)
 
-    from subgoal_sac.experiments.auditing import audit_run
+    from subgoal_sac.evaluation.auditing import audit_run
 
     name = given.env_name and canonical_name(given.env_name)
     result = audit_run(

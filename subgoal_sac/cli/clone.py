@@ -31,9 +31,9 @@ def run(arguments: list[str]) -> None:
         raise UserError(f"{out} already exists. Choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    from subgoal_sac.policies import cloned, cloning
+    from subgoal_sac.baselines import cloning, diffusion_policy
     from subgoal_sac.runs.devices import prepare
 
     recipe = given.observation, given.history, given.horizon, given.updates, given.seed
-    cloned.write(out, cloning.clone(task, config, prepare(given.device, config), *recipe))
+    diffusion_policy.write(out, cloning.clone(task, config, prepare(given.device, config), *recipe))
     print(f"The policy is in {out}. Score it with: subgoal-sac evaluate --policy={out}")

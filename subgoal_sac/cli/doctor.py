@@ -87,7 +87,7 @@ def check_rendering(config: Config, task: str) -> str:
 
 
 def check_weights(config: Config) -> str:
-    from subgoal_sac.encoders.backbones import load_backbone
+    from subgoal_sac.perception.encoders.backbones import load_backbone
 
     backbone = load_backbone(config.encoder.name, config.encoder.features, config.frame_shape)
     return f"{backbone.name} loads"

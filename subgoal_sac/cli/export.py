@@ -15,12 +15,12 @@ def run(arguments: list[str]) -> None:
     parsing.define_json(given)
     parsing.parse("export --run=DIR --out=DIR [flags]", given, arguments)
 
-    from subgoal_sac.export import writer
-    from subgoal_sac.runs.saved_policy import load_policy
+    from subgoal_sac.deploy.export import writer
+    from subgoal_sac.runs.saved_models import load_models
 
     out = Path(given.out).expanduser().resolve()
     writer.check_empty(out)
-    _, policy, _ = load_policy(Path(given.run).expanduser(), given.best, device="cpu")
+    _, policy, _ = load_models(Path(given.run).expanduser(), given.best, device="cpu")
     writer.export(policy, out)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     parsing.show({"folder": str(out), "megabytes": round(size / 1e6, 1)}, given.json)

@@ -14,9 +14,9 @@ from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes, moving
-from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.demos import FROM_STATES, Demos
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.readers import find_episodes

@@ -23,7 +23,7 @@ def run(arguments: list[str]) -> None:
     if not 2 <= given.width <= 20:
         raise UserError("--width is in inches, from 2 to 20. A paper's column is about 3.25.")
 
-    from subgoal_sac.experiments import methods, report, results, run_page, tables
+    from subgoal_sac.reports import methods, report, results, run_page, tables
 
     named = [Path(folder).expanduser().resolve() for folder in folders]
     runs, notes = results.find_runs([Path(folder).expanduser() for folder in folders])

@@ -8,9 +8,9 @@ from absl import flags
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Job
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.experiments import grid, local, slurm
-from subgoal_sac.experiments.states import DUE, Status, status
-from subgoal_sac.experiments.task_sets import expand_sets
+from subgoal_sac.core.task_sets import expand_sets
+from subgoal_sac.sweeps import grid, local, slurm
+from subgoal_sac.sweeps.states import DUE, Status, status
 from subgoal_sac.utils import storage
 
 

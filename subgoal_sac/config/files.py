@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
-from subgoal_sac.config import migrations
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.migrations.configs import as_really_used
 
 
 class _TextConstructor(SafeConstructor):
@@ -78,5 +78,5 @@ def _read_yaml(path: Path, typed: bool) -> Mapping[str, Any]:
     if not isinstance(values, dict):
         raise TypeError("it holds no 'key: value' lines")
     if isinstance(run := values.pop("run", None), dict):  # It is a run's config.yaml.
-        return migrations.as_really_used(values, str(run.get("env_name", "")))
+        return as_really_used(values, str(run.get("env_name", "")))
     return values

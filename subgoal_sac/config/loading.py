@@ -30,11 +30,6 @@ FLAGS = {*Job.model_fields, "device", "resume"} - {"config"}
 JSON_KEYS = {key for key, field in FIELDS.items() if field.default == "{}"}
 LIST_KEYS = {key for key, field in FIELDS.items() if get_args(Names)[1] in field.metadata}
 LIST_KEYS |= {"planner.stages"}
-# A stored config has the second of each pair folded into the first.
-FOLDED = (
-    {"sac.target_entropy", "guide.entropy_drop"},
-    {"sac.updates_per_step", "guide.extra_updates"},
-)
 
 
 def load_config(
@@ -57,9 +52,6 @@ def resumed_job(stored: Job, typed: Mapping[str, Any]) -> Job:
     flags = {key: value for key, value in typed.items() if key in FLAGS}
     keys = {key: value for key, value in typed.items() if key not in FLAGS}
     kept = flatten(stored.config.model_dump())
-    for pair in FOLDED:
-        if pair & keys.keys():  # It is folded again, as it would be in a new run.
-            kept = {key: value for key, value in kept.items() if key not in pair}
     return checked(Job, stored.model_dump() | flags | {"config": load_config(None, keys, kept)})
 
 

@@ -28,23 +28,28 @@ from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.gym_registry import gym_limit
 from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
+from subgoal_sac.core.tasks import Body
 from subgoal_sac.utils.naming import shortened
 
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
+# Where there is a base policy, these are SAC's defaults: wide exploration drops what it grasps.
+SAC_DEFAULTS: dict[str, dict[str, float]] = {
+    "follow": {"target_entropy": -1.4},
+    "clone": {"target_entropy": -1.4, "updates_per_step": 2},
+}
 
 
 class GuideConfig(Section):
-    infer_actions: bool = True
     fit_updates: Count = 3000
     input_noise: Weight = 0.5
-    entropy_drop: Annotated[float, Field(ge=0, le=10)] = 0.9
-    extra_updates: Annotated[int, Field(ge=0, le=64)] = 1
 
 
 class PracticeConfig(Section):
     steps: Annotated[int, Field(ge=0, le=10**10)] = 10_000
     refit_frequency: Steps = 2000
     noise: Annotated[float, Field(ge=0, le=10)] = 0.3
+    search: Annotated[float, Field(ge=0, le=100)] = 9.0
+    reach: Annotated[float, Field(gt=0, le=10)] = 0.25
     early_switch: Annotated[float, Field(ge=0, le=2)] = 0.9
 
 
@@ -127,6 +132,7 @@ class SacConfig(Section):
     updates_per_step: Small = 1
     actor_update_frequency: Small = 2
     guide_weight: Weight = 10.0
+    residual_scale: Annotated[float, Field(gt=0, le=10)] = 0.3
     compile: bool = True
 
 
@@ -140,7 +146,20 @@ class TrackerConfig(Section):
     replan: bool = True
     hand_tolerance: Annotated[float, Field(gt=0, le=1000)] = 3.0
     object_tolerance: Annotated[float, Field(gt=0, le=1000)] = 1.5
+    scatter: Annotated[float, Field(ge=0, le=1000)] = 2.0
+    stray_steps: Small = 2
     patience: Annotated[int, Field(ge=1, le=10_000)] = 3
+
+
+class PartsConfig(Section):
+    """Functions of the user's, as `module:function`."""
+
+    planner: str = ""
+    tracker: str = ""
+    controller: str = ""
+
+    def named(self) -> dict[str, str]:
+        return {kind: name for kind, name in self.model_dump().items() if name}
 
 
 class DiffusionConfig(Section):
@@ -152,6 +171,7 @@ class DiffusionConfig(Section):
 class PlannerConfig(Section):
     model: Literal["subgoals", "pixels"] = "subgoals"
     duration: Rate = 0.65
+    overshoot: Annotated[float, Field(ge=0, le=1)] = 0.17
     source: Location = ""
     pipeline_options: JsonObject = "{}"
     text_encoder: Location = "sentence-transformers/all-MiniLM-L6-v2"
@@ -167,6 +187,7 @@ class PlannerConfig(Section):
     updates: Annotated[int, Field(ge=1, le=10**7)] = 40
     sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
     self_improve: bool = True
+    step_size: Annotated[float, Field(ge=0, le=100)] = 1.5
     cache_dir: Location = "checkpoints/planners"
 
     @property
@@ -184,7 +205,6 @@ class SwitchConfig(Section):
     check_frequency: Annotated[int, Field(ge=0, le=10**10)] = 2000
     guard: bool = True
     redraws: Annotated[int, Field(ge=0, le=64)] = 1
-    ramp_steps: Annotated[int, Field(ge=0, le=10**10)] = 0
     collapse: Rate = 0.4
 
 
@@ -232,6 +252,7 @@ class Config(Section):
     diffusion: DiffusionConfig = DiffusionConfig()
     planner: PlannerConfig = PlannerConfig()
     switch: SwitchConfig = SwitchConfig()
+    parts: PartsConfig = PartsConfig()
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -287,16 +308,13 @@ class Config(Section):
         if self.env.proprio and self.env.min_agent_steps and "action_repeat" not in given:
             longest = limit // (self.env.min_agent_steps * self.action_execute_dim)
             values["action_repeat"] = min(self.action_repeat, max(longest, 1))
-        one_hand = all(map(tasks.has_one_hand, names))
+        one_hand = Body.UNKNOWN not in map(tasks.body, names)
         knows_pose = self.use_hand and (one_hand or bool(self.env.proprio))
         if self.base_policy == "auto":
-            unlabelled = "follow" if knows_pose and self.guide.infer_actions else "none"
+            unlabelled = "follow" if knows_pose else "none"
             values["base_policy"] = "clone" if self.demos.use_actions else unlabelled
-        if values["base_policy"] != "none":  # folded in, so that `sac` holds what is really used
-            values["sac"]["target_entropy"] -= self.guide.entropy_drop
-            if values["base_policy"] == "clone":
-                values["sac"]["updates_per_step"] += self.guide.extra_updates
-        values["guide"] |= {"entropy_drop": 0.0, "extra_updates": 0}
+        defaults = SAC_DEFAULTS.get(values["base_policy"], {})
+        values["sac"] |= {k: x for k, x in defaults.items() if k not in self.sac.model_fields_set}
         if self.render.camera == "auto":
             # Cloning needs a close view, but a user's own demos seldom have one.
             close = self.demos.use_actions and one_hand and not self.demos.path
@@ -357,6 +375,10 @@ class Job(Section):
     @property
     def tasks(self) -> list[str]:
         return self.env_name.split(",")
+
+    @property
+    def body(self) -> Body:
+        return tasks.body(self.tasks[0])
 
     @property
     def folder(self) -> Path:

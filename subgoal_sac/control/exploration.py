@@ -9,10 +9,10 @@ from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.plans import Plan
 from subgoal_sac.robots.dynamics import InverseDynamics
 
+# Set by hand, on validation starts of the tasks that the method was tuned on.
 KNOTS = 5
 WIDE = 3.0  # times the usual spread, in half of the episodes that collect poses
 FAMILIAR = 0.08  # an uncertainty below which labels can be trusted
-SEARCH = 9.0  # agent steps of spread for each unit of uncertainty above that
 GRIPPER_SHIFT = 4.0  # agent steps, for each unit of spread
 RANDOM_GRIPPER_SHARE = 0.4
 GRIPPER_HOLD = 4  # agent steps
@@ -26,6 +26,7 @@ class TrajectoryNoise:
     dynamics: InverseDynamics
     uncertainty: Array  # of the labels, from the task's start to its end
     spread: float  # in typical agent steps
+    search: float  # the further spread for each unit of uncertainty in the labels
     collecting: bool  # whether the episode is there to teach the pose reader
     key: int
 
@@ -47,7 +48,7 @@ class TrajectoryNoise:
         Where the demos show poses unlike any that the robot has had, their labels are guesses,
         and following those would only confirm them. So it searches more widely there.
         """
-        rng, reach = seeds.generator(seeds.Stream.DETOUR, self.key), self.dynamics.reach
+        rng, reach = seeds.generator(seeds.Stream.TRAJECTORY_NOISE, self.key), self.dynamics.reach
 
         def smooth_noise(knots: int) -> Array:
             return interpolate(rng.standard_normal((knots, len(reach))), progress * (knots - 1))
@@ -56,7 +57,7 @@ class TrajectoryNoise:
         spread = self.spread * (rng.choice([1, WIDE]) if self.collecting else 1)
         offsets = spread * reach * smooth_noise(KNOTS)
         offsets += (
-            SEARCH * (doubt[:, None] - FAMILIAR).clip(0) * reach * smooth_noise(2 * KNOTS - 1)
+            self.search * (doubt[:, None] - FAMILIAR).clip(0) * reach * smooth_noise(2 * KNOTS - 1)
         )
         if self.dynamics.gripper.size:
             time = np.arange(len(poses))

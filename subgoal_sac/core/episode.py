@@ -1,15 +1,18 @@
-"""An episode as the learner sees it."""
+"""An episode as the learner sees it. It grows only through its own methods."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Observation, Plan, State, Tracking, Waypoints
+from subgoal_sac.core.records import StepResult
 
 
 class Step(NamedTuple):
     """What the agent made of one frame, as it was acted on."""
 
+    features: Array
+    pose: Array
     goal: Array  # the subgoal's leading features
     base: Array  # the controller's context and action
     plan: int  # its index in the episode
@@ -24,21 +27,53 @@ class Episode:
     start: int
     task: int = 0
     keep_frames: bool = False
-    may_generate: bool = True
-    practising: bool = False  # whether it strays widely, to teach the pose reader
+    collecting: bool = False  # whether it explores widely, to teach the pose reader
+    # From the simulator:
+    frames: list[Array] = field(default_factory=list)  # all, or else the first and the latest
+    proprio: list[Array] = field(default_factory=list)  # in the robot's own units
+    sim_steps: list[int] = field(default_factory=list)
+    successes: list[int] = field(default_factory=list)
     terminated: bool = False
     ends_solved: bool = False
+    # From the agent:
     latest: State | None = None
     plans: list[Plan] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # one for each frame
-    frames: list[Array] = field(default_factory=list)  # all, or else the first and the latest
-    features: list[Array] = field(default_factory=list)
-    proprio: list[Array] = field(default_factory=list)  # poses; raw readings in warm-up
     actions: list[Array] = field(default_factory=list)
-    sim_steps: list[int] = field(default_factory=list)
-    successes: list[int] = field(default_factory=list)
-    progress: list[float] = field(default_factory=list)  # as an external reward model sees it
+    # From an external reward model:
+    progress: list[float] = field(default_factory=list)
     estimates: list[float] = field(default_factory=list)  # its probabilities of success
+
+    def add_result(self, result: StepResult, proprio: Array, keep_frames: bool) -> None:
+        if not (self.keep_frames or keep_frames):
+            del self.frames[1:]
+        self.frames += result.frames
+        self.proprio.append(proprio)
+        if result.sim_steps:
+            self.sim_steps.append(result.sim_steps)
+            self.successes.append(sum(result.successes))
+            self.ends_solved, self.terminated = result.successes[-1], result.terminated
+
+    def add_state(self, state: State) -> None:
+        if len(self.plans) < state.plans:
+            self.plans.append(state.plan)
+        self.latest = state
+        seen = state.obs.features, state.obs.pose, state.goal, state.base
+        self.steps.append(Step(*seen, state.plans - 1, state.subgoal, state.tracking, state.event))
+
+    def add_action(self, action: Array) -> None:
+        self.actions.append(action.copy())
+
+    def add_prediction(self, progress: float, success: float) -> None:
+        self.progress.append(progress)
+        self.estimates.append(success)
+
+    def drop_frames(self) -> None:
+        self.keep_frames, self.frames = False, self.frames[:1]
+
+    @property
+    def features(self) -> list[Array]:
+        return [step.features for step in self.steps]
 
     @property
     def solved(self) -> bool:
@@ -63,16 +98,6 @@ class Episode:
 
     def count(self, event: Event) -> int:
         return sum(step.event is event for step in self.steps)
-
-    def note(self, state: State, goal: Array) -> None:
-        if len(self.plans) < state.plans:
-            self.plans.append(state.plan)
-        self.latest = state
-        self.features.append(state.obs.features)
-        self.proprio.append(state.obs.pose)
-        self.steps.append(
-            Step(goal, state.base, state.plans - 1, state.subgoal, state.tracking, state.event)
-        )
 
     def state(self) -> dict[str, Any]:
         steps = [

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 NOISE_LEVEL = 16  # of 255; smaller changes of a pixel are not motion
 

@@ -124,5 +124,6 @@ class State:
     event: Event
     plans: int  # drawn so far
     subgoal: int  # the active keyframe
+    goal: Array  # its leading features
     base: Array  # the controller's context, and then its action
     noise: Array  # how exploration changes that action

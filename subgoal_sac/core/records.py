@@ -9,14 +9,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.tasks import CORRECTED_STARTS
 
-Array = NDArray[Any]
-
 HAND_CAMERA = "hand"  # ours, which travels with the gripper
-POSITION = slice(3)  # of a pose
 DISTURBANCES = ("move_object", "cover_camera")
 SUCCESS_KEYS = ("success", "is_success")  # in the `info` of a Gymnasium env
 
@@ -133,7 +130,7 @@ class Demo:
 class Clips:
     frames: Array  # [clips, keyframes, height, width, 3]
     texts: list[str]
-    ways: Sequence[int] = ()  # by which way each does its task, if that is known
+    modes: Sequence[int] = ()  # of each clip, if they are known
 
 
 @dataclass(frozen=True)

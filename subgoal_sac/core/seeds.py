@@ -23,11 +23,10 @@ class Stream(IntEnum):
     BASE_POLICY = 11
     AUDIT_START = 12
     ADAPTER = 14
-    RAMP = 15
     SAMPLER = 16
     CLONING = 17
     ESTIMATOR = 18
-    DETOUR = 19
+    TRAJECTORY_NOISE = 19
     KEYPOINTS = 20
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from enum import Enum
 
 from subgoal_sac.core import robotwin_files
 from subgoal_sac.core.errors import UserError, suggest
@@ -60,6 +61,14 @@ MIMICGEN_LONGER_LIMITS = {
 }
 
 
+class Body(Enum):
+    """How a simulator lays out its proprioception and its actions."""
+
+    HAND = "a position, and then a gripper"
+    HAND_WITH_WRIST = "a position, an orientation, and then a gripper"
+    UNKNOWN = "calibration must find out"
+
+
 @dataclass(frozen=True)
 class Family:
     title: str
@@ -69,6 +78,7 @@ class Family:
     package: str = ""  # and the extra of the same name that installs it
     draws_states: bool = False
     turned_cameras: tuple[str, ...] = ()  # mounted upside down, so we turn their picture
+    body: Body = Body.UNKNOWN
 
 
 METAWORLD = Family(
@@ -77,6 +87,7 @@ METAWORLD = Family(
     "corner4",
     "gripperPOV",
     turned_cameras=("corner", "corner2", "corner3", "corner4"),
+    body=Body.HAND,
 )
 ROBOSUITE = Family(
     "robosuite",
@@ -85,9 +96,16 @@ ROBOSUITE = Family(
     "robot0_eye_in_hand",
     "robosuite",
     draws_states=True,
+    body=Body.HAND_WITH_WRIST,
 )
 LIBERO = Family(
-    "LIBERO", "libero:Libero", "agentview", "robot0_eye_in_hand", "libero", draws_states=True
+    "LIBERO",
+    "libero:Libero",
+    "agentview",
+    "robot0_eye_in_hand",
+    "libero",
+    draws_states=True,
+    body=Body.HAND_WITH_WRIST,
 )
 ROBOTWIN = Family("RoboTwin", "robotwin:RoboTwin", "head_camera", "left_camera,right_camera")
 GYM = Family("Gymnasium envs", "gym:Gym", "render")
@@ -166,9 +184,9 @@ def step_limit(name: str) -> int:
     return (LIBERO_STEP_LIMITS | ROBOMIMIC_STEP_LIMITS).get(suite, STEP_LIMIT)
 
 
-def has_one_hand(name: str) -> bool:
-    """Whether readings and actions are those of one hand, with the gripper last."""
-    return family(name) not in (GYM, ROBOTWIN) and not name.startswith(("TwoArm", "Wipe"))
+def body(name: str) -> Body:
+    """Two arms, and Wipe's arm without a gripper, are laid out otherwise than their simulator's."""
+    return Body.UNKNOWN if name.startswith(("TwoArm", "Wipe")) else family(name).body
 
 
 def in_words(name: str) -> str:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from subgoal_sac.core import tasks
-from subgoal_sac.core.records import Array, EnvSpec
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import EnvSpec
 
 POSE_WIDTH = 7  # of one robosuite arm: a position, a rotation vector and the gripper
 TURNED_OVER = 2.0  # radians; a hand that points down is turned by pi, and no step is for long

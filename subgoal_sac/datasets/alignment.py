@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.config import DemosConfig
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array, EnvSettings
+from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.datasets import cropping, likeness
 from subgoal_sac.datasets.likeness import ALIKE, FAULTS, STRANGE_OBJECTS, SURE_COLOURS, Firsts
 from subgoal_sac.datasets.selection import AUTO

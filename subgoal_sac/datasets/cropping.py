@@ -5,8 +5,8 @@ from itertools import product
 import cv2
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.keyframes import NOISE_LEVEL
-from subgoal_sac.core.records import Array
 
 CENTER, WHOLE = "center", "none"
 WATCHED_SIDE = 96  # motion is followed at about this many pixels

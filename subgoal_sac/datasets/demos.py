@@ -11,8 +11,9 @@ import numpy as np
 from subgoal_sac.config import DemosConfig
 from subgoal_sac.config.demos import FRAME_KEYS
 from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array, Demo, EnvSettings, EnvSpec, States
+from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, States
 from subgoal_sac.datasets import cropping
 from subgoal_sac.datasets.actions import as_executed
 from subgoal_sac.datasets.alignment import Aligner, as_live

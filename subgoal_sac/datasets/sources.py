@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import Array, States
+from subgoal_sac.core.records import States
 
 MAX_SIDE = 8192
 MAX_FRAMES = 20_000

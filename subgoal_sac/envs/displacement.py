@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import mujoco
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 
 DISTANCE = 0.06
 DIRECTIONS = 36

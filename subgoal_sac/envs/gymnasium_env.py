@@ -9,8 +9,9 @@ from gymnasium import spaces
 
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array, StepResult
+from subgoal_sac.core.records import StepResult
 from subgoal_sac.envs.pool import EnvPool
 
 Observation = dict[str, Array]

@@ -5,7 +5,7 @@ import copy
 import mujoco
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 VIEW_WIDTH = 1.35  # of a table-top view, in metres
 DETAIL_PIXELS = 1.75  # finer detail is dropped

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 
 MAX_HELD_STEPS = 5
 MAX_LOST_EPISODES = 5

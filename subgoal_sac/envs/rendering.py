@@ -7,7 +7,8 @@ import cv2
 import mujoco
 import numpy as np
 
-from subgoal_sac.core.records import HAND_CAMERA, Array, EnvSettings
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
 from subgoal_sac.envs.meshes import lighten
 
 STATIC = int(mujoco.mjtCatBit.mjCAT_STATIC)

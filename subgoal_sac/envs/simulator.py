@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from subgoal_sac.core import tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
+from subgoal_sac.core.records import EnvSettings, EnvSpec, States
 from subgoal_sac.envs import versions
 
 Mover = Callable[[np.random.Generator], None]

@@ -1,37 +1,47 @@
 """Drives the learner's own episodes: frames become observations, and chunks become actions."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from subgoal_sac.agent import Agent
 from subgoal_sac.config import Config
+from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.plans import Observation
-from subgoal_sac.core.records import Array, EpisodeOptions, StepResult
+from subgoal_sac.core.plans import Plan
+from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.perception.observation import ObservationEncoder
+from subgoal_sac.utils import timing
 
 RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene differently
 
-Choose = Callable[[list[Episode]], Array]  # a flat chunk in [-1, 1] for each episode
-Track = Callable[[Episode, Observation], None]
 ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says which to end
+Exploration = Callable[[Episode], Callable[[Plan], Plan] | None]  # an episode's trajectory noise
+Moment = tuple[Array, Array, int]  # a frame, proprioception and a task
 
 
 @dataclass
-class AgentDriver:
+class EpisodeDriver:
+    """Records what the simulators report. A subclass chooses the actions."""
+
     pool: EnvPool
     config: Config
-    choose: Choose
-    obs_encoder: ObservationEncoder | None = None  # without one, it keeps frames and raw readings
-    track: Track | None = None
-    external_reward: ExternalReward | None = None
-    until_solved: bool = False
+    external_reward: ExternalReward | None = field(default=None, kw_only=True)
+    until_solved: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         self.options = EpisodeOptions()  # so it gets no object's position, and no dense reward
         self._specs = [each.spec for each in self.pool.by_task()]
+
+    def choose(self, episode: Episode) -> Array:
+        """A flat chunk in [-1, 1]."""
+        raise NotImplementedError
+
+    def look(self, episodes: list[Episode], moments: Iterator[Moment]) -> None:
+        """Each moment is recorded as it is taken from `moments`."""
+        list(moments)
 
     def origin(self, episode: Episode) -> tuple[int, int]:
         return episode.start, episode.task
@@ -40,8 +50,8 @@ class AgentDriver:
         return 1
 
     def act(self, episodes: list[Episode]) -> list[Array]:
-        for episode, chunk in zip(episodes, self.choose(episodes), strict=True):
-            episode.actions.append(chunk.copy())
+        for episode in episodes:
+            episode.add_action(self.choose(episode))
         return [self._unroll(episode, episode.actions[-1]) for episode in episodes]
 
     def history(self, episode: Episode) -> list[Array]:
@@ -49,46 +59,53 @@ class AgentDriver:
         return [action for chunk in episode.actions for action in self._unroll(episode, chunk)]
 
     def matches(self, episode: Episode, rebuilt: StepResult) -> bool:
-        readings = self._readings(rebuilt)
-        pose = self.obs_encoder.pose_map(readings) if self.obs_encoder else readings
         return (
             np.abs(rebuilt.frame.astype(int) - episode.frames[-1]).max() <= RENDERING_NOISE
-            and np.array_equal(pose, episode.proprio[-1])
+            and np.allclose(self._proprio(rebuilt), episode.proprio[-1], atol=1e-5)
             and sum(rebuilt.successes) == sum(episode.successes)
         )
 
     def observe(self, episodes: list[Episode], results: Iterator[StepResult]) -> list[bool]:
         steps: list[StepResult] = []
 
-        def moments() -> Iterator[tuple[Array, Array, int]]:
+        def moments() -> Iterator[Moment]:
             for episode, result in zip(episodes, results, strict=True):
                 steps.append(result)
-                self._record(episode, result)
-                yield result.frame, self._readings(result), episode.task
+                episode.add_result(result, self._proprio(result), bool(self.external_reward))
+                yield result.frame, episode.proprio[-1], episode.task
 
-        if self.obs_encoder and self.track:  # each is encoded while the next is rendered
-            for episode, obs in zip(episodes, self.obs_encoder.encode(moments()), strict=True):
-                self.track(episode, obs)
-        else:
-            for episode, (_, readings, _) in zip(episodes, moments(), strict=True):
-                episode.proprio.append(readings)
+        self.look(episodes, moments())
         stops = [self.until_solved and episode.solved for episode in episodes]
         if self.external_reward and steps[0].sim_steps:
             stops = self.external_reward(episodes)
         return [step.ended or stop for step, stop in zip(steps, stops, strict=True)]
 
-    def _readings(self, step: StepResult) -> Array:
+    def _proprio(self, step: StepResult) -> Array:
         return step.state[: None if self.config.use_hand else 0]
-
-    def _record(self, episode: Episode, step: StepResult) -> None:
-        if not (episode.keep_frames or self.external_reward):
-            del episode.frames[1:]
-        episode.frames += step.frames
-        if step.sim_steps:
-            episode.sim_steps.append(step.sim_steps)
-            episode.successes.append(sum(step.successes))
-            episode.ends_solved, episode.terminated = step.successes[-1], step.terminated
 
     def _unroll(self, episode: Episode, chunk: Array) -> Array:
         executed = chunk.reshape(self.config.chunk_len, -1)[: self.config.action_execute_dim]
         return self._specs[episode.task].from_unit(executed.repeat(self.config.action_repeat, 0))
+
+
+@dataclass
+class AgentDriver(EpisodeDriver):
+    agent: Agent
+    exploration: Exploration | None = None  # With it, SAC samples too. Without, it takes its mean.
+
+    def look(self, episodes: list[Episode], moments: Iterator[Moment]) -> None:
+        """Each frame is encoded while the next is rendered."""
+        for episode, obs in zip(episodes, self.agent.encoder.encode(moments), strict=True):
+            with timing.stage("act"):
+                noise = self.exploration(episode) if self.exploration else None
+                state = self.agent.observe(episode.latest, obs, episode.task, episode.key, noise)
+            episode.add_state(state)
+
+    @timing.stage("act")
+    def choose(self, episode: Episode) -> Array:
+        assert episode.latest
+        if not self.exploration:
+            return self.agent.act(episode.latest)[0]
+        rng = seeds.generator(seeds.Stream.ACTION, episode.key, len(episode.actions))
+        noise = rng.standard_normal((1, self.agent.action_dim), np.float32)
+        return self.agent.act(episode.latest, noise)[0]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from subgoal_sac.core.records import Array, pad
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import pad
 from subgoal_sac.evaluation.audit_trials import ENDINGS, Scored
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.images import resize

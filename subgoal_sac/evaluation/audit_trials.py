@@ -7,18 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes, moving
 from subgoal_sac.core.plans import Observation
-from subgoal_sac.core.records import Array, Demo, Outcomes
+from subgoal_sac.core.records import Demo, Outcomes
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.models import Models
 from subgoal_sac.rewards.terms import Tracked, tracked
+from subgoal_sac.wiring import build_agent
 
 SIDESTEP = 12  # simulator steps at full speed; some 10 cm in Meta-World
 HOVERS = 12  # the moments of a demo at which stopping is tried
@@ -34,7 +36,7 @@ class Scored:
     solved: bool
 
 
-def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str, list[Scored]]:
+def run_trials(models: Models, task: int, pool: EnvPool, count: int) -> dict[str, list[Scored]]:
     """Each behaviour once from each of `count` starts that the expert solves."""
     trials: dict[str, list[Scored]] = defaultdict(list)
     attempts = 0
@@ -47,14 +49,16 @@ def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str
             if demo is not None:
                 assert demo.low_dim is not None  # it begins with the robot's own readings
                 # The tracker takes a waypoint at a time, so a demo is played at the plans' pace.
-                shown, stride = np.arange(len(demo.frames)), policy.config.stride
-                if policy.config.follows:
-                    shown, stride = keyframes(shown, policy.config.demo_duration), 1
-                poses = policy.pose_map(demo.low_dim[shown, : len(policy.pose_map.angles)])
-                whole = _observed(policy, task, demo.frames[shown], poses)
-                scripts = _aimless(policy, pool, start) | _near_misses(demo)
-                found = _recut(policy, task, whole, stride) | _act(
-                    policy, task, pool, scripts, start
+                shown, stride = np.arange(len(demo.frames)), models.config.stride
+                if models.config.follows:
+                    shown, stride = keyframes(shown, models.config.demo_duration), 1
+                poses = models.robot.pose_map(
+                    demo.low_dim[shown, : len(models.robot.pose_map.angles)]
+                )
+                whole = _observed(models, task, demo.frames[shown], poses)
+                scripts = _aimless(models, pool, start) | _near_misses(demo)
+                found = _recut(models, task, whole, stride) | _act(
+                    models, task, pool, scripts, start
                 )
                 for name, trial in found.items():
                     trials[name].append(trial)
@@ -63,33 +67,34 @@ def run_trials(policy: Policy, task: int, pool: EnvPool, count: int) -> dict[str
 
 
 def trials_from_demos(
-    policy: Policy, task: int, pool: EnvPool, demos: Iterable[Demo], read_poses: ReadPoses | None
+    models: Models, task: int, pool: EnvPool, demos: Iterable[Demo], read_poses: ReadPoses | None
 ) -> dict[str, list[Scored]]:
     """For a task with no expert. A video has no clock, so each is played at the plans' pace."""
     trials: dict[str, list[Scored]] = defaultdict(list)
-    count = policy.config.demo_duration
+    count = models.config.demo_duration
     for index, demo in enumerate(tqdm(demos, "Auditing", unit="demo")):
         frames = demo.frames[keyframes(moving(demo.frames), count)]
-        poses = read_poses(frames) if read_poses else np.zeros((count, policy.proprio_dim))
+        poses = read_poses(frames) if read_poses else np.zeros((count, models.sizes.pose))
         start = seeds.start(seeds.Stream.AUDIT_START, index)
-        played = _act(policy, task, pool, _aimless(policy, pool, start), start)
+        played = _act(models, task, pool, _aimless(models, pool, start), start)
         for name, trial in (
-            _recut(policy, task, _observed(policy, task, frames, poses), 1) | played
+            _recut(models, task, _observed(models, task, frames, poses), 1) | played
         ).items():
             trials[name].append(trial)
     return dict(trials)
 
 
-def _recut(policy: Policy, task: int, whole: list[Observation], stride: int) -> dict[str, Scored]:
+def _recut(models: Models, task: int, whole: list[Observation], stride: int) -> dict[str, Scored]:
     """Behaviours cut from a demo's own frames, of which `stride` make an agent step."""
-    last, clock = len(whole) - 1, stride * np.arange(policy.config.horizon + 1)
-    never, solved = np.zeros(policy.config.horizon), 1.0 * (clock[1:] >= last)
+    last, clock = len(whole) - 1, stride * np.arange(models.config.horizon + 1)
+    agent = build_agent(models)
+    never, solved = np.zeros(models.config.horizon), 1.0 * (clock[1:] >= last)
 
     def cut(times: Array, success: Array = never, ends: bool = False) -> Scored:
         episode = Episode(0, 0, task, terminated=ends)
         for time in times:
-            policy.observe(episode, whole[time])
-        return _score(policy, episode, success)
+            episode.add_state(agent.observe(episode.latest, whole[time], task, episode.key))
+        return _score(models, episode, success)
 
     def value(trial: Scored, step: int, steps: float) -> Scored:
         return Scored(steps * trial.rewards[[step]], steps * trial.learned[[step]], trial.solved)
@@ -102,12 +107,12 @@ def _recut(policy: Policy, task: int, whole: list[Observation], stride: int) -> 
         "hovering": max(hovers, key=lambda trial: trial.rewards.sum()),
         "backwards": cut(last - clock.clip(max=last)),
         "finishing": value(ended, end, 1),
-        "stopping_short": value(hovers[-1], -1, 1 / (1 - policy.config.sac.discount)),
+        "stopping_short": value(hovers[-1], -1, 1 / (1 - models.config.sac.discount)),
     }
 
 
-def _aimless(policy: Policy, pool: EnvPool, start: int) -> dict[str, Array]:
-    config, width = policy.config, len(pool.spec.low)
+def _aimless(models: Models, pool: EnvPool, start: int) -> dict[str, Array]:
+    config, width = models.config, len(pool.spec.low)
     rng = seeds.generator(seeds.Stream.AUDIT_START, start)
     random = rng.uniform(-1, 1, (config.horizon, width)).repeat(config.stride, axis=0)
     return {"idle": np.zeros((1, width)), "random": random}
@@ -124,15 +129,15 @@ def _near_misses(demo: Demo) -> dict[str, Array]:
 
 
 def _act(
-    policy: Policy, task: int, pool: EnvPool, scripts: dict[str, Array], start: int
+    models: Models, task: int, pool: EnvPool, scripts: dict[str, Array], start: int
 ) -> dict[str, Scored]:
     """Runs each script of actions in [-1, 1] in the simulator."""
-    config = policy.config
+    config = models.config
     episodes = [Episode(key, start, task) for key in range(len(scripts))]
     timed = [pool.spec.from_unit(_to_time_limit(each, config)) for each in scripts.values()]
-    list(RolloutRunner(pool, _ScriptDriver(policy, pool, timed)).run(episodes))
+    list(RolloutRunner(pool, _ScriptDriver(models, pool, timed)).run(episodes))
     return {
-        name: _score(policy, episode, np.array(episode.successes) / config.stride)
+        name: _score(models, episode, np.array(episode.successes) / config.stride)
         for name, episode in zip(scripts, episodes, strict=True)
     }
 
@@ -148,8 +153,8 @@ def _to_time_limit(script: Array, config: Config) -> Array:
 class _ScriptDriver(AgentDriver):
     """Plays the script that an episode's key names, in place of the policy's choices."""
 
-    def __init__(self, policy: Policy, pool: EnvPool, scripts: list[Array]) -> None:
-        super().__init__(pool, policy.config, policy.act, policy.obs_encoder, policy.observe)
+    def __init__(self, models: Models, pool: EnvPool, scripts: list[Array]) -> None:
+        super().__init__(pool, models.config, build_agent(models))
         self._scripts = scripts
 
     def origin(self, episode: Episode) -> tuple[int, int]:
@@ -159,13 +164,13 @@ class _ScriptDriver(AgentDriver):
         return [self._scripts[episode.key][len(episode.sim_steps)] for episode in episodes]
 
 
-def _observed(policy: Policy, task: int, frames: Array, poses: Array) -> list[Observation]:
-    readings = np.zeros(len(policy.pose_map.angles))
-    seen = policy.obs_encoder.encode((frame, readings, task) for frame in frames)
+def _observed(models: Models, task: int, frames: Array, poses: Array) -> list[Observation]:
+    readings = np.zeros(len(models.robot.pose_map.angles))
+    seen = build_agent(models).encoder.encode((frame, readings, task) for frame in frames)
     return [replace(obs, pose=pose) for obs, pose in zip(seen, poses, strict=True)]
 
 
-def _score(policy: Policy, episode: Episode, success: Array) -> Scored:
+def _score(models: Models, episode: Episode, success: Array) -> Scored:
     outcomes = Outcomes(
         np.array([len(success)]),
         np.ones((1, len(success))),
@@ -173,6 +178,6 @@ def _score(policy: Policy, episode: Episode, success: Array) -> Scored:
         terminated=np.array([episode.terminated]),
     )
     found = Tracked(*(part[None] for part in tracked(episode)))
-    labels = policy.rewards[episode.task].label(found, outcomes)
+    labels = models.rewards[episode.task].label(found, outcomes)
     learned = labels.rewards - labels.terms.get("success", 0)
     return Scored(labels.rewards[0], learned[0], bool(success.any()))

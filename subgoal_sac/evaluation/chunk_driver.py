@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array, EpisodeOptions, StepResult
+from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.conventions import Conventions
 from subgoal_sac.evaluation.runner import RolloutRunner

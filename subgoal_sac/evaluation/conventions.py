@@ -10,8 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from subgoal_sac.core import tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import Array, EnvSpec
+from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.policies.interface import finite
 from subgoal_sac.policies.options import Options
 from subgoal_sac.utils.images import flip, resize

@@ -18,10 +18,9 @@ from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.evaluation import results
+from subgoal_sac.evaluation import loading, results
 from subgoal_sac.evaluation.chunk_driver import ChunkDriver, Rollout, check_sampler
 from subgoal_sac.evaluation.conventions import read_bounds
-from subgoal_sac.policies import loading
 from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
 from subgoal_sac.policies.run import SCENE_KEYS, scene_of
 from subgoal_sac.policies.samplers import USE_WEAK, ChunkNoise

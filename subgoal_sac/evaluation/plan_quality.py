@@ -8,12 +8,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.keyframes import keyframes, moving
 from subgoal_sac.core.plans import Plan
-from subgoal_sac.core.records import Array, Demo, FrameEncoder
+from subgoal_sac.core.records import Demo, FrameEncoder
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.video_planner.frame_regression import describe
+from subgoal_sac.video_planner.pixels.frame_regression import describe
 
 PlanFor = Callable[[Array, Array, np.random.Generator], Plan]  # from a first frame and readings
 

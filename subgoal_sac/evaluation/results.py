@@ -16,6 +16,7 @@ from subgoal_sac.datasets.sources import reading
 from subgoal_sac.datasets.store import MANIFEST, Store
 from subgoal_sac.evaluation.chunk_driver import Rollout
 from subgoal_sac.evaluation.plan_use import plan_summary
+from subgoal_sac.migrations.evaluations import stored_episode, stored_settings
 from subgoal_sac.policies.options import Options
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.video import write_video
@@ -62,8 +63,8 @@ def _rates(rows: Sequence[Row]) -> Row:
         "success_high": round(float(high), 4),
         "final_success_rate": None if None in finals else fmean(finals),
     }
-    if all("clipped_actions" in row for row in rows):  # Earlier releases did not count them.
-        rates["clipped_actions"] = sum(row["clipped_actions"] for row in rows)
+    if None not in (clipped := [row["clipped_actions"] for row in rows]):
+        rates["clipped_actions"] = sum(clipped)
     if not all("plan_source" in row for row in rows):
         return rates
     reached = [row["subgoals_reached"] for row in rows if row["success"] or not rate]
@@ -97,9 +98,7 @@ class Folder:
         with reading(path := self._path / SETTINGS):
             stored = json.loads(path.read_bytes())
             storage.check_format(path, stored["format_version"], FORMAT_VERSION)
-            before = Options().model_dump() | stored["settings"]  # Older folders lack new options.
-            if before["policy"].startswith("the run with weights"):  # That told only its actor.
-                del before["policy"]
+            before = Options().model_dump() | stored_settings(stored["settings"])
         changes = [
             f"{key} was {before[key]!r}, now {value!r}"
             for key, value in settings.items()
@@ -120,9 +119,7 @@ class Folder:
             whole = [line for line in file if line.endswith(b"\n")]  # a kill may cut the last
             file.truncate(sum(map(len, whole)))
             rows = [json.loads(line) for line in whole if line.strip()]
-        # Earlier releases copied `success` here.
-        unknown = {"final_success": None} if self._options.stop_at_success else {}
-        return [row | unknown for row in rows]
+        return [stored_episode(row, self._options.stop_at_success) for row in rows]
 
     def _stem(self, row: Row) -> str:
         member = f"_rollout{row['member']}" if self._options.group > 1 else ""

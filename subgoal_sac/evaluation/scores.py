@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 from tqdm import tqdm
 
-from subgoal_sac.agents.policy import Policy
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.plan_use import plan_summary
 from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.models import Models
+from subgoal_sac.wiring import build_agent
 
 FILMED_EPISODES = 4  # the first ones
 EXAMPLES = 2  # successes of each task, and as many failures
@@ -39,13 +39,13 @@ def evaluation_episodes(count: int, tasks: int = 1) -> list[Episode]:
     return [Episode(start, start, task, True) for start in starts for task in range(tasks)]
 
 
-def evaluate(policy: Policy, pool: EnvPool, episodes: list[Episode]) -> Score:
-    quick = policy.config.quick_evaluation
+def evaluate(models: Models, pool: EnvPool, episodes: list[Episode]) -> Score:
+    quick = models.config.quick_evaluation
     kinds: Counter[tuple[int, bool]] = Counter()
-    for episode in _shown(_play(policy, pool, episodes, quick), "Evaluating", len(episodes)):
+    for episode in _shown(_play(models, pool, episodes, quick), "Evaluating", len(episodes)):
         kinds[kind := (episode.task, episode.solved)] += 1
         if kinds[kind] > EXAMPLES and not any(episode is e for e in episodes[:FILMED_EPISODES]):
-            episode.keep_frames, episode.frames = False, episode.frames[:1]
+            episode.drop_frames()
     solved = [episode for episode in episodes if episode.solved]
     return Score(
         episodes=len(episodes),
@@ -74,7 +74,7 @@ def success_by_task(episodes: list[Episode], tasks: list[str]) -> dict[str, floa
 
 
 def validate(
-    policy: Policy,
+    models: Models,
     pool: EnvPool,
     episodes: list[Episode],
     needed: float = 0,
@@ -85,7 +85,7 @@ def validate(
     Once `needed` is out of reach, it gives the rate of the episodes that have ended.
     """
     outcomes = []
-    ending = _play(policy, pool, episodes, until_solved=True, residual=not base_alone)
+    ending = _play(models, pool, episodes, until_solved=True, residual=not base_alone)
     for episode in _shown(ending, "Validating", len(episodes)):
         outcomes.append(episode.solved)
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
@@ -93,24 +93,24 @@ def validate(
     return fmean(outcomes)
 
 
-def base_success(policy: Policy, pool: EnvPool, played: list[Episode]) -> float | None:
+def base_success(models: Models, pool: EnvPool, played: list[Episode]) -> float | None:
     """The success rate without SAC, from the starts of episodes that it played."""
-    if not policy.config.has_base_policy or (policy.config.quick_evaluation and policy.actor.idle):
+    if not models.config.has_base_policy or (models.config.quick_evaluation and models.actor.idle):
         return None
     episodes = [Episode(each.key, each.start, each.task) for each in played]
-    return fmean(episode.solved for episode in _play(policy, pool, episodes, True, residual=False))
+    return fmean(episode.solved for episode in _play(models, pool, episodes, True, residual=False))
 
 
 def _play(
-    policy: Policy,
+    models: Models,
     pool: EnvPool,
     episodes: list[Episode],
     until_solved: bool,
     residual: bool = True,
 ) -> Iterator[Episode]:
-    act = partial(policy.act, residual=residual)
-    driver = AgentDriver(pool, policy.config, act, policy.obs_encoder, policy.observe)
-    driver.until_solved = until_solved
+    agent = build_agent(models)
+    agent = agent if residual else replace(agent, actor=None)
+    driver = AgentDriver(pool, models.config, agent, until_solved=until_solved)
     return RolloutRunner(pool, driver).run(episodes)
 
 

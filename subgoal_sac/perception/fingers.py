@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from subgoal_sac.core.records import POSITION, Array
-from subgoal_sac.robots.pose import PoseMap
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.regression import ridge
+from subgoal_sac.core.tasks import Body
+from subgoal_sac.robots.pose import POSITION
 
 CANDIDATES = 300  # steps in which the gripper moved most, for how little the arm did
 SIGHTINGS = 80  # of those, in which the picture changed in one place only
@@ -19,34 +21,31 @@ CLOSE_UP = 0.18
 WIDE_CLOSE_UP = 0.27
 
 
-def locate_fingers(films: Sequence[Array], poses: Sequence[Array]) -> Array:
+def locate_fingers(videos: Sequence[Array], poses: Sequence[Array]) -> Array:
     """`[position + 1, 2]`: an affine map from the hand's position to its fingers' pixel."""
     moments = [
-        (film, pose, t)
-        for film, pose in zip(films, poses, strict=True)
+        (video, pose, t)
+        for video, pose in zip(videos, poses, strict=True)
         for t in range(len(pose) - 1)
     ]
     steps = np.concatenate([np.diff(pose, axis=0) for pose in poses])
     steps /= steps.std(0) + 1e-9
     alone = np.abs(steps[:, -1]) / (np.linalg.norm(steps[:, :-1], axis=1) + NEARLY_STILL)
     chosen = [moments[index] for index in np.argsort(-alone)[:CANDIDATES]]
-    spots = np.array([_spot(film[t], film[t + 1]) for film, _, t in chosen])
+    spots = np.array([_spot(video[t], video[t + 1]) for video, _, t in chosen])
     clearest = np.argsort(-spots[:, -1])[:SIGHTINGS]
     places = _places(np.stack([pose[t] for _, pose, t in chosen])[clearest])
     pixels, trust = spots[clearest, :2], np.ones((len(clearest), 1))
     for _ in range(REWEIGHTINGS):  # some spots are of an object that was hit
-        weights = np.linalg.solve(
-            places.T @ (trust * places) + np.diag([0.01, 0.01, 0.01, 0]),
-            places.T @ (trust * pixels),
-        )
+        weights = ridge(places, pixels, np.array([0.01, 0.01, 0.01, 0]), trust)
         misses = np.linalg.norm(places @ weights - pixels, axis=1, keepdims=True)
-        trust = 1 / (1 + np.square(misses / (NEAR_MISS * films[0].shape[1])))
+        trust = 1 / (1 + np.square(misses / (NEAR_MISS * videos[0].shape[1])))
     return weights
 
 
-def close_up_share(pose_map: PoseMap) -> float:
+def close_up_share(body: Body) -> float:
     """Hands with a wrist are filmed from near, where open fingers leave a narrow close-up."""
-    return WIDE_CLOSE_UP if pose_map.wrist.size else CLOSE_UP
+    return WIDE_CLOSE_UP if body is Body.HAND_WITH_WRIST else CLOSE_UP
 
 
 def close_ups(maps: Array, poses: Array, fingers: Array, share: float) -> Array:

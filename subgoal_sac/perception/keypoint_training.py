@@ -1,4 +1,4 @@
-"""Learns object keypoints without labels, from first frames and films of the robot moving.
+"""Learns object keypoints without labels, from first frames and videos of the robot moving.
 
 Objects are what differs between starts. Keypoints are fitted to lie on those pixels and cover
 them, to be compact, and to stay put when the picture is shifted or the robot is pasted over it.
@@ -33,7 +33,7 @@ HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cove
 TARGET_PIXELS = 64
 WIDTH, PAIRS, RATE, SHARPNESS = 32, 6, 1e-2, 3.0
 WEIGHTS = {"on_objects": 0.5, "cover": 1.0, "compact": 0.3, "steady": 1.0, "confident": 0.3}
-ROBOTS_PLACE = 0.6  # of the films end with a pixel changed, if the robot starts on it
+ROBOTS_PLACE = 0.6  # of the videos end with a pixel changed, if the robot starts on it
 
 
 class _Views(NamedTuple):
@@ -85,13 +85,13 @@ class _Heatmaps(nn.Module):
 
 def fit_keypoints(
     firsts: Array,
-    films: Sequence[Array],
+    videos: Sequence[Array],
     encode: Encode,
     config: KeypointsConfig,
     rng: np.random.Generator,
 ) -> KeypointDetector:
-    """`firsts` are first frames of different starts. Each film begins with one."""
-    views = _views(firsts, films, encode, rng)
+    """`firsts` are first frames of different starts. Each video begins with one."""
+    views = _views(firsts, videos, encode, rng)
     heatmaps, updates = _Heatmaps(views, config.count, rng), config.updates
     optimiser = torch.optim.AdamW(heatmaps.parameters(), RATE, weight_decay=0.05)
     for update in range(updates):
@@ -142,10 +142,12 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
 
 
 def _views(
-    firsts: Array, films: Sequence[Array], encode: Encode, rng: np.random.Generator
+    firsts: Array, videos: Sequence[Array], encode: Encode, rng: np.random.Generator
 ) -> _Views:
     usual, pixels = np.median(firsts, axis=0).astype(np.uint8), firsts.shape[1] / 100
-    robots_place = np.mean([_changed(film[-1], film[0]) for film in films], axis=0) > ROBOTS_PLACE
+    robots_place = (
+        np.mean([_changed(video[-1], video[0]) for video in videos], axis=0) > ROBOTS_PLACE
+    )
     elsewhere = 1 - cv2.dilate(robots_place.astype(np.float32), np.ones((3, 3)))
     objects = [_changed(first, usual) * elsewhere for first in firsts]
     targets = np.stack([_object_pixels(each, pixels, rng) for each in objects])
@@ -155,10 +157,10 @@ def _views(
         view, start = divmod(row, len(firsts))
         frame, robot = firsts[start], np.zeros_like(objects[start])
         if view >= CLEAN_VIEWS:
-            film = films[int(rng.integers(len(films)))]
-            later = film[rng.integers(len(film))]
-            its_objects = cv2.dilate(_changed(film[0], usual), np.ones((3, 3)))
-            robot = _changed(later, film[0]) * (1 - its_objects)
+            video = videos[int(rng.integers(len(videos)))]
+            later = video[rng.integers(len(video))]
+            its_objects = cv2.dilate(_changed(video[0], usual), np.ones((3, 3)))
+            robot = _changed(later, video[0]) * (1 - its_objects)
             if view > CLEAN_VIEWS:  # where it passed by chance, it would seldom hide anything
                 offset = _edge_to(robot, pixels * rng.choice(targets[start]), rng)
                 later, robot = _shifted(later, offset), _shifted(robot, offset)

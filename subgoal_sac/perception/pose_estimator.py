@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy import linalg
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 THUMBNAIL = 14  # pixels high
 BLUR = 1.5  # in pixels of a picture that is twice as high

@@ -20,7 +20,7 @@ MOVED = 20  # of 255
 GRIPPER_RIDGE = 0.01
 
 
-class Film(NamedTuple):
+class EncodedVideo(NamedTuple):
     """Frames of one episode, as a reader takes them."""
 
     frames: Array
@@ -53,9 +53,9 @@ class PoseReader:
         channels = np.linalg.eigh(covariance)[1][:, -CHANNELS:].astype(np.float32)
         return cls(channels, usual @ channels)
 
-    def film(
+    def encode(
         self, frames: Array, first: Array, fine: Iterable[Array], generated: bool = False
-    ) -> Film:
+    ) -> EncodedVideo:
         """What has not moved since `first` is left out of thumbnails: it would pass for a pose.
 
         In a `generated` video, what stands still may be blurred, or drawn a pixel off.
@@ -71,36 +71,38 @@ class PoseReader:
             moved.append(cv2.dilate(cells.view(np.uint8), np.ones((3, 3))))
         small = thumbnails(np.array(moved)[..., None] * (maps - self.usual_start))
         # Only close-ups need the maps themselves, which take much memory.
-        return Film(frames, maps[..., : 0 if self.fingers is None else None].astype("f2"), small)
+        return EncodedVideo(
+            frames, maps[..., : 0 if self.fingers is None else None].astype("f2"), small
+        )
 
-    def add(self, film: Film, poses: Array) -> None:
+    def add(self, video: EncodedVideo, poses: Array) -> None:
         vars(self).pop("_estimators", None)
-        self.seen.append(film.thumbnails)
-        self.poses.append(poses - self.prior.read(film.frames) if self.prior else poses)
+        self.seen.append(video.thumbnails)
+        self.poses.append(poses - self.prior.read(video.frames) if self.prior else poses)
         if self.fingers is not None:
-            self.grips.append(np.c_[self._close_ups(film, poses), poses[:, -1]])
+            self.grips.append(np.c_[self._close_ups(video, poses), poses[:, -1]])
         while sum(map(len, self.seen)) > MAX_POSE_FRAMES:
             kept = np.cumsum([len(each) for each in self.seen]) <= WARM_UP_SHARE * MAX_POSE_FRAMES
             if (oldest := int(kept.sum())) >= len(self.seen) - 1:
                 break
             del self.seen[oldest], self.poses[oldest], self.grips[oldest : oldest + 1]
 
-    def read(self, film: Film) -> Array:
+    def read(self, video: EncodedVideo) -> Array:
         """`[frames, pose]`."""
         arm, gripper = self._estimators
-        parts = [self.prior.read(film.frames)] if self.prior else []
-        poses = np.sum([*parts, arm(film.thumbnails)] if arm else parts, axis=0)
+        parts = [self.prior.read(video.frames)] if self.prior else []
+        poses = np.sum([*parts, arm(video.thumbnails)] if arm else parts, axis=0)
         if gripper:
-            poses[:, -1:] = gripper(self._close_ups(film, poses))
+            poses[:, -1:] = gripper(self._close_ups(video, poses))
         return poses
 
-    def uncertainty(self, films: Sequence[Film]) -> Array:
+    def uncertainty(self, videos: Sequence[EncodedVideo]) -> Array:
         """For each of their frames, from 0 to 1: how unlike the robot's own frames it is."""
         arm, parts = self._estimators[0], []
         if arm:
-            parts.append(arm.uncertainty(np.concatenate([film.thumbnails for film in films])))
+            parts.append(arm.uncertainty(np.concatenate([video.thumbnails for video in videos])))
         if self.prior:
-            parts.append(np.concatenate([self.prior.uncertainty(film.frames) for film in films]))
+            parts.append(np.concatenate([self.prior.uncertainty(video.frames) for video in videos]))
         return np.min(parts, axis=0)
 
     @cached_property
@@ -114,10 +116,10 @@ class PoseReader:
         grips = np.concatenate(self.grips)
         return arm, PoseEstimator(grips[:, :-1], grips[:, -1:], GRIPPER_RIDGE)
 
-    def _close_ups(self, film: Film, poses: Array) -> Array:
+    def _close_ups(self, video: EncodedVideo, poses: Array) -> Array:
         assert self.fingers is not None
-        scale = film.maps.shape[1] / film.frames.shape[1]
-        return close_ups(film.maps, poses, scale * self.fingers, self.close_up)
+        scale = video.maps.shape[1] / video.frames.shape[1]
+        return close_ups(video.maps, poses, scale * self.fingers, self.close_up)
 
     def state(self) -> dict[str, Any]:
         parts = {each.name: getattr(self, each.name) for each in fields(self)}

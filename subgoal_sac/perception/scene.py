@@ -16,46 +16,48 @@ MOST_DEMOS = 20
 JUMP = 2.0  # percent of the frame's height
 UNSTEADY = 0.12  # of the frames
 FIRST_STEPS = 5
-RESTING = 0.3  # of the films, in whose first steps an object must be seen to stay
+RESTING = 0.3  # of the videos, in whose first steps an object must be seen to stay
 APPROACH = 4  # in the first of this many parts of a demo, the robot is taken to touch nothing
 
 
 def fit_detector(
     firsts: Array,
     demos: Array,
-    films: Sequence[Array],
+    videos: Sequence[Array],
     encode: Encode,
     config: KeypointsConfig,
     rng: np.random.Generator,
 ) -> KeypointDetector:
-    """`firsts` are live first frames, and `films` are the robot's random episodes, if any."""
-    approaches = [demo[: max(len(demo) // APPROACH, 2)] for demo in demos[: len(films) or None]]
+    """`firsts` are live first frames, and `videos` are the robot's random episodes, if any."""
+    approaches = [demo[: max(len(demo) // APPROACH, 2)] for demo in demos[: len(videos) or None]]
     starts = np.concatenate([firsts, demos[:MOST_DEMOS, 0]])
-    detector = fit_keypoints(starts, [*films, *approaches], encode, config, rng)
+    detector = fit_keypoints(starts, [*videos, *approaches], encode, config, rng)
     steady = _steady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
-    resting = _resting(detector, films or approaches, encode)
+    resting = _resting(detector, videos or approaches, encode)
     return detector._replace(on_objects=detector.on_objects & steady & resting)
 
 
-def _steady(detector: KeypointDetector, films: Array, encode: Encode) -> Array:
+def _steady(detector: KeypointDetector, videos: Array, encode: Encode) -> Array:
     """False for up to half of the keypoints, if they jump about as the robot passes.
 
     One that lies on a straight edge slides along it when part of the edge is hidden.
     """
-    if films.shape[1] < 3:
+    if videos.shape[1] < 3:
         return detector.on_objects
-    tracks = np.stack([keypoint_track(detector, encode(film)) for film in films])
+    tracks = np.stack([keypoint_track(detector, encode(video)) for video in videos])
     bends = np.linalg.norm(np.diff(tracks, 2, axis=1), axis=-1)
     jumps = (bends > JUMP).sum((0, 1)) / np.isfinite(bends).sum((0, 1)).clip(1)
     return jumps <= max(UNSTEADY, np.median(jumps))
 
 
-def _resting(detector: KeypointDetector, films: Sequence[Array], encode: Encode) -> Array:
+def _resting(detector: KeypointDetector, videos: Sequence[Array], encode: Encode) -> Array:
     """False for keypoints that leave as soon as the robot does.
 
     A robot whose start varies passes for an object in first frames.
     """
-    pairs = np.stack([film[[0, min(FIRST_STEPS, len(film) - 1)]] for film in films[:MOST_DEMOS]])
+    pairs = np.stack(
+        [video[[0, min(FIRST_STEPS, len(video) - 1)]] for video in videos[:MOST_DEMOS]]
+    )
     found = np.stack([detector(*maps)[0] for maps in encode(np.concatenate(pairs))])
     return (np.linalg.norm(found[::2] - found[1::2], axis=-1) < JUMP).mean(0) >= RESTING
 

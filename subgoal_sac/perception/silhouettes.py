@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
 
 LEVELS = 11  # of each colour channel

@@ -13,8 +13,8 @@ import numpy as np
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import Array
 from subgoal_sac.policies import protocol
 from subgoal_sac.policies.interface import ChunkPolicy, Query, as_chunks
 from subgoal_sac.policies.run import scene_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.policies.interface import ChunkPolicy, Query, as_chunks
 from subgoal_sac.utils import user_code
 

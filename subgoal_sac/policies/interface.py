@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.policies.options import FOREIGN_CONFIG
 

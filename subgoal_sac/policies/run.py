@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.agent import Agent
-from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config, Job, RenderConfig, flatten
 from subgoal_sac.config.loading import load_config
-from subgoal_sac.config.schema import TrackerConfig
+from subgoal_sac.config.schema import PartsConfig, TrackerConfig
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array, EnvSpec
+from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.models import Models
 from subgoal_sac.policies.interface import ChunkPolicy, Query
 from subgoal_sac.runs.devices import find_hardware
-from subgoal_sac.runs.saved_policy import read_state
+from subgoal_sac.runs.saved_models import read_state
 from subgoal_sac.utils import storage, user_code
 from subgoal_sac.utils.images import side_by_side, square
 from subgoal_sac.video_planner.outside import MAX_FRAMES
 from subgoal_sac.video_planner.text import nearest_text
+from subgoal_sac.wiring import build_agent, with_outside_planner
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
 # These are free after training.
@@ -34,6 +36,7 @@ POLICY_KEYS = (
     "planner.pipeline_options",
     "switch.guard",
     *(f"tracker.{key}" for key in TrackerConfig.model_fields),
+    *(f"parts.{key}" for key in PartsConfig.model_fields),
     "diffusion.sampling_steps",
     "diffusion.temperature",
 )
@@ -90,16 +93,17 @@ class RunPolicy(ChunkPolicy):
         stored = storage.tree_fingerprint([state["policy"], config.model_dump()])
         self.name = f"the run with state {stored}"
         hardware = find_hardware(device, config)
-        self._policy = policy = Policy.from_state(state["policy"], config, hardware)
+        models = Models.from_state(state["policy"], config, hardware)
         if config.planner.source and "planner.source" in (changes or {}):
             if plans in ("demo", "expert"):
                 raise UserError(f"--plans={plans} would leave planner.source unused. Drop one.")
-            policy.swap_in_planner(hardware.device)
+            models = with_outside_planner(models, hardware.device)
         if plans == "expert" and not config.follows:
             raise UserError("--plans=expert needs a run that reads poses: base_policy=follow.")
-        if plans in ("generated", "other_start") and not policy.switched:
+        if plans in ("generated", "other_start") and not models.switched:
             raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")
-        self._agent, self._explore, self._plans = policy.agent(plans != "demo"), explore, plans
+        self._models, self._agent = models, build_agent(models, generated=plans != "demo")
+        self._explore, self._plans = explore, plans
         self._shown: dict[str, Array] = {}  # by episode: another start, or the expert's video
         self._episodes: dict[str, tuple[Episode, Agent]] = {}
         self.fingerprint = self._fingerprint(config)
@@ -112,12 +116,12 @@ class RunPolicy(ChunkPolicy):
 
     def _fingerprint(self, config: Config) -> str:
         """Its name covers what the run has stored. This adds what it loads from elsewhere."""
-        if config.planner.source:  # Nothing tells what an outside planner will draw.
+        if config.planner.source or config.parts.named():  # Nothing tells what those will do.
             return ""
         parts: list[Any] = [self.name, metadata.version("subgoal-sac"), self._explore]
         if has_users_encoder(config):
             frame = np.random.default_rng(0).integers(256, size=(*config.frame_shape, 3))
-            parts.append(self._policy.encoder.features([frame.astype(np.uint8)]))
+            parts.append(self._models.encoder.features([frame.astype(np.uint8)]))
         return storage.tree_fingerprint(parts)
 
     def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:
@@ -132,15 +136,15 @@ class RunPolicy(ChunkPolicy):
                 self._show(name, keyframes(demo.frames, min(len(demo.frames), MAX_FRAMES)))
 
     def _show(self, episode_id: str, frames: Iterable[Array]) -> None:
-        shape = self._policy.config.frame_shape
+        shape = self._models.config.frame_shape
         self._shown[episode_id] = np.stack([side_by_side(frame, *shape) for frame in frames])
 
     def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
-        config, chunks = self._policy.config, []
+        config, chunks = self._models.config, []
         for query in queries:
             episode = self._observe(query)
             assert episode.latest
-            shape = count, self._policy.action_dim
+            shape = count, self._agent.action_dim
             noise = np.random.default_rng(query.seed).standard_normal(shape)
             noise *= self._explore or count > 1
             drawn = self._agent.act(episode.latest, noise.astype(np.float32))
@@ -164,15 +168,15 @@ class RunPolicy(ChunkPolicy):
         self._episodes.pop(episode_id, None)
 
     def _spec(self, task: int) -> EnvSpec:
-        low, high = self._policy.tasks[task].bounds
+        low, high = self._models.tasks[task].bounds
         return EnvSpec(low, high)
 
     def _observe(self, query: Query) -> Episode:
-        policy, config = self._policy, self._policy.config
-        texts = [task.text for task in policy.tasks]
+        models, config = self._models, self._models.config
+        texts = [task.text for task in models.tasks]
         task = nearest_text(config.planner.text_encoder, texts, query.text)
         frame = joined_frames(query, config.render)[-1]
-        readings = len(policy.pose_map.angles)
+        readings = len(models.robot.pose_map.angles)
         proprio = query.state[-1:, : None if readings else 0]
         if proprio.shape[1] != readings:
             raise UserError(
@@ -187,16 +191,13 @@ class RunPolicy(ChunkPolicy):
                 self._shown.pop(query.episode_id, None),
             )
             if self._plans == "expert":  # where the expert fails, there is only a demo's plan
-                agent = (
-                    policy.agent(generated=False)
-                    if shown is None
-                    else policy.steered_by([partial(_rest_of, shown)] * len(texts))
-                )
+                videos = [] if shown is None else [partial(_rest_of, shown)] * len(texts)
+                agent = build_agent(models, generated=False, videos=videos)
             elif shown is not None:
                 frames = [*shown, frame]
             self._episodes[query.episode_id] = episode, agent
-        for obs in policy.obs_encoder.encode((each, proprio[0], task) for each in frames):
-            policy.observe(episode, obs, agent=agent)
+        for each in frames:
+            episode.add_state(agent.see(episode.latest, each, proprio[0], task, episode.key))
         return episode
 
 

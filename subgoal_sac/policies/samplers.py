@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 Name = Literal["random", "ema", "coherence", "contrast", "bid", "sg", "ac", "sgac"]
 COMPARE_SAMPLES = ("coherence", "contrast", "bid")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from subgoal_sac.config import EmbeddingConfig
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.rewards.losses import Experience, TccLoss, TimeLoss
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.layers import mlp

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from subgoal_sac.core.records import Array, Outcomes
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.losses import Experience
 
 MAX_FRAMES = 20_000

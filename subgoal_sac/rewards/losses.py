@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 BATCH = 128
 TCC_VIDEOS = 4

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from subgoal_sac.config import Config
-from subgoal_sac.core.records import Array, Outcomes
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.embedding import Embedding
+from subgoal_sac.rewards.keyframe_tracker import TargetTracker
 from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.terms import Tracked, reward_terms, user_term
-from subgoal_sac.rewards.tracker import TargetTracker
 
 
 @dataclass(frozen=True)

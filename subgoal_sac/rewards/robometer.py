@@ -8,8 +8,8 @@ import numpy as np
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import Array
 from subgoal_sac.rewards.prediction import spread
 
 BUSY = (429, 502, 503, 504)

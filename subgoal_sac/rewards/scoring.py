@@ -10,8 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from subgoal_sac.config import Rate, Section
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import SUCCESS_KEYS, Array
+from subgoal_sac.core.records import SUCCESS_KEYS
 from subgoal_sac.rewards import prediction
 from subgoal_sac.rewards.prediction import History, Model, Prediction
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils.layers import mlp
 
 WIDTH = 128

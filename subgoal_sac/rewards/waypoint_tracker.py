@@ -10,10 +10,9 @@ from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
 from subgoal_sac.perception.keypoints import is_visible
 from subgoal_sac.robots.dynamics import LOOKAHEAD
 
-USUAL_MISSES = 2.0  # times the demos' own miss, by which an object may be off its plan
+# Set by hand, on validation starts of the tasks that the method was tuned on.
 LAG = 2  # waypoints by which an object may trail the hand
 NEAR = 4.0  # percent of the frame's height, within which keypoints mark one place
-STRAY_STEPS = 2  # one frame alone may be a false detection
 FURTHEST = 2.0  # a greater distance costs no more progress
 AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
 
@@ -25,6 +24,8 @@ class WaypointTracker:
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
     hand_tolerance: float  # agent steps
     object_tolerance: float  # percent of the frame's height
+    scatter: float  # times the demos' own miss, by which an object may also be off its plan
+    stray_steps: int
     patience: int
     replan: bool
 
@@ -39,7 +40,7 @@ class WaypointTracker:
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
         solved = waypoints.progress[now] == 1
         strayed = (tracking.strayed + 1) * int(objects > (FURTHEST if solved else 1))
-        if self.replan and strayed >= STRAY_STEPS:
+        if self.replan and strayed >= self.stray_steps:
             return tracking, Event.STRAYED
 
         last = now + 1 == len(waypoints.poses)
@@ -65,7 +66,7 @@ class WaypointTracker:
         since = min(now, int((waypoints.progress < 1).sum()))
         near = slice(max(since - LAG, 0), now + LOOKAHEAD + 2)
         gaps = np.linalg.norm(waypoints.keypoints[near] - tracking.keypoints, axis=2)
-        tolerance = self.object_tolerance + USUAL_MISSES * waypoints.tolerance[near]
+        tolerance = self.object_tolerance + self.scatter * waypoints.tolerance[near]
         objects = float(((gaps / tolerance).min(0) * tracking.visible).max(initial=0))
         distance = max(hand / self.hand_tolerance, objects)
         progress = waypoints.progress[now] - min(distance, FURTHEST) / (len(plan.times) - 1)

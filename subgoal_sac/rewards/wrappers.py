@@ -10,8 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from subgoal_sac.config.loading import checked
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import SUCCESS_KEYS, Array
+from subgoal_sac.core.records import SUCCESS_KEYS
 from subgoal_sac.core.success import success_flags
 from subgoal_sac.rewards.prediction import Model
 from subgoal_sac.rewards.scoring import Scorer, ScoringOptions, Transition

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.regression import ridge
 
 LOOKAHEAD = 2  # agent steps to the pose that is aimed at; 1 overshoots on contact
 REWEIGHTINGS = 5
@@ -147,9 +148,8 @@ def _robust_fit(inputs: Array, targets: Array) -> tuple[Array, Array]:
     """Least absolute error, since an arm that meets a wall says nothing of how it moves."""
     trust = np.ones((len(inputs), 1))
     for _ in range(REWEIGHTINGS):
-        gram = inputs.T @ (trust * inputs)
-        ridge = np.diag(1e-3 * gram.diagonal() + 1e-9)
-        weights = np.linalg.solve(gram + ridge, inputs.T @ (trust * targets))
+        penalty = 1e-3 * (trust * inputs**2).sum(0) + 1e-9
+        weights = ridge(inputs, targets, penalty, trust)
         errors = np.abs(inputs @ weights - targets)
         trust = 1 / errors.mean(axis=1, keepdims=True).clip(0.03)
     return weights, errors.mean(0)

@@ -6,7 +6,9 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 
-WRIST = slice(3, -1)  # in one hand's readings, poses and actions alike; it may be empty
+# In one hand's proprioception, poses and actions alike:
+POSITION = slice(3)
+WRIST = slice(3, -1)  # if it has one
 LEAST_SPREAD = 1e-2
 TURN = 2 * np.pi
 

@@ -1,13 +1,12 @@
 """A run's checkpoints: the newest two in whole, and the best policy."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from subgoal_sac.config import Job, migrations
+from subgoal_sac.config import Job
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.runs.upgrades import upgraded
+from subgoal_sac.migrations.checkpoints import upgraded
 from subgoal_sac.utils import storage, tensor_files
 
 log = logging.getLogger(__name__)
@@ -61,20 +60,4 @@ def read(path: Path) -> dict[str, Any]:
     state = tensor_files.load(path)
     if state.get("format_version") not in range(1, FORMAT_VERSION):
         storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
-    flags = state.pop("job")
-    job = migrations.stored_job(flags, flags.pop("config"))
-    lent = _demo_frames_beside(path, state) if job.config.follows else {}
-    state = upgraded(state | lent, job)
-    return {key: value for key, value in state.items() if key not in lent} | {"job": job}
-
-
-def _demo_frames_beside(path: Path, state: dict[str, Any]) -> dict[str, Any]:
-    """An old best policy holds only keyframes, which are too few to fit keypoints well."""
-    if "learner" in state or state["format_version"] == FORMAT_VERSION:
-        return {}
-    for other in sorted(path.parent.glob("step_*.pt"), reverse=True):
-        with suppress(tensor_files.Damaged):
-            whole = tensor_files.load(other)
-            if whole.get("format_version") == state["format_version"]:
-                return {key: whole[key] for key in ("practice", "progress")}
-    return {}
+    return upgraded(state, path)

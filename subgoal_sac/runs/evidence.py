@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import Array
 from subgoal_sac.utils import storage
 
 FORMAT_VERSION = 1

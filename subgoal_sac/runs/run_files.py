@@ -10,8 +10,10 @@ from typing import Any
 
 import yaml
 
-from subgoal_sac.config import Config, Job, flatten, migrations
+from subgoal_sac.config import Config, Job, flatten
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.migrations.configs import stored_job
+from subgoal_sac.migrations.evaluations import stored_score
 from subgoal_sac.utils import storage
 
 CONFIG = "config.yaml"
@@ -72,6 +74,7 @@ CHANGEABLE = (
     "diffusion.*",
     "tracker.*",
     "switch.*",
+    "parts.*",
     "practice.steps",
     "practice.early_switch",
     "demos.check",
@@ -94,7 +97,11 @@ INCIDENTAL = (
     "demos.check",
     "reward_model.timeout_s",
 )
-FIXED = ("planner.model", "planner.duration")  # though a pattern above fits them
+FIXED = (
+    "planner.model",
+    "planner.duration",
+    "planner.overshoot",
+)  # even so
 
 
 def package_versions() -> dict[str, str]:
@@ -116,7 +123,7 @@ def read_config(folder: Path) -> tuple[Job, str]:
         config = dict(yaml.safe_load((folder / CONFIG).read_bytes()))
         run = config.pop("run")
         flags = {key: run[key] for key in Job.model_fields if key in run}
-        return migrations.stored_job(flags, config), str(run["encoder"])
+        return stored_job(flags, config), str(run["encoder"])
     except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{folder / CONFIG} is not a run's config: {first_line(error)}") from None
 
@@ -152,8 +159,7 @@ def read_curve(folder: Path) -> list[tuple[float, float, float]]:
 
 def is_solved(row: Mapping[str, Any], config: Config) -> bool:
     """Whether an evaluation ends its run early."""
-    # The files of earlier releases lack the column, and their runs ended on the validation alone.
-    rate = row.get(CONFIRMED, row["validation_success_rate"])
+    rate = stored_score(dict(row))[CONFIRMED]
     return row["plan_source"] == "video" and 0 < config.stop_when_solved <= float(rate or 0)
 
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Job
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.records import Array
 from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
+from subgoal_sac.models import Models
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training import signals
-from subgoal_sac.training.practice import Practice, pose_error
+from subgoal_sac.training.planner_trainer import pose_error
 from subgoal_sac.training.warm_up import new_episode
 
 
@@ -23,45 +23,50 @@ from subgoal_sac.training.warm_up import new_episode
 class Evaluator:
     job: Job
     pool: EnvPool
-    policy: Policy
-    practice: Practice | None
     demos: list[list[Array]]  # each task's features
 
-    def validate(self, needed: float = 0, base_alone: bool = False) -> float:
+    def validate(self, models: Models, needed: float = 0, base_alone: bool = False) -> float:
         indices = range(self.job.config.num_validation_episodes * len(self.job.tasks))
         held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
-        return scores.validate(self.policy, self.pool, held_out, needed, base_alone)
+        return scores.validate(models, self.pool, held_out, needed, base_alone)
 
-    def confirm(self, validation: float, evaluations: int) -> float | None:
+    def confirm(self, models: Models, validation: float, evaluations: int) -> float | None:
         """Success on starts that are used only once, if `validation` is enough to end the run.
 
         A run validates many times on the same few starts, so one pass may well be luck.
         """
         config, tasks = self.job.config, len(self.job.tasks)
-        if not self.policy.switched or not 0 < config.stop_when_solved <= validation:
+        if not models.switched or not 0 < config.stop_when_solved <= validation:
             return None
         count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
         first = (evaluations + 1) * count
         fresh = [new_episode(self.job, Stream.VALIDATION_START, first + i) for i in range(count)]
-        return scores.validate(self.policy, self.pool, fresh, config.stop_when_solved)
+        return scores.validate(models, self.pool, fresh, config.stop_when_solved)
 
-    def evaluate(self, validation: float, evaluations: int) -> tuple[dict[str, Any], list[Episode]]:
+    def evaluate(
+        self, models: Models, validation: float, evaluations: int
+    ) -> tuple[dict[str, Any], list[Episode]]:
         """The scores in a row of `eval.csv`, and the episodes. `evaluations` came before."""
-        policy, tasks = self.policy, self.job.tasks
+        tasks = self.job.tasks
         episodes = scores.evaluation_episodes(self.job.config.num_eval_episodes, len(tasks))
-        row = asdict(scores.evaluate(policy, self.pool, episodes))
+        row = asdict(scores.evaluate(models, self.pool, episodes))
         row |= scores.success_by_task(episodes, tasks)
         row["validation_success_rate"] = validation
-        row[run_files.CONFIRMED] = self.confirm(validation, evaluations)
-        row["base_success_rate"] = scores.base_success(policy, self.pool, episodes)
+        row[run_files.CONFIRMED] = self.confirm(models, validation, evaluations)
+        row["base_success_rate"] = scores.base_success(models, self.pool, episodes)
         filmed = episodes[: scores.FILMED_EPISODES]
-        row["pose_error"] = self.practice and round(pose_error(filmed, policy), 5)
+        row["pose_error"] = round(pose_error(filmed, models), 5) if models.readers else None
         return row, episodes
 
     def evidence(
-        self, played: list[Episode], sim_steps: int, switched_at: int, seconds: dict[str, float]
+        self,
+        models: Models,
+        played: list[Episode],
+        sim_steps: int,
+        switched_at: int,
+        seconds: dict[str, float],
     ) -> Evidence:
-        policy, tasks = self.policy, self.job.tasks
+        tasks = self.job.tasks
         task = int(np.argmin(list(scores.success_by_task(played, tasks).values()) or [0]))
         episodes = [episode for episode in played if episode.task == task]
         failures = [episode for episode in episodes if not episode.solved]
@@ -71,21 +76,21 @@ class Evaluator:
             "failures": [episode.features for episode in failures],
         }
         arrays = {
-            name: signals.progress_curves(policy, task, each) for name, each in groups.items()
+            name: signals.progress_curves(models, task, each) for name, each in groups.items()
         }
         found = {f"progress_of_{k}": float(v[:, -1].mean()) for k, v in arrays.items() if len(v)}
-        found |= signals.scene_signals(policy.tasks[task].clips[:, 0], episodes)
-        found |= signals.path_signals(policy, failures or episodes)
+        found |= signals.scene_signals(models.tasks[task].clips[:, 0], episodes)
+        found |= signals.path_signals(models, failures or episodes)
         found["demo_frames"] = float(np.median([len(demo) for demo in self.demos[task]]))
         found["success_rate"] = 1 - len(failures) / len(episodes)
         passed = [max(step.tracking.passed for step in episode.steps) for episode in failures]
         arrays["stalls"] = np.bincount(
-            np.array(passed, int), minlength=policy.config.sample_per_seq
+            np.array(passed, int), minlength=models.config.sample_per_seq
         )
         if failures:
             found["subgoals_in_failures"] = float(np.mean(passed)) / (len(arrays["stalls"]) - 1)
-        filmed = scores.examples(episodes) if policy.config.save_video else []
-        arrays |= signals.films(filmed) | signals.labels(policy, task)
-        switch = switched_at if policy.switched else None
+        filmed = scores.examples(episodes) if models.config.save_video else []
+        arrays |= signals.videos(filmed) | signals.labels(models, task)
+        switch = switched_at if models.switched else None
         outcomes = [episode.solved for episode in filmed]
         return Evidence(tasks[task], sim_steps, switch, seconds, found, outcomes, arrays)

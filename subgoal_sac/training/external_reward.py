@@ -6,11 +6,11 @@ import numpy as np
 
 from subgoal_sac.config import Config, RewardModelConfig
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.deploy.progress_model import SubgoalProgress
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.rewards import prediction
 from subgoal_sac.rewards.robometer import Robometer
-from subgoal_sac.serving.progress_model import SubgoalProgress
 from subgoal_sac.utils import user_code
 from subgoal_sac.utils.hardware import Hardware
 
@@ -36,12 +36,11 @@ def external_reward(config: Config, pool: EnvPool, hardware: Hardware) -> Extern
     views = 1 if isinstance(model, SubgoalProgress) else len(pool.settings.cameras)
 
     def score(episodes: list[Episode]) -> list[bool]:
-        films = [[np.hsplit(f, views) for f in prediction.spread(e.frames, cap)] for e in episodes]
+        videos = [[np.hsplit(f, views) for f in prediction.spread(e.frames, cap)] for e in episodes]
         with user_code.blamed(options.source):
-            answers = prediction.predict(model, films, [texts[e.task] for e in episodes])
+            answers = prediction.predict(model, videos, [texts[e.task] for e in episodes])
         for episode, answer in zip(episodes, answers, strict=True):
-            episode.progress.append(float(answer.progress.mean()))
-            episode.estimates.append(float(answer.success.mean()))
+            episode.add_prediction(float(answer.progress.mean()), float(answer.success.mean()))
         vote = options.stop_votes, options.success_threshold
         return [prediction.voted_success(episode.estimates, *vote) for episode in episodes]
 

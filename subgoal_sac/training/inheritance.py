@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 from subgoal_sac.config import Job, flatten
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.encoders.backbones import Backbone
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.robots.dynamics import InverseDynamics
-from subgoal_sac.robots.pose import PoseMap
-from subgoal_sac.runs.saved_policy import read_state
-from subgoal_sac.training.practice import Practice
-from subgoal_sac.training.warm_up import Robot
+from subgoal_sac.perception.encoders.backbones import Backbone
+from subgoal_sac.robots.robot import Robot
+from subgoal_sac.runs.saved_models import read_state
+from subgoal_sac.training.planner_trainer import PlannerTrainer
+from subgoal_sac.training.warm_up import Calibration
 from subgoal_sac.utils.tensor_files import as_arrays
 
 SAME = (
@@ -28,12 +27,12 @@ SAME = (
 )
 
 
-class Source(NamedTuple):
-    robot: Robot
+class Inheritance(NamedTuple):
+    calibration: Calibration
     encoder: dict[str, Any]  # a `FeatureEncoder.state`
 
 
-def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Source:
+def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
     folder = Path(job.init_from)
     state = read_state(folder, best=False)
     source, encoder = state["job"], state["policy"]["encoder"]
@@ -52,16 +51,17 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Source:
         f"{k} is {theirs[k]} there, and {v} here" for k, v in ours.items() if v != theirs[k]
     ]:
         raise UserError(f"Cannot begin from {folder}: {'; '.join(differences)}.")
-    practice = state["practice"] and Practice.from_state(state["practice"])
+    practice = state["practice"] and PlannerTrainer.from_state(state["practice"])
     if not (practice and practice.silhouettes and job.config.labels_demos):
         raise UserError(
-            f"Cannot begin from {folder}: both runs must label their videos by practice, as this "
-            "version does with base_policy=follow."
+            f"Cannot begin from {folder}: both runs must label their videos, as this version "
+            "does with base_policy=follow."
         )
-    policy = as_arrays(state["policy"])
-    pose_map, dynamics = PoseMap(**policy["pose_map"]), InverseDynamics(**policy["dynamics"])
-    fingers = policy["readers"][0]["fingers"]
-    return Source(Robot(pose_map, dynamics, practice.silhouettes, fingers), encoder)
+    models = as_arrays(state["policy"])
+    fingers = models["readers"][0]["fingers"]
+    return Inheritance(
+        Calibration(Robot.from_state(models), practice.silhouettes, fingers), encoder
+    )
 
 
 def _setting(job: Job) -> dict[str, object]:

@@ -20,8 +20,9 @@ import numpy as np
 
 from subgoal_sac.config import Job
 from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array, EpisodeOptions
+from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.datasets.readers import patterns
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils import storage
@@ -124,7 +125,7 @@ def _behaviour(pool: EnvPool) -> Record:
 
 def _demos(job: Job, pool: EnvPool) -> Record:
     """Of a user's demos. A resume does not need them, so they may be gone."""
-    from subgoal_sac.preprocessing.demo_sets import open_demos  # This import takes seconds.
+    from subgoal_sac.datasets.demo_sets import open_demos  # This import takes seconds.
 
     options, found = job.config.demos, {}
     if not (options.path and patterns.split(Path(options.path))[0].exists()):

@@ -2,26 +2,24 @@
 
 import copy
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
 
-from subgoal_sac.agents.networks import Critics, base_dim
-from subgoal_sac.agents.policy import Policy
+from subgoal_sac.agents.networks import Actor, Critics, Sizes
 from subgoal_sac.agents.replay import Batch, Layout, Replay
 from subgoal_sac.agents.sac import Sac
-from subgoal_sac.config import Config
+from subgoal_sac.config import Config, Job
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 from subgoal_sac.rewards.experience import replayed_experience
-from subgoal_sac.rewards.model import Labels
+from subgoal_sac.rewards.model import Labels, RewardModel
 from subgoal_sac.rewards.terms import Tracked, tracked
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.hardware import Hardware
@@ -33,18 +31,10 @@ BATCHES_AT_ONCE = 8
 COMPILE_AFTER = 3000  # updates; a task that is solved sooner would not win back the time
 
 
-def replay_layout(config: Config, feature_dim: int, proprio_dim: int, action_dim: int) -> Layout:
+def replay_layout(config: Config, sizes: Sizes) -> Layout:
     episodes = config.replay_buffer_capacity // config.episode_length
-    return Layout(
-        episodes,
-        config.horizon,
-        feature_dim,
-        proprio_dim,
-        action_dim,
-        config.encoder.subgoal_width(feature_dim),
-        base_dim(config, proprio_dim, action_dim),
-        0 if config.follows else config.sample_per_seq,
-    )
+    widths = sizes.features, sizes.pose, sizes.action, sizes.subgoal, sizes.base
+    return Layout(episodes, config.horizon, *widths, 0 if config.follows else config.sample_per_seq)
 
 
 def check_memory(layout: Layout, hardware: Hardware) -> None:
@@ -58,20 +48,25 @@ def check_memory(layout: Layout, hardware: Hardware) -> None:
 
 class Learner:
     def __init__(
-        self, policy: Policy, demos: list[list[Array]], seed: int, hardware: Hardware
+        self,
+        job: Job,
+        sizes: Sizes,
+        actor: Actor,
+        rewards: Sequence[RewardModel],
+        demos: list[list[Array]],
+        hardware: Hardware,
     ) -> None:
-        """`demos` holds the features of each task's demos."""
-        self._config = config = policy.config
-        self._policy = policy
-        self.demos = demos
-        self._seed = seed
-        layout = replay_layout(config, policy.feature_dim, policy.proprio_dim, policy.action_dim)
+        """It trains `actor` and `rewards` in place. `demos` holds each task's demos' features."""
+        config = job.config
+        self._config, self._seed = config, job.seed
+        self._actor, self._rewards, self.demos = actor, rewards, demos
+        layout = replay_layout(config, sizes)
         check_memory(layout, hardware)
         steps = layout.episodes * layout.horizon
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
-        critics = Critics(policy.observation_dim, policy.action_dim, config.sac)
-        self.sac = Sac(copy.deepcopy(policy.actor), critics, config.sac, hardware.device)
+        critics = Critics(sizes.observation, sizes.action, config.sac)
+        self.sac = Sac(copy.deepcopy(actor), critics, config.sac, hardware.device)
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._overlaps = hardware.cores > 1  # on one core, it would only spoil the caches
         self._queued: list[Future[None]] = []
@@ -91,9 +86,10 @@ class Learner:
             self._queued.pop(0).result()
 
     def publish(self) -> None:
-        """Hands the policy the actor as it now stands."""
+        """Copies the weights that are being trained into the actor that acts."""
         self.wait()
-        torch._foreach_copy_(self._policy.actor.weights(), self.sac.actor.weights())
+        for acting, trained in zip(self._actor.weights(), self.sac.actor.weights(), strict=True):
+            acting.copy_(trained)
 
     @timing.stage("reward")
     def add(self, episode: Episode) -> dict[str, float]:
@@ -109,7 +105,7 @@ class Learner:
                 "goal": np.stack([step.goal for step in episode.steps]),
                 "base": np.stack([step.base for step in episode.steps]),
                 **tracked(episode)._asdict(),
-                "proprio": np.stack(episode.proprio),
+                "proprio": np.stack([step.pose for step in episode.steps]),
                 "task": np.array(episode.task),
                 "predicted": progress,
                 "actions": np.stack(episode.actions),
@@ -152,7 +148,7 @@ class Learner:
         """Fits the reward on the demos and on replay, then relabels replay. Returns the loss."""
         self.wait()
         rng, losses = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates), []
-        for task, (reward, demos) in enumerate(zip(self._policy.rewards, self.demos, strict=True)):
+        for task, (reward, demos) in enumerate(zip(self._rewards, self.demos, strict=True)):
             ours, features = self.replay.read("task") == task, partial(self.replay.pick, "features")
             own = replayed_experience(features, self.replay.outcomes(), ours, rng)
             losses.append(reward.fit(demos, own, updates, rng))
@@ -163,7 +159,7 @@ class Learner:
 
     def _label(self, slots: Array, task: int) -> Labels:
         seen = {name: self.replay.read(name, slots) for name in ("features", "proprio", "actions")}
-        reward = self._policy.rewards[task]
+        reward = self._rewards[task]
         if self._config.follows:
             found = Tracked(*(self.replay.read(name, slots) for name in Tracked._fields))
         else:  # its embedding is learned, and changes with each refit
@@ -176,13 +172,8 @@ class Learner:
         self.wait()
         return {"demos": self.demos, "replay": self.replay.state(), "sac": self.sac.state()}
 
-    @classmethod
-    def from_state(
-        cls, state: dict[str, Any], policy: Policy, seed: int, hardware: Hardware
-    ) -> "Learner":
-        demos = [[np.asarray(demo) for demo in task] for task in state["demos"]]
-        learner = cls(policy, demos, seed, hardware)
-        learner.replay.load_state(state["replay"])
-        learner.sac.load_state(state["sac"])
-        learner._asked = learner.sac.updates
-        return learner
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.demos = [[np.asarray(demo) for demo in task] for task in state["demos"]]
+        self.replay.load_state(state["replay"])
+        self.sac.load_state(state["sac"])
+        self._asked = self.sac.updates

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from subgoal_sac.agents.policy import Policy
+from subgoal_sac.config import Job
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Event
 from subgoal_sac.runs import media
@@ -20,10 +19,8 @@ from subgoal_sac.video_planner.guard import FAULTS
 
 
 class Logger:
-    def __init__(self, policy: Policy, folder: Path, tasks: list[str]) -> None:
-        self._tasks = tasks
-        self._policy = policy
-        self._folder = folder
+    def __init__(self, job: Job) -> None:
+        self._tasks, self._config, self._folder = job.tasks, job.config, job.folder
         self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
         self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
 
@@ -37,7 +34,7 @@ class Logger:
         self._steps += sim_steps
         self._seconds += seconds
 
-    def note_episode(self, episode: Episode, terms: Mapping[str, float]) -> None:
+    def note_episode(self, episode: Episode, terms: Mapping[str, float], switched: bool) -> None:
         self.note({f"reward/{name}": total for name, total in terms.items()})
         self.note(
             {
@@ -52,7 +49,7 @@ class Logger:
             self.note({f"training/success_rate/{self._tasks[episode.task]}": episode.solved})
         self.note({f"planner/{e.value}": episode.count(e) for e in Event if e.needs_plan})
         self.note({"planner/replanned": len(episode.plans) - 1})
-        if self._policy.switched:
+        if switched:
             faults = [fault for plan in episode.plans for fault in plan.refusals]
             self.note({f"planner/{fault}": faults.count(fault) for fault in FAULTS})
             self.note({"planner/replaced": sum(plan.refused for plan in episode.plans)})
@@ -69,16 +66,16 @@ class Logger:
     def log_evaluation(
         self, writer: EventWriter, row: Mapping[str, Any], filmed: list[Episode], evidence: Evidence
     ) -> None:
-        policy, folder, step = self._policy, self._folder, evidence.sim_steps
+        config, folder, step = self._config, self._folder, evidence.sim_steps
         evidence.write(folder)
         writer.scalars({f"diagnosis/{name}": x for name, x in evidence.signals.items()}, step)
         writer.scalars({f"seconds/{name}": x for name, x in evidence.seconds.items()}, step)
         writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
         strips = np.vstack([np.hstack(list(episode.plans[0].frames)) for episode in filmed])
         writer.pictures("evaluation/plans", strips[None], step)
-        arrival = 1.0 if policy.config.follows else policy.config.epsilon
+        arrival = 1.0 if config.follows else config.epsilon
         media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", filmed, arrival)
-        if policy.config.save_video:
+        if config.save_video:
             videos = [media.beside_subgoal(episode) for episode in filmed]
             writer.pictures("evaluation/rollout", videos[0], step)
             for index, video in enumerate(videos):

@@ -38,16 +38,16 @@ class Progress:
 class Schedule:
     """`before` is the count of simulator steps before the latest segment."""
 
-    def __init__(self, job: Job, progress: Progress, has_practice: bool) -> None:
+    def __init__(self, job: Job, progress: Progress, labels_demos: bool) -> None:
         self._job, self._config, self._progress = job, job.config, progress
-        self._has_practice = has_practice
-        self._turns = len(job.tasks) if has_practice else 1  # each task has a practice of its own
+        self._labels_demos = labels_demos
+        self._turns = len(job.tasks) if labels_demos else 1  # each task has a practice of its own
 
     def crossed(self, frequency: int, before: int) -> bool:
         return frequency > 0 and self._progress.sim_steps // frequency > before // frequency
 
-    def practising(self, sim_steps: int) -> bool:
-        return self._has_practice and sim_steps < self._turns * self._config.practice.steps
+    def collecting(self, sim_steps: int) -> bool:
+        return self._labels_demos and sim_steps < self._turns * self._config.practice.steps
 
     def plan_refit_due(self, before: int, episodes_ended: bool) -> bool:
         """With no warm-up behind it, a run learns much from each of its first episodes."""

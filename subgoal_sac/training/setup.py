@@ -1,4 +1,4 @@
-"""From nothing to a first policy: demos, the encoder, warm-up and the first fits."""
+"""From nothing to the first models: demos, the encoder, warm-up and the first fits."""
 
 import logging
 from collections.abc import Sequence
@@ -7,41 +7,44 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from subgoal_sac.agents.policy import Policy
+from subgoal_sac.agent import Agent
+from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Job
+from subgoal_sac.control.behaviour_cloning import Examples
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array
-from subgoal_sac.core.tasks import GYM, family, has_one_hand
-from subgoal_sac.encoders import projection
-from subgoal_sac.encoders.features import FeatureEncoder, stored_encoder
-from subgoal_sac.encoders.selection import choose_encoder
+from subgoal_sac.core.tasks import GYM, Body, family
+from subgoal_sac.datasets import demo_actions, demo_sets
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
-from subgoal_sac.imitation import demo_actions
-from subgoal_sac.imitation.behaviour_cloning import Examples
+from subgoal_sac.models import Models
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance import appearance_offset, without_offset
+from subgoal_sac.perception.encoders import projection
+from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
+from subgoal_sac.perception.encoders.selection import choose_encoder
 from subgoal_sac.perception.fingers import close_up_share
-from subgoal_sac.preprocessing import demo_sets
 from subgoal_sac.training import inheritance, warm_up
+from subgoal_sac.training.clone_training import fit_clone
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
-from subgoal_sac.training.practice import Practice, TaskPractice
+from subgoal_sac.training.planner_trainer import PlannerTrainer, TaskDemos
 from subgoal_sac.training.switch import check_planner
-from subgoal_sac.utils import timing
+from subgoal_sac.utils import timing, user_code
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner import pixel_training
+from subgoal_sac.video_planner.pixels import pixel_training
+from subgoal_sac.wiring import build_agent
 
 log = logging.getLogger(__name__)
 
 
 def set_up(
     job: Job, pool: EnvPool, hardware: Hardware, external_reward: ExternalReward | None
-) -> tuple[Policy, Learner, Practice | None, list[Episode]]:
-    """Returns a policy, its learner with the reward fitted, and the episodes that were run."""
+) -> tuple[Models, Learner, PlannerTrainer | None, list[Episode]]:
+    """Returns the first models, their two trainers, and the episodes that were run."""
     config, pools = job.config, pool.by_task()
     if len({len(each.spec.low) for each in pools}) > 1:
         raise UserError(f"One policy cannot learn {job.env_name}: their actions differ in size.")
@@ -53,7 +56,10 @@ def set_up(
     if not config.plans_from_frames and (keys := pixel_training.changed_keys(config.planner)):
         log.warning("%s shape only the pixel model. To train that, set planner.model=pixels.", keys)
     action_dim = len(pool.spec.low) * config.chunk_len
-    check_memory(replay_layout(config, config.encoder.projection_dim, 0, action_dim), hardware)
+    check_memory(
+        replay_layout(config, Sizes.of(config, config.encoder.projection_dim, 0, action_dim)),
+        hardware,
+    )
     with timing.phase("demos"):
         given = [demo_sets.open_demos(config, each) for each in pools if config.demos.path]
         backbone = demo_sets.chosen_backbone(config)  # before recording, since it may be misspelt
@@ -61,6 +67,8 @@ def set_up(
             backbone.check_has_map()
         source = inheritance.read_source(job, pool, backbone) if job.init_from else None
         check_planner(config, pools, hardware)
+        for name in config.parts.named().values():
+            user_code.load_function(name)
         demos = given or [demo_sets.open_demos(config, each) for each in pools]
         if config.demos.use_actions:
             demo_actions.checked_actions(next(iter(demos[0])), pool.spec)
@@ -68,16 +76,16 @@ def set_up(
     samples = demo_sets.typical_frames(sets)
     with timing.phase("warm_up"):
         episodes = [] if source else warm_up.random_episodes(job, pool, external_reward)
-        robot = source.robot if source else warm_up.study_robot(job, episodes)
+        calibration = source.calibration if source else warm_up.study_robot(job, episodes)
 
     with timing.phase("encoder"):
         if source:
             frozen = stored_encoder(backbone, source.encoder, samples, config, hardware)
         else:
-            probe = warm_up.probe(episodes, robot)
+            probe = warm_up.probe(episodes, calibration.robot)
             frozen = choose_encoder(backbone, config.encoder.precision, samples, probe, hardware)
         feature_dim = config.encoder.projection_dim or frozen.dim
-        check_memory(replay_layout(config, feature_dim, 0, action_dim), hardware)
+        check_memory(replay_layout(config, Sizes.of(config, feature_dim, 0, action_dim)), hardware)
         with hardware.all_cores():
             seen = [frame for episode in episodes for frame in episode.frames]
             seen = seen[:: -(-len(seen) // projection.MAX_FITTED_FRAMES) or 1]
@@ -88,65 +96,69 @@ def set_up(
 
     with timing.phase("fits"):
         torch.manual_seed(job.seed)
-        policy = Policy(config, encoder, robot.pose_map, tasks, hardware.device, robot.dynamics)
-        practice = None
-        if robot.dynamics:
-            practice = _begin_practice(job, policy, robot, sets, pools, episodes)
-            practice.refit(policy, features, practising=True)
-        elif policy.cloned:
-            actions = policy.fit_clone(shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
-            policy.actor.keep_to(torch.from_numpy(actions))
-        learner = Learner(policy, features, job.seed, hardware)
+        models = Models.untrained(config, encoder, calibration.robot, tasks, hardware.device)
+        planner = None
+        if calibration.robot.dynamics:
+            models, videos = _study_scenes(job, models, calibration, sets, pools, episodes)
+            planner = _new_planner_trainer(job, videos, calibration, episodes)
+            for episode in episodes:
+                planner.add(episode, models)
+            models = planner.refit(models, features, collecting=True)
+        elif models.clone:
+            actions = fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
+            models.actor.keep_to(torch.from_numpy(actions))
+        learner = Learner(job, models.sizes, models.actor, models.rewards, features, hardware)
+        agent = build_agent(models)
         for episode in episodes:
-            learner.add(_tracked(episode, policy))
+            learner.add(_tracked(episode, agent))
         learner.refit(config.embedding.fit_updates)
-    return policy, learner, practice, episodes
+    return models, learner, planner, episodes
 
 
-def _begin_practice(
+def _study_scenes(
     job: Job,
-    policy: Policy,
-    robot: warm_up.Robot,
+    models: Models,
+    calibration: warm_up.Calibration,
     sets: Sequence[demo_sets.DemoSet],
     pools: Sequence[EnvPool],
     episodes: Sequence[Episode],
-) -> Practice:
-    """Gives the policy each task's keypoints and pose reader."""
-    assert robot.dynamics
-    config, encode, tasks = job.config, policy.encoder.frozen.maps, []
-    prior, close_up = robot.silhouettes if job.init_from else None, close_up_share(robot.pose_map)
+) -> tuple[Models, list[TaskDemos]]:
+    """Returns models with each task's keypoints and pose reader, and the demos to be labelled."""
+    config, encode, tasks, readers = job.config, models.encoder.frozen.maps, [], []
+    prior = calibration.silhouettes if job.init_from else None
+    fingers, close_up = calibration.fingers, close_up_share(job.body)
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
-        firsts, demos = warm_up.first_frames(job, pool), np.stack(demo_set.stills)
+        firsts, demos = warm_up.first_frames(job, pool), np.stack(demo_set.frames_to_label)
         # Our own recordings already look like the live camera.
         offset = appearance_offset(demos[:, 0], firsts) * bool(config.demos.path)
-        tasks.append(TaskPractice(demos, offset))
+        tasks.append(TaskDemos(demos, offset))
         demos = without_offset(demos, offset)
         reader = scene.new_reader(demos, encode)
-        policy.readers.append(
-            replace(reader, fingers=robot.fingers, close_up=close_up, prior=prior)
-        )
+        readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
         if config.follows:
-            films = [np.stack(episode.frames) for episode in episodes if episode.task == index]
+            videos = [np.stack(episode.frames) for episode in episodes if episode.task == index]
             rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
-            detector = scene.fit_detector(firsts, demos, films, encode, config.keypoints, rng)
-            policy.tasks[index] = replace(policy.tasks[index], detector=detector)
-    finds_grip = not (job.init_from or has_one_hand(job.tasks[0]))
+            detector = scene.fit_detector(firsts, demos, videos, encode, config.keypoints, rng)
+            models = models.with_task(index, detector=detector)
+    return replace(models, readers=readers), tasks
+
+
+def _new_planner_trainer(
+    job: Job, tasks: list[TaskDemos], calibration: warm_up.Calibration, episodes: Sequence[Episode]
+) -> PlannerTrainer:
+    config, finds_grip = job.config, job.body is Body.UNKNOWN and not job.init_from
     # An env may have a shorter time limit of its own, which only its episodes show.
     limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
     duration = max(2, round(config.demo_duration * limit / config.horizon))
-    practice = Practice(tasks, robot.silhouettes, duration, bool(job.init_from), finds_grip)
-    for episode in episodes:
-        poses = policy.pose_map(np.stack(episode.proprio))
-        practice.add(replace(episode, proprio=list(poses)), policy)
-    return practice
+    return PlannerTrainer(tasks, calibration.silhouettes, duration, bool(job.init_from), finds_grip)
 
 
-def _tracked(random: Episode, policy: Policy) -> Episode:
+def _tracked(random: Episode, agent: Agent) -> Episode:
     """A warm-up episode, as the agent would have seen it."""
-    episode = replace(random, proprio=[])
+    episode = replace(random, plans=[], steps=[])
     moments = ((*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True))
-    for obs in policy.obs_encoder.encode(moments):
-        policy.observe(episode, obs)
+    for obs in agent.encoder.encode(moments):
+        episode.add_state(agent.observe(episode.latest, obs, episode.task, episode.key))
     return episode
 
 

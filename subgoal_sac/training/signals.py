@@ -5,11 +5,11 @@ from statistics import fmean
 
 import numpy as np
 
-from subgoal_sac.agents.policy import Policy
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array
 from subgoal_sac.datasets import likeness
+from subgoal_sac.models import Models
 from subgoal_sac.runs import media
 from subgoal_sac.utils.images import FLIPS
 
@@ -30,9 +30,10 @@ def scene_signals(filmed: Array, episodes: Sequence[Episode]) -> dict[str, float
     return signals
 
 
-def path_signals(policy: Policy, episodes: Sequence[Episode]) -> dict[str, float]:
+def path_signals(models: Models, episodes: Sequence[Episode]) -> dict[str, float]:
     """How well the arm keeps to its plans until the task's end."""
-    if not (policy.dynamics and (prior := policy.tasks[episodes[0].task].prior)):
+    dynamics, prior = models.robot.dynamics, models.tasks[episodes[0].task].prior
+    if not (dynamics and prior):
         return {}
     steps = [
         step
@@ -40,8 +41,8 @@ def path_signals(policy: Policy, episodes: Sequence[Episode]) -> dict[str, float
         for step in episode.steps
         if episode.plans[step.plan].waypoints.progress[step.tracking.waypoint] < 1
     ] or episodes[0].steps
-    arm = np.stack([step.base[-policy.action_dim :] for step in steps])
-    arm = arm[:, : policy.dynamics.weights.shape[1]]
+    arm = np.stack([step.base[-models.sizes.action :] for step in steps])
+    arm = arm[:, : dynamics.weights.shape[1]]
     return {
         "path_lag": fmean(step.tracking.hand for step in steps),
         "at_full_speed": fmean(np.abs(arm).max(axis=1) > FULL_SPEED),
@@ -49,16 +50,16 @@ def path_signals(policy: Policy, episodes: Sequence[Episode]) -> dict[str, float
     }
 
 
-def progress_curves(policy: Policy, task: int, episodes: Sequence[Sequence[Array]]) -> Array:
+def progress_curves(models: Models, task: int, episodes: Sequence[Sequence[Array]]) -> Array:
     """`[episodes, points]`: the learned progress, from features alone, as demos have no poses."""
     curves = [
-        policy.rewards[task].track(keyframes(np.stack(list(each)), CURVE_POINTS)[None]).progress
+        models.rewards[task].track(keyframes(np.stack(list(each)), CURVE_POINTS)[None]).progress
         for each in episodes[:CURVES]
     ]
     return np.reshape(curves, (-1, CURVE_POINTS))
 
 
-def films(episodes: Sequence[Episode]) -> dict[str, Array]:
+def videos(episodes: Sequence[Episode]) -> dict[str, Array]:
     arrays = {}
     for index, episode in enumerate(episodes):
         progress = [step.tracking.progress for step in episode.steps]
@@ -68,13 +69,14 @@ def films(episodes: Sequence[Episode]) -> dict[str, Array]:
     return arrays
 
 
-def labels(policy: Policy, task: int) -> dict[str, Array]:
+def labels(models: Models, task: int) -> dict[str, Array]:
     """The demos' paths in the robot's own units, with a gripper as 1 where it closes."""
-    if not (policy.dynamics and (prior := policy.tasks[task].prior)):
+    (pose_map, dynamics), prior = models.robot, models.tasks[task].prior
+    if not (dynamics and prior):
         return {}
-    poses = np.where(policy.dynamics.arm, policy.pose_map.in_raw_units(prior.paths), prior.paths)
+    poses = np.where(dynamics.arm, pose_map.in_raw_units(prior.paths), prior.paths)
     return {
-        "labels": poses[:, : prior.end + 1, policy.dynamics.reach > 0],
+        "labels": poses[:, : prior.end + 1, dynamics.reach > 0],
         "label_times": prior.times,
-        "labelled": policy.tasks[task].clips[:2],
+        "labelled": models.tasks[task].clips[:2],
     }

@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
-from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Clips
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.models import Models
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner import pixel_training
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.generator import Generator
 from subgoal_sac.video_planner.outside import load_planner, try_planner
+from subgoal_sac.video_planner.pixels import pixel_training
 from subgoal_sac.video_planner.text import load_encoder
 
 log = logging.getLogger(__name__)
@@ -31,44 +30,40 @@ class Switch:
     at_step: int = 0
     validation: float = 0.0  # success just before it
 
-    def prepare(self, episode: Episode, policy: Policy, sim_steps: int) -> None:
-        """Decides whether a new training episode may have a generated plan."""
-        luck = seeds.generator(seeds.Stream.RAMP, episode.key).random()
-        episode.may_generate = luck * policy.config.switch.ramp_steps <= sim_steps - self.at_step
-
-    def needed(self, policy: Policy, practising: bool) -> float:
+    def needed(self, models: Models, collecting: bool) -> float:
         """The validation success that would switch plans, or end the run. Above 1, none would."""
-        config = policy.config
-        if policy.switched:
+        config = models.config
+        if models.switched:
             return config.stop_when_solved or math.inf
-        return max(config.threshold_for_vgen, practising * config.practice.early_switch)
+        return max(config.threshold_for_vgen, collecting * config.practice.early_switch)
 
-    def review(self, validation: float, policy: Policy) -> bool:
-        """After each validation. Returns whether plans went back to the demos'."""
-        config = policy.config
-        if not policy.switched:
+    def review(self, validation: float, models: Models) -> Models:
+        """After each validation. If success has collapsed, plans go back to the demos'."""
+        config = models.config
+        if not models.switched:
             self.due, self.validation = validation >= config.threshold_for_vgen, validation
         elif validation < self.validation - config.switch.collapse:
             log.warning(
                 "Success fell from %.2f to %.2f: back to demos", self.validation, validation
             )
-            policy.switched = False
-            return True
-        return False
+            return replace(models, switched=False)
+        return models
 
-    def make(self, policy: Policy, hardware: Hardware, sim_steps: int) -> None:
-        config, clips = policy.config, policy.demo_clips()
-        for index, task in enumerate(policy.tasks):
+    def make(self, models: Models, hardware: Hardware, sim_steps: int) -> Models:
+        """Trains the generative planner, and returns models that plan with it."""
+        config, clips, generator = models.config, models.demo_clips(), models.generator
+        for index, task in enumerate(models.tasks):
             if task.prior:
                 rng = seeds.generator(seeds.Stream.PLANNER, index)
                 diffusion = fit_diffusion(task.prior, config.diffusion, rng)
-                policy.tasks[index] = replace(task, diffusion=diffusion)
+                models = models.with_task(index, diffusion=diffusion)
         if config.plans_from_frames:
-            policy.generator = generator_for(clips, config, hardware, late_starts=config.follows)
+            generator = generator_for(clips, config, hardware, late_starts=config.follows)
             if not config.follows:
-                policy.generator = policy.generator.adapted_to(clips, policy.encoder)
-        policy.switched, self.due, self.at_step = True, False, sim_steps
+                generator = generator.adapted_to(clips, models.encoder)
+        self.due, self.at_step = False, sim_steps
         log.info("Step %d: switched to generated subgoals", sim_steps)
+        return replace(models, switched=True, generator=generator)
 
 
 def check_planner(config: Config, pools: Sequence[EnvPool], hardware: Hardware) -> None:

@@ -4,14 +4,13 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 from typing import Any
 
 from tqdm import tqdm
 
-from subgoal_sac.agents.policy import Policy
 from subgoal_sac.config import Job
+from subgoal_sac.control.exploration import TrajectoryNoise
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.seeds import Stream
@@ -20,13 +19,15 @@ from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.plan_use import describe_plans
 from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.models import Models
 from subgoal_sac.runs import checkpoints, run_files
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.training.evaluator import Evaluator
 from subgoal_sac.training.external_reward import external_reward
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.logger import Logger
-from subgoal_sac.training.practice import Practice
+from subgoal_sac.training.path_search import trajectory_noise
+from subgoal_sac.training.planner_trainer import PlannerTrainer
 from subgoal_sac.training.schedule import Progress, Schedule
 from subgoal_sac.training.setup import set_up
 from subgoal_sac.training.switch import Switch
@@ -34,6 +35,7 @@ from subgoal_sac.training.warm_up import new_episode
 from subgoal_sac.utils import stopping, timing
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
+from subgoal_sac.wiring import build_agent
 
 log = logging.getLogger(__name__)
 
@@ -51,28 +53,30 @@ class Trainer:
         self.checkpoints = checkpoints.Checkpoints(job.folder)
         self.switch, running, external = Switch(), {}, external_reward(job.config, pool, hardware)
         if state is None:
-            self.policy, self.learner, self.practice, warm = set_up(job, pool, hardware, external)
+            models, self.learner, self.planner, warm = set_up(job, pool, hardware, external)
             self.switch.due = bool(job.init_from) and job.config.threshold_for_vgen <= 0
             self.progress = Progress(sum(sum(e.sim_steps) for e in warm), len(warm))
         else:
-            self.policy = Policy.from_state(state["policy"], job.config, hardware)
-            self.learner = Learner.from_state(state["learner"], self.policy, job.seed, hardware)
-            self.practice = state["practice"] and Practice.from_state(state["practice"])
+            models = Models.from_state(state["policy"], job.config, hardware)
+            self.learner = Learner(job, models.sizes, models.actor, models.rewards, [], hardware)
+            self.learner.load_state(state["learner"])
+            self.planner = state["practice"] and PlannerTrainer.from_state(state["practice"])
             self.progress = Progress(**state["progress"])
             self.switch = Switch(**state["switch"])
             running = {env: Episode.from_state(e) for env, e in as_arrays(state["running"]).items()}
-        act = partial(self.policy.act, explore=True)
-        track = partial(self.policy.observe, explore=True)
-        self._driver = AgentDriver(pool, job.config, act, self.policy.obs_encoder, track, external)
+        self.models = models
+        self._driver = AgentDriver(
+            pool, job.config, build_agent(models), self._exploration, external_reward=external
+        )
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
         self._restore_simulators()
-        self._schedule = Schedule(job, self.progress, self.practice is not None)
-        self._evaluator = Evaluator(job, pool, self.policy, self.practice, self.learner.demos)
-        self._logger = Logger(self.policy, job.folder, job.tasks)
+        self._schedule = Schedule(job, self.progress, self.planner is not None)
+        self._evaluator = Evaluator(job, pool, self.learner.demos)
+        self._logger = Logger(job)
 
     def train(self) -> None:
-        progress, encoder = self.progress, self.policy.encoder.frozen
+        progress, encoder = self.progress, self.models.encoder.frozen
         self.checkpoints.set_aside_after(progress.sim_steps)
         device = str(self.hardware.device)
         run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
@@ -140,20 +144,22 @@ class Trainer:
 
         # Reward the ended episodes for their progress along those plans.
         for episode in ended:
-            self._logger.note_episode(episode, self.learner.add(episode))
-            if self.practice:
-                self.practice.add(episode, self.policy)
+            self._logger.note_episode(episode, self.learner.add(episode), self.models.switched)
+            if self.planner:
+                self.planner.add(episode, self.models)
 
         # Label the demos again, improve the plans, and refit the reward.
         with timing.phase("fits"):
-            if self.practice and schedule.plan_refit_due(before, bool(ended)):
-                self.practice.refit(self.policy, self.learner.demos, self._practising())
+            if self.planner and schedule.plan_refit_due(before, bool(ended)):
+                self._act_with(
+                    self.planner.refit(self.models, self.learner.demos, self._collecting())
+                )
             if schedule.reward_refit_due(before):
                 loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})
 
         # Update SAC. Its actor waits until the base policy has settled.
-        self.learner.queue_updates(agent_steps, critics_only=schedule.practising(before))
+        self.learner.queue_updates(agent_steps, critics_only=schedule.collecting(before))
         self.switch.check_due |= schedule.check_due(before) and self._needed() <= 1
         planning_s = timing.seconds["plan"] - planned_s
         self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
@@ -161,21 +167,26 @@ class Trainer:
 
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
-        episode.keep_frames = bool(self.practice and self.practice.tasks[episode.task].labelling)
-        episode.practising = self._practising()
-        self.switch.prepare(episode, self.policy, self.progress.sim_steps)
         self.progress.episodes += 1
-        return episode
+        labelling = bool(self.planner and self.planner.tasks[episode.task].labelling)
+        return replace(episode, keep_frames=labelling, collecting=self._collecting())
 
-    def _practising(self) -> bool:
-        return self._schedule.practising(self.progress.sim_steps)
+    def _exploration(self, episode: Episode) -> TrajectoryNoise | None:
+        return trajectory_noise(self.models, episode)
+
+    def _act_with(self, models: Models) -> None:
+        """Episodes that are in progress go on with the new models too."""
+        self.models, self._driver.agent = models, build_agent(models)
+
+    def _collecting(self) -> bool:
+        return self._schedule.collecting(self.progress.sim_steps)
 
     def _needed(self) -> float:
-        return self.switch.needed(self.policy, self._practising())
+        return self.switch.needed(self.models, self._collecting())
 
     @timing.phase("planner")
     def _switch(self) -> None:
-        self.switch.make(self.policy, self.hardware, self.progress.sim_steps)
+        self._act_with(self.switch.make(self.models, self.hardware, self.progress.sim_steps))
         self.switch.check_due = self.config.switch.check_frequency > 0 and self._needed() <= 1
         self.writer.scalars({"planner/switched": 1}, self.progress.sim_steps)
         self.save()
@@ -183,13 +194,13 @@ class Trainer:
     @timing.phase("evaluation")
     def _validate(self, needed: float = 0, base_alone: bool = False) -> float:
         self._check_finite()
-        return self._evaluator.validate(needed, base_alone)
+        return self._evaluator.validate(self.models, needed, base_alone)
 
     def _check(self) -> None:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
-        needed, switched = self._needed(), self.policy.switched
-        # In practice the actor adds nothing yet.
-        validation = self._validate(needed, base_alone=self._practising())
+        needed, switched = self._needed(), self.models.switched
+        # While data is collected, the actor adds nothing yet.
+        validation = self._validate(needed, base_alone=self._collecting())
         if switched and validation >= needed:
             self._evaluate(validation)
             return
@@ -197,25 +208,26 @@ class Trainer:
         self.writer.scalars({"validation/success_rate": validation}, self.progress.sim_steps)
         self.switch.check_due = False
         if not switched and validation >= needed:
-            self.switch.review(validation, self.policy)
+            self.switch.review(validation, self.models)
 
     @timing.phase("evaluation")
     def _evaluate(self, validation: float) -> None:
-        progress, policy = self.progress, self.policy
-        row, episodes = self._evaluator.evaluate(validation, len(progress.scores))
+        progress, models = self.progress, self.models
+        row, episodes = self._evaluator.evaluate(models, validation, len(progress.scores))
         self._return_to_training()
         self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
         evidence = self._evaluator.evidence(
-            episodes, progress.sim_steps, self.switch.at_step, progress.until_now().phases
+            models, episodes, progress.sim_steps, self.switch.at_step, progress.until_now().phases
         )
         filmed = episodes[: scores.FILMED_EPISODES]
         self._logger.log_evaluation(self.writer, row, filmed, evidence)
         if validation >= progress.best_validation:
             progress.best_validation = validation
-            best = {"policy": policy.state(), "sim_steps": progress.sim_steps}
+            best = {"policy": models.state(), "sim_steps": progress.sim_steps}
             checkpoints.write(self.checkpoints.best, self.job, best)
         self.switch.check_due = False
-        if self.switch.review(validation, policy):
+        self._act_with(self.switch.review(validation, models))
+        if models.switched and not self.models.switched:
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         wall_s = progress.until_now().wall_s
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": wall_s, **row})
@@ -245,9 +257,9 @@ class Trainer:
     def save(self) -> None:
         self._check_finite()
         state = {
-            "policy": self.policy.state(),
+            "policy": self.models.state(),
             "learner": self.learner.state(),
-            "practice": self.practice and self.practice.state(),
+            "practice": self.planner and self.planner.state(),
             "progress": asdict(self.progress.until_now()) | {"board_sizes": self.writer.sizes()},
             "switch": dict(vars(self.switch)),
             "running": {env: episode.state() for env, episode in self.runner.running.items()},

@@ -1,7 +1,7 @@
 """The random episodes that a run begins with, and what they show of the robot."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,31 +9,42 @@ from tqdm import tqdm
 
 from subgoal_sac.config import Config, Job
 from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.records import Array
-from subgoal_sac.core.tasks import has_one_hand
-from subgoal_sac.encoders.selection import Probe
+from subgoal_sac.core.tasks import Body
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.evaluation.agent_driver import AgentDriver, ExternalReward
+from subgoal_sac.evaluation.agent_driver import EpisodeDriver, ExternalReward
 from subgoal_sac.evaluation.runner import RolloutRunner
+from subgoal_sac.perception.encoders.selection import Probe
 from subgoal_sac.perception.fingers import locate_fingers
 from subgoal_sac.perception.pose_estimator import thumbnails
 from subgoal_sac.perception.silhouettes import Silhouettes
 from subgoal_sac.robots.calibration import calibrate, fit_pose_map
-from subgoal_sac.robots.dynamics import InverseDynamics, Trajectory
-from subgoal_sac.robots.pose import PoseMap
-from subgoal_sac.training.wandering import correlated_noise, wandering_hand
+from subgoal_sac.robots.dynamics import Trajectory
+from subgoal_sac.robots.random_actions import correlated_noise, wandering_hand
+from subgoal_sac.robots.robot import Robot
 
 PROBED_STEPS = 500  # agent steps
 
 
-class Robot(NamedTuple):
-    """What holds for every task. A run that labels no demos knows only the first."""
+class Calibration(NamedTuple):
+    """What holds for every task. Only a run that labels its demos knows how the robot looks."""
 
-    pose_map: PoseMap
-    dynamics: InverseDynamics | None = None
+    robot: Robot
     silhouettes: Silhouettes | None = None
     fingers: Array | None = None
+
+
+@dataclass
+class RandomDriver(EpisodeDriver):
+    body: Body
+
+    def choose(self, episode: Episode) -> Array:
+        config, size = self.config, len(self.pool.spec.low)
+        if self.body is Body.UNKNOWN or not config.labels_demos:
+            return correlated_noise(episode, size * config.chunk_len)
+        action = wandering_hand(episode, size, self.body, config.practice.reach)
+        return np.tile(action, config.chunk_len)
 
 
 def new_episode(job: Job, stream: seeds.Stream, index: int) -> Episode:
@@ -48,15 +59,11 @@ def random_episodes(
 ) -> list[Episode]:
     """With their frames and raw readings."""
     config, tasks = job.config, len(job.tasks)
-    explore = partial(correlated_noise, size=len(pool.spec.low) * config.chunk_len)
-    if config.labels_demos and has_one_hand(job.tasks[0]):
-        explore = partial(wandering_hand, size=len(pool.spec.low), config=config)
     steps = config.num_seed_steps * (tasks if config.labels_demos else 1)
     count = max(-(-min(steps, config.num_train_steps) // config.episode_length), tasks)
     episodes = [new_episode(job, seeds.Stream.TRAINING_START, index) for index in range(count)]
-    for episode in episodes:
-        episode.keep_frames = True
-    driver = AgentDriver(pool, config, explore, external_reward=external_reward)
+    episodes = [replace(episode, keep_frames=True) for episode in episodes]
+    driver = RandomDriver(pool, config, job.body, external_reward=external_reward)
     list(tqdm(RolloutRunner(pool, driver).run(episodes), "Warming up", count, unit="episode"))
     return episodes
 
@@ -71,21 +78,21 @@ def first_frames(job: Job, pool: EnvPool) -> Array:
     return np.stack(frames)
 
 
-def study_robot(job: Job, episodes: Sequence[Episode]) -> Robot:
-    config, one_hand = job.config, has_one_hand(job.tasks[0])
+def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
+    config, body = job.config, job.body
     raw = [Trajectory(np.array(e.proprio, float), _executed(e, config)) for e in episodes]
     if not config.labels_demos:
-        return Robot(fit_pose_map(raw, one_hand=False))
-    films = [np.stack(episode.frames) for episode in episodes]
-    seen = np.concatenate([thumbnails(film) for film in films])
-    pose_map, dynamics = calibrate(raw, seen, one_hand, config.env.gripper)
-    poses = [pose_map(each.poses).astype(float) for each in raw]
+        return Calibration(Robot(fit_pose_map(raw, Body.UNKNOWN)))
+    videos = [np.stack(episode.frames) for episode in episodes]
+    seen = np.concatenate([thumbnails(video) for video in videos])
+    robot = calibrate(raw, seen, body, config.env.gripper)
+    poses = [robot.pose_map(each.poses).astype(float) for each in raw]
     by_task = [
-        [film for film, episode in zip(films, episodes, strict=True) if episode.task == task]
+        [video for video, episode in zip(videos, episodes, strict=True) if episode.task == task]
         for task in range(len(job.tasks))
     ]
-    fingers = locate_fingers(films, poses) if one_hand else None
-    return Robot(pose_map, dynamics, Silhouettes.of_what_moves(by_task), fingers)
+    fingers = None if body is Body.UNKNOWN else locate_fingers(videos, poses)
+    return Calibration(robot, Silhouettes.of_what_moves(by_task), fingers)
 
 
 def probe(episodes: Sequence[Episode], robot: Robot) -> Probe | None:

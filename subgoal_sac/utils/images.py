@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 
 FLIPS = ("none", "vertical", "horizontal", "both")
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import av
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils import storage
 
 FRAMES_PER_SECOND = 12

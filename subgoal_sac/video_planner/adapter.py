@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.regression import kernel_inverse, leave_one_out
 
 RIDGES = np.logspace(-3, 1, 9)  # as shares of the mean squared length of an input
 
@@ -27,8 +28,8 @@ class Adapter(NamedTuple):
         kernel = (inputs @ inputs.T).astype(float)
         unit = kernel.diagonal().mean() + 1e-6
         # The constant stands for the mean, which a left-out clip must not help to set.
-        inverses = [np.linalg.inv(kernel + unit * (100 + r * np.eye(count))) for r in RIDGES]
-        best = min(inverses, key=lambda i: np.square(i @ targets / i.diagonal()[:, None]).sum())
+        inverses = [kernel_inverse(kernel + 100 * unit, share * unit) for share in RIDGES]
+        best = min(inverses, key=lambda each: np.square(leave_one_out(each) @ targets).sum())
         return cls(centre, inputs, (best @ targets).astype(np.float32), mean)
 
     def __call__(self, generated: Array) -> Array:

@@ -10,7 +10,7 @@ from subgoal_sac.core.records import Clips, FrameEncoder
 from subgoal_sac.utils import stopping, timing
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.outside import OutsidePlanner
-from subgoal_sac.video_planner.pixel_planner import VideoPlanner
+from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
 
 MAX_ADAPTER_CLIPS = 200
 

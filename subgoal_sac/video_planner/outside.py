@@ -13,12 +13,12 @@ import torch
 from PIL import Image, ImageOps
 
 from subgoal_sac.config import PlannerConfig
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.records import Array
 from subgoal_sac.utils import extras, user_code
 from subgoal_sac.utils.images import resize
-from subgoal_sac.video_planner.pixel_planner import MANIFEST, VideoPlanner
+from subgoal_sac.video_planner.pixels.pixel_planner import MANIFEST, VideoPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.regression import ridge
 from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.video_planner.alignment import align, corners
 
-OVERSHOOT = 0.17  # of the duration. Demos end on the very edge of success, so paths go on
+# Set by looking at the labels of the tasks that the method was tuned on.
 END_VELOCITY_STEPS = 3
 NEARBY = 2.0  # waypoints
 FILLING_RIDGE = 0.1
@@ -35,7 +36,9 @@ def timeline(
     dynamics: InverseDynamics,
     duration: int,
     keyframes: int,
+    overshoot: float,
 ) -> Timeline:
+    """Demos end on the very edge of success, so paths go on for `overshoot` of their duration."""
     scale = dynamics.unit
     if dynamics.gripper.size:
         poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
@@ -49,7 +52,7 @@ def timeline(
     tracks = np.stack([interpolate(*pair) for pair in zip(keypoints, moments, strict=True)])
     tracks = with_hidden_filled(tracks, paths * dynamics.scale)
     turns = paths.mean(0) / np.where(dynamics.arm, scale, GRIPPER_CORNER)
-    whole = _overshot(paths, dynamics.arm), _overshot(tracks, np.ones(1))
+    whole = _overshot(paths, dynamics.arm, overshoot), _overshot(tracks, np.ones(1), overshoot)
     return Timeline(*whole, moments.round().astype(int), corners(turns, keyframes))
 
 
@@ -68,18 +71,17 @@ def with_hidden_filled(tracks: Array, poses: Array) -> Array:
         for now in time[~seen.all(0)]:
             weights = 1 / (1 + ((np.nonzero(seen)[1] - now) / NEARBY) ** 4)
             centre, mean = (np.average(x, 0, weights) for x in (known, moved))
-            weighted = (known - centre).T * weights / weights.sum()
-            covariance = weighted @ (known - centre) + FILLING_RIDGE * np.eye(len(centre))
-            slopes, hidden = np.linalg.solve(covariance, weighted @ (moved - mean)), ~seen[:, now]
+            trust, hidden = (weights / weights.sum())[:, None], ~seen[:, now]
+            slopes = ridge(known - centre, moved - mean, FILLING_RIDGE, trust)
             track[hidden, now] = starts[hidden, 0] + mean + (inputs[hidden, now] - centre) @ slopes
     return filled
 
 
-def _overshot(series: Array, moving: Array) -> Array:
+def _overshot(series: Array, moving: Array, share: float) -> Array:
     """`[demos, time, ...]`, which goes on for a while at its last velocity where `moving` is 1."""
     steps = min(END_VELOCITY_STEPS, series.shape[1] - 1)
     velocity = moving * (series[:, -1] - series[:, -1 - steps]) / steps
-    beyond = range(1, 1 + max(round(OVERSHOOT * series.shape[1]), 1))
+    beyond = range(1, 1 + max(round(share * series.shape[1]), 1))
     return np.concatenate([series, np.stack([series[:, -1] + n * velocity for n in beyond], 1)], 1)
 
 

@@ -27,6 +27,7 @@ class VideoReader:
     dynamics: InverseDynamics
     read_frames: ReadFrames
     encode: Callable[[Array], Array]
+    overshoot: float
 
     def __call__(
         self, video: Array, situation: Situation, rng: np.random.Generator
@@ -40,7 +41,7 @@ class VideoReader:
         usual = [_length(path[: prior.end + 1] * prior.scale) for path in prior.paths]
         share = min(travel / (np.median(usual) + 1e-9), LONGEST)
         duration = max(round(max(share, 1 - prior.progress[place.time]) * prior.end), keyframes)
-        line = timeline([poses], [track], self.dynamics, duration, keyframes)
+        line = timeline([poses], [track], self.dynamics, duration, keyframes, self.overshoot)
         times = place.time + np.arange(line.paths.shape[1]) * (prior.end - place.time) / duration
         # The video says nothing of a keypoint that it does not show.
         hidden = np.pad(

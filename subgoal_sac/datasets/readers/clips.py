@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.readers import media, names
 from subgoal_sac.datasets.sources import Source, View, reading
 

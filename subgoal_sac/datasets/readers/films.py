@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.datasets.readers import media
 from subgoal_sac.datasets.sources import check_size
 

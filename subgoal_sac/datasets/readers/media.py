@@ -9,7 +9,7 @@ import av
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.datasets.sources import check_size
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.datasets.readers import films, names
 from subgoal_sac.datasets.readers.films import Stored
 from subgoal_sac.datasets.sources import UNNAMED, Source, View

@@ -12,8 +12,9 @@ import gymnasium
 import numpy as np
 
 from subgoal_sac.core import tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.records import SUCCESS_KEYS, Array, EnvSettings, EnvSpec
+from subgoal_sac.core.records import SUCCESS_KEYS, EnvSettings, EnvSpec
 from subgoal_sac.core.success import success_flags
 from subgoal_sac.envs.randomness import GlobalGenerators, seed_attributes
 from subgoal_sac.envs.simulator import Mover, Simulator

@@ -11,7 +11,8 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 
 from subgoal_sac.core import tasks
-from subgoal_sac.core.records import Array, EnvSettings, EnvSpec
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import EnvSettings, EnvSpec
 from subgoal_sac.envs import displacement
 from subgoal_sac.envs.rendering import Cameras, Follower
 from subgoal_sac.envs.simulator import Mover, Simulator

@@ -13,8 +13,9 @@ import mujoco
 import numpy as np
 
 from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line, suggest
-from subgoal_sac.core.records import Array, EnvSettings, EnvSpec, States
+from subgoal_sac.core.records import EnvSettings, EnvSpec, States
 from subgoal_sac.envs import displacement
 from subgoal_sac.envs.adapters import lift_cube, robosuite_control, robosuite_experts
 from subgoal_sac.envs.adapters.scenes import arranged_as

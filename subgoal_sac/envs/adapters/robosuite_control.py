@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 
 def accelerate(env: Any) -> None:

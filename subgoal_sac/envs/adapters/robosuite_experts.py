@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.core.records import Array
+from subgoal_sac.core.arrays import Array
 
 GAIN = 15.0  # action per metre
 TURN_GAIN = 0.6  # action per radian

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.core import robotwin_files, seeds, tasks
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, suggest
-from subgoal_sac.core.records import Array, EnvSettings, EnvSpec
+from subgoal_sac.core.records import EnvSettings, EnvSpec
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.utils.images import square
 

@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array, States
+from subgoal_sac.core.records import States
 
 
 @contextmanager

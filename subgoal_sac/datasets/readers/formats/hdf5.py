@@ -12,7 +12,8 @@ import h5py
 import numpy as np
 
 from subgoal_sac.core import tasks
-from subgoal_sac.core.records import Array, States
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.records import States
 from subgoal_sac.datasets.actions import are_poses
 from subgoal_sac.datasets.readers import films, trees
 from subgoal_sac.datasets.sources import Source, View, unless_damaged

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from pyarrow import dataset, parquet
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.readers import media, names
 from subgoal_sac.datasets.sources import (
     Source,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Array
 from subgoal_sac.datasets.sources import MAX_EPISODE_BYTES, Source, View, unless_damaged
 from subgoal_sac.datasets.store import MANIFEST, Store
 

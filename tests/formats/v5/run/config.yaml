@@ -62,15 +62,14 @@ demos:
   check: true
   use_actions: false
 guide:
-  infer_actions: true
   fit_updates: 50
   input_noise: 0.5
-  entropy_drop: 0.0
-  extra_updates: 0
 practice:
   steps: 240
   refit_frequency: 80
   noise: 0.3
+  search: 9.0
+  reach: 0.25
   early_switch: 0.9
 env:
   robot: Panda
@@ -132,6 +131,7 @@ sac:
   updates_per_step: 1
   actor_update_frequency: 2
   guide_weight: 10.0
+  residual_scale: 0.3
   compile: false
 keypoints:
   count: 2
@@ -141,6 +141,8 @@ tracker:
   replan: true
   hand_tolerance: 3.0
   object_tolerance: 1.5
+  scatter: 2.0
+  stray_steps: 2
   patience: 3
 diffusion:
   updates: 100
@@ -149,6 +151,7 @@ diffusion:
 planner:
   model: subgoals
   duration: 0.65
+  overshoot: 0.17
   source: ''
   pipeline_options: '{}'
   text_encoder: sentence-transformers/all-MiniLM-L6-v2
@@ -164,10 +167,14 @@ planner:
   updates: 30
   sampling_steps: 1
   self_improve: true
+  step_size: 1.5
   cache_dir: checkpoints/planners
 switch:
   check_frequency: 80
   guard: false
   redraws: 1
-  ramp_steps: 0
   collapse: 1.0
+parts:
+  planner: ''
+  tracker: ''
+  controller: ''

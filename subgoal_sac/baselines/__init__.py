@@ -1,0 +1,1 @@
+"""The diffusion policy, which is cloned from demos with actions."""

@@ -1,0 +1,164 @@
+"""Builds the agent from an export's arrays and ONNX networks, and steps it."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import onnxruntime
+from numpy.typing import ArrayLike
+
+from subgoal_sac.assembly import Networks, Settings, TaskModel, assemble
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.plans import Maps, State
+from subgoal_sac.rewards.keyframe_tracker import TargetTracker
+from subgoal_sac.robots.robot import Robot
+from subgoal_sac.video_planner.adapter import Adapter
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 2
+ARRAY = "$array"  # in policy.json, the key of a reference into arrays.npz
+
+
+class Network:
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def outputs(self, *inputs: Array) -> list[Array]:
+        """An input is named for its place, since ONNX drops those that go unused."""
+        given = [each if each.dtype == np.uint8 else each.astype(np.float32) for each in inputs]
+        names = [each.name for each in self._session.get_inputs()]
+        return self._session.run(None, {name: given[int(name[2:])] for name in names})
+
+    def __call__(self, *inputs: Array) -> Array:
+        return self.outputs(*inputs)[0]
+
+
+class OnnxEncoder:
+    def __init__(self, network: Network, mean: Array, basis: Array | None) -> None:
+        self._network, self._mean, self._basis = network, mean, basis
+
+    def each(self, frames: Iterable[Array], use: Callable[[int, Maps], T]) -> list[T]:
+        outputs = (self._network.outputs(frame[None]) for frame in frames)
+        return [use(index, Maps(maps[0][0], maps[1][0])) for index, maps in enumerate(outputs)]
+
+    def project(self, maps: Maps) -> Array:
+        raw = maps.coarse.ravel()
+        return (raw if self._basis is None else self._basis @ (raw - self._mean)).astype("f2")
+
+    def features(self, frames: Iterable[Array]) -> Array:
+        return np.stack(self.each(frames, lambda _, maps: self.project(maps)))
+
+
+class ExportedPolicy:
+    def __init__(self, folder: Path, seed: int) -> None:
+        text = (folder / "policy.json").read_bytes()
+        if (version := json.loads(text)["format_version"]) != FORMAT_VERSION:
+            raise ValueError(f"{folder} has format {version}. Use the policy.py that it holds.")
+        with np.load(folder / "arrays.npz") as arrays:
+            saved = json.loads(text, object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)
+        self._saved, self._key = saved, seed << 32  # each episode draws plans of its own
+        self._state: State | None = None
+        self._tasks = [TaskModel.from_state(task) for task in saved["tasks"]]
+        run = {name: Network(folder / f"{name}.onnx") for name in saved["networks"]}
+        video = saved["video"]
+        networks = Networks(
+            OnnxEncoder(run["encoder"], **saved["projection"]),
+            run.get("actor"),
+            run.get("clone"),
+            [
+                (run[f"progress{task}"], TargetTracker(targets, saved["epsilon"]))
+                for task, targets in enumerate(saved["targets"])
+            ],
+            [partial(_draw, run["planner"], video, task) for task in video["tasks"]]
+            if video
+            else [],
+            video and Adapter(**video["adapter"]),
+        )
+        robot, settings = Robot.from_state(saved), Settings(**saved["settings"])
+        self._agent = assemble(self._tasks, robot, networks, settings, saved["switched"])
+        self.reset(self._tasks[0].text)
+
+    def reset(self, text: str = "") -> None:
+        """Begins an episode. A policy of several tasks needs one of their texts, word for word."""
+        texts = [task.text for task in self._tasks]
+        if len(texts) > 1 and text not in texts:
+            raise ValueError(f"The text must be one of {texts}, not {text!r}.")
+        self._task = texts.index(text) if len(texts) > 1 else 0
+        self._waiting: list[Array] = []
+        self._key, self._state = self._key + (self._state is not None), None
+
+    def act(self, image: ArrayLike, proprio: ArrayLike = ()) -> Array:
+        """One action in the robot's own units, from upright uint8 RGB and its readings."""
+        frame, count = np.asarray(image), len(self._saved["pose_map"]["angles"])
+        if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+            raise ValueError(
+                f"The image must be uint8 [height, width, 3], not {frame.dtype} {frame.shape}."
+            )
+        readings = np.ravel(proprio).astype(np.float32)[: None if count else 0]
+        if len(readings) != count or not np.isfinite(readings).all():
+            raise ValueError(f"It takes {count} finite readings, not {readings}.")
+        if not self._waiting:
+            frame = self._fitted(frame)
+            self._state = self._agent.see(self._state, frame, readings, self._task, self._key)
+            low, high = self._tasks[self._task].bounds
+            chunk = self._agent.act(self._state).reshape(-1, len(low))
+            if not np.isfinite(chunk).all():
+                raise ValueError("The policy's actions are not finite. Check its inputs.")
+            held = chunk.repeat(self._saved["action_repeat"], 0)[: self._saved["stride"]]
+            self._waiting = list((high + low + (high - low) * held) / 2)
+        return self._waiting.pop(0).astype(np.float32)
+
+    def _fitted(self, frame: Array) -> Array:
+        size, fit, views = self._saved["image_size"], self._saved["fit"], []
+        for view in np.array_split(frame, self._saved["cameras"], axis=1):
+            height, width = view.shape[:2]
+            if fit == "crop":
+                side = min(height, width)
+                view = view[(height - side) // 2 :, (width - side) // 2 :][:side, :side]
+            elif fit == "pad":
+                bars = [max(height, width) - length for length in (height, width)]
+                view = np.pad(view, [*((bar // 2, bar - bar // 2) for bar in bars), (0, 0)])
+            views.append(_filtered(view, _areas(size, view.shape[0]), _areas(size, view.shape[1])))
+        return np.hstack(views).round().astype(np.uint8)
+
+
+def _draw(
+    unet: Network,
+    video: dict[str, Any],
+    task: dict[str, Any],
+    frame: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """`VideoPlanner.plan`, without torch and OpenCV."""
+    small, guess = _filtered(frame, **video["shrink"]).round(), video["change"]
+    if modes := task["modes"]:
+        sizes = np.array([len(mode["clips"]) for mode in modes])
+        fit = modes[int(rng.choice(len(modes), p=sizes / sizes.sum())) if len(modes) > 1 else 0]
+        squares = np.square(fit["firsts"] - _filtered(small, **video["thin"]).ravel()).sum(1)
+        weights = fit["inverse"] @ (np.exp(-squares / fit["width"]) + video["free_mean"])
+        blend = np.einsum("c,c...->...", (weights / weights.sum()).astype("f"), fit["clips"])
+        guess = blend[1:] - blend[0]
+    noise = np.zeros((len(guess), 3, *guess.shape[1:3]), np.float32)
+    if video["sampling_steps"] > 1:
+        rng.standard_normal(dtype=np.float32, out=noise)
+    changes = guess + unet(small, noise, task["code"])
+    later = [(frame + _filtered(each, **video["enlarge"])).round().clip(0, 255) for each in changes]
+    return np.stack([frame, *later]).astype(np.uint8)
+
+
+def _filtered(frame: Array, rows: Array, columns: Array) -> Array:
+    """Resizing and blurring are both a matrix on each side of a picture."""
+    return (rows @ frame.transpose(2, 0, 1).astype(np.float32) @ columns.T).transpose(1, 2, 0)
+
+
+@cache
+def _areas(new: int, old: int) -> Array:
+    """`[new, old]`: the share of each new pixel that each old one covers."""
+    edges = np.linspace(0, old, new + 1)[:, None]
+    return (np.diff((edges - np.arange(old)).clip(0, 1), axis=0) * new / old).astype(np.float32)

@@ -1,0 +1,69 @@
+"""From what a user names to a policy."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from subgoal_sac.baselines.diffusion_policy import ClonedPolicy
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.policies.function import FunctionPolicy
+from subgoal_sac.policies.interface import ChunkPolicy
+from subgoal_sac.policies.options import Options
+from subgoal_sac.policies.run import RunPolicy, has_users_encoder
+from subgoal_sac.utils import extras, user_code
+
+PolicySource = str | PathLike[str] | Callable[[dict[str, Any]], Any]
+
+
+def is_run(source: PolicySource) -> bool:
+    """Whether it stands for a run's folder, which may yet turn out to be missing."""
+    if isinstance(source, str) and ("://" in source or user_code.names_function(source)):
+        return False
+    return not (callable(source) or Path(source).expanduser().is_file())
+
+
+def check_requests(source: PolicySource, options: Options, changes: Mapping[str, Any]) -> None:
+    """Refuses what only a run can honour, if this is another kind of policy."""
+    if is_run(source):
+        return
+    if options.plans != "reached":
+        raise UserError("--plans is for a training run's folder. Other policies have no plans.")
+    if options.best and not (options.weak_policy and is_run(options.weak_policy)):
+        raise UserError("--best is for a training run's folder. Other policies have one version.")
+    if changes:
+        raise UserError(
+            f"Cannot apply {', '.join(changes)} to this policy. A config may set only the scene: "
+            "render.*, the simulator's env.*, episode_length and settle_steps."
+        )
+
+
+def load(
+    source: PolicySource, options: Options, changes: Mapping[str, Any] | None = None
+) -> ChunkPolicy:
+    """`changes` are config keys for a run's policy."""
+    if callable(source):
+        return FunctionPolicy(getattr(source, "__qualname__", type(source).__name__), source)
+    if isinstance(source, str) and source.startswith(("ws://", "wss://")):
+        with extras.explained():
+            from subgoal_sac.policies.client import ServerPolicy
+        return ServerPolicy(source, options.timeout_s, options.send_api_key)
+    if isinstance(source, str) and user_code.names_function(source):
+        return FunctionPolicy(source, user_code.load_function(source))
+    if isinstance(source, str) and "://" in source:
+        raise UserError(f"A policy server's address begins with ws:// or wss://, unlike {source}.")
+    path = Path(source).expanduser()
+    if path.is_file():
+        cloned = ClonedPolicy(path, options.device)
+        if not (cloned.looks and has_users_encoder(cloned.learned_with)):
+            cloned.fingerprint = cloned.name  # The name holds a hash of the file.
+        return cloned
+    # Without sampling, a group's rollouts would all be alike.
+    return RunPolicy(
+        path,
+        options.best,
+        options.device,
+        explore=options.group > 1,
+        plans=options.plans,
+        changes=changes,
+    )

@@ -1,0 +1,76 @@
+"""Turns checkpoints of earlier format versions into the present one."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from subgoal_sac.migrations.configs import stored_job
+from subgoal_sac.migrations.open_loop_runs import from_version_4
+from subgoal_sac.perception.pose_estimator import thumbnails
+from subgoal_sac.utils import tensor_files
+
+
+def upgraded(state: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The state that was read from `path`, with its settings as a `Job`."""
+    flags = state.pop("job")
+    job = stored_job(flags, flags.pop("config"))
+    lent = _demo_frames_beside(path, state) if job.config.follows else {}
+    state |= lent
+    for version, upgrade in (1, _from_version_1), (2, _from_version_2), (3, _from_version_3):
+        if state["format_version"] == version:
+            state = upgrade(state)
+    if state["format_version"] == 4:
+        state = from_version_4(state, job.config, job.body)
+    return {key: value for key, value in state.items() if key not in lent} | {"job": job}
+
+
+def _demo_frames_beside(path: Path, state: dict[str, Any]) -> dict[str, Any]:
+    """An old best policy holds only keyframes, which are too few to fit keypoints well."""
+    if "learner" in state or state["format_version"] > 4:
+        return {}
+    for other in sorted(path.parent.glob("step_*.pt"), reverse=True):
+        with suppress(tensor_files.Damaged):
+            whole = tensor_files.load(other)
+            if whole.get("format_version") == state["format_version"]:
+                return {key: whole[key] for key in ("practice", "progress")}
+    return {}
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Its runs never practised, and their plans have no paths."""
+    state["policy"] |= {"dynamics": None, "paths": []}
+    if "learner" in state:  # the best policy is kept alone
+        replay = state["learner"]["replay"]["data"]
+        replay["proprio"], replay["base"] = replay.pop("hand"), replay.pop("suggested")
+    return state | {"format_version": 2, "practice": None}
+
+
+def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
+    """Its demos take one way, its tasks share a labeller, and its planner has no regression."""
+    policy, practice = state["policy"], state.get("practice")
+    policy["senses"]["stage"] = -3
+    for paths in policy["paths"]:
+        paths |= {"models": [paths.pop("model")], "ways": torch.zeros(len(paths["demos"])).long()}
+    if policy["generator"] and policy["generator"]["planner"]:
+        policy["generator"]["planner"]["regressions"] = {}
+    if practice:
+        seen, poses, labelling = (practice.pop(key) for key in ("seen", "poses", "labelling"))
+        practice["silhouettes"] = None
+        for task in practice["tasks"]:
+            task["labelling"] = labelling
+            task["labeller"] = {"stills": task.pop("stills"), "seen": seen, "poses": poses}
+    return state | {"format_version": 3}
+
+
+def _from_version_3(state: dict[str, Any]) -> dict[str, Any]:
+    """Its labellers read sharper thumbnails, of the whole scene."""
+    if practice := state.get("practice"):
+        labellers = [task["labeller"] for task in practice["tasks"]]
+        for labeller in labellers:
+            labeller["hides_scene"] = False
+        for reader in filter(None, [*labellers, practice["silhouettes"]]):
+            pictures = (seen.reshape(len(seen), 32, -1, 3).numpy() for seen in reader["seen"])
+            reader["seen"] = [torch.from_numpy(thumbnails(each)) for each in pictures]
+    return state | {"format_version": 4}

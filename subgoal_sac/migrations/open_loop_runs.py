@@ -1,0 +1,180 @@
+"""Turns a checkpoint of version 4, whose plans were open-loop paths, into version 5.
+
+Its demos, labels, replay and weights are kept. Keypoints, the pose reader and the subgoal
+diffusion model are fitted from the demo frames that it holds.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from subgoal_sac.agents.networks import Sizes
+from subgoal_sac.config import Config
+from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.tasks import Body
+from subgoal_sac.perception import scene
+from subgoal_sac.perception.appearance import appearance_offset, without_offset
+from subgoal_sac.perception.encoders.features import FeatureEncoder
+from subgoal_sac.perception.fingers import CLOSE_UP
+from subgoal_sac.perception.keypoints import keypoint_track
+from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.perception.pose_reader import MOVED
+from subgoal_sac.perception.silhouettes import Silhouettes
+from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.robots.pose import WRIST, PoseMap
+from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
+from subgoal_sac.video_planner.diffusion_training import fit_diffusion
+from subgoal_sac.video_planner.prior import Prior
+from subgoal_sac.video_planner.timeline import with_hidden_filled
+
+State = dict[str, Any]
+
+
+def from_version_4(stored: State, config: Config, body: Body) -> State:
+    """Episodes that were in progress are dropped, since their plans cannot be tracked."""
+    state = as_arrays(stored)
+    old, practice = state["policy"], state.get("practice")
+    generator, scale = old["generator"] or {}, old["senses"].pop("scale_hand")
+    dynamics = practice.pop("dynamics") if practice else old["dynamics"]
+    state["policy"] = policy = {
+        "encoder": old["senses"],
+        "pose_map": _pose_map(
+            scale, body is Body.HAND_WITH_WRIST and config.labels_demos
+        )._asdict(),
+        "tasks": [
+            {"features": task.pop("plans"), "detector": None, "prior": None, "diffusion": None}
+            | task
+            for task in old["tasks"]
+        ],
+        "dynamics": dynamics,
+        "readers": [],
+        "actor": old["actor"],
+        "clone": old["guide"],
+        "embeddings": old["embeddings"],
+        "switched": bool(generator),
+        "pixel_planner": generator.get("planner"),
+        "adapter": generator.get("adapter"),
+    }
+    if practice:
+        practice["duration"] = config.demo_duration
+    if dynamics:
+        encoder = FeatureEncoder.from_state(old["senses"], config, Hardware(torch.device("cpu"), 1))
+        for index in range(len(old["tasks"])):
+            _refit_task(
+                state, index, old["paths"][index] if old["paths"] else None, encoder, config
+            )
+    added = Sizes.of(config, 0, 0, 0).base - 1 if config.follows else 0
+    sizes = Sizes.of(config, 0, len(policy["pose_map"]["basis"]), old["action_dim"])
+    at = policy["actor"]["weight0"].shape[1] - (sizes.base - added)
+    policy["actor"]["weight0"] = np.insert(policy["actor"]["weight0"], [at] * added, 0, axis=1)
+    if "learner" in state:  # the best policy is kept alone
+        _widen_sac(state["learner"]["sac"], [at] * added)
+        _replay(state["learner"]["replay"]["data"], added, config)
+        state["running"] = {}
+    return as_tensors(state) | {"format_version": 5}
+
+
+def _pose_map(scale: State, labels_wrist: bool) -> PoseMap:
+    """A wrist's turns were sines, of which a rotation vector is the continuation."""
+    mean, basis = scale["mean"], scale["basis"]
+    pose_map = PoseMap.unscaled(len(mean))._replace(mean=mean, basis=basis)
+    if not labels_wrist:
+        return pose_map
+    gains = np.linalg.norm(basis, axis=1)
+    gains[5] *= 2**0.5
+    y, x = 2 * basis[5, WRIST].reshape(2, 3) / gains[5] * [[-1], [1]]
+    wrist = np.stack([x, y, np.cross(x, y)])
+    return pose_map._replace(mean=basis @ mean / gains, basis=np.diag(gains), wrist=wrist)
+
+
+def _refit_task(
+    state: State, index: int, paths: State | None, encoder: FeatureEncoder, config: Config
+) -> None:
+    policy, practice, encode = state["policy"], state.get("practice"), encoder.frozen.maps
+    task, dynamics = policy["tasks"][index], InverseDynamics(**policy["dynamics"])
+    demos, firsts, labeller = task["clips"], task["clips"][:0, 0], {}
+    if practice:
+        own = practice["tasks"][index]
+        labeller, firsts = own["labeller"], np.stack(own["first_frames"])
+        offset = appearance_offset(labeller["stills"][:, 0], firsts) * bool(config.demos.path)
+        demos = without_offset(labeller["stills"], offset)
+        practice["tasks"][index] = {
+            "frames": labeller["stills"],
+            "offset": offset,
+            "labels": None,
+            "labelling": own["labelling"]
+            and state["progress"]["sim_steps"] < config.practice.steps,
+            "search": {"attempts": [], "fitted": []},
+        }
+    reader = scene.new_reader(demos, encode)
+    reader.fingers, reader.close_up = labeller.get("fingers"), labeller.get("close_up", CLOSE_UP)
+    if practice and practice.get("inherited"):
+        reader.prior = Silhouettes(**practice["silhouettes"])
+    if practice:
+        labels = _labels(demos, labeller, reader.prior)
+    else:
+        assert paths
+        labels = paths["demos"][:, paths["times"]]
+        if dynamics.gripper.size:  # from a command to the reading that goes with it
+            labels[..., -1] = dynamics.gripper[(labels[..., -1] > 0.5).astype(int)]
+    for frames, poses in zip(demos, labels, strict=False):
+        reader.add(reader.encode(frames, frames[0], encoder.frozen.fine_maps(frames)), poses)
+    policy["readers"].append(reader.state())
+    if not paths:
+        return
+
+    rng = seeds.generator(seeds.Stream.KEYPOINTS, index)
+    detector = scene.fit_detector(firsts, demos, [], encode, config.keypoints, rng)
+    poses, times, modes = paths["demos"].copy(), paths["times"], paths["ways"]
+    time, tracks = np.arange(poses.shape[1]), []
+    for mode, model in enumerate(paths["models"]):  # what the robot's own episodes had taught it
+        taught = model["mean"] - poses[modes == mode].mean(0)
+        poses[modes == mode] += taught[time.clip(max=times[-1])]
+    for frames, clip in zip(demos, task["clips"], strict=False):
+        shown = [np.abs(frames.astype(np.int16) - each).sum((1, 2, 3)).argmin() for each in clip]
+        moments = np.interp(time, times, np.maximum.accumulate(shown))
+        tracks.append(interpolate(keypoint_track(detector, encode(frames)), moments))
+    filled = with_hidden_filled(np.stack(tracks), poses * dynamics.scale)
+    prior = Prior(poses, filled, times, modes, dynamics.scale, paths["novelty"])
+    task |= {"detector": detector._asdict(), "prior": prior.state()}
+    if policy["switched"]:
+        task["diffusion"] = fit_diffusion(prior, config.diffusion, rng)._asdict()
+    if practice:
+        practice["tasks"][index]["labels"] = poses
+
+
+def _labels(demos: Array, labeller: State, prior: Silhouettes | None) -> list[Array]:
+    """The poses that the stored regression on pixels gives the demos."""
+    usual = np.median(labeller["stills"][:, 0], axis=0).astype(np.uint8)
+    seen, poses = labeller["seen"], labeller["poses"]
+    estimator = PoseEstimator(np.concatenate(seen), np.concatenate(poses)) if seen else None
+    labels = []
+    for frames in demos:
+        still = np.abs(frames.astype(np.int16) - frames[0]).max(-1, keepdims=True) <= MOVED
+        shown = np.where(still & labeller.get("hides_scene", True), usual, frames)
+        parts = [prior.read(frames)] if prior else []
+        labels.append(np.sum([*parts, estimator(thumbnails(shown))] if estimator else parts, 0))
+    return labels
+
+
+def _widen_sac(sac: State, rows: list[int]) -> None:
+    """The keypoints' inputs begin at zero, in the first layers and in Adam's moments of them."""
+    for name in ("actor", "critics", "target", "actor_optimiser", "critic_optimiser"):
+        for index in (0, len(sac[name]) // 2) if name.endswith("optimiser") else (0,):
+            sac[name][index] = np.insert(sac[name][index], rows, 0, axis=1)
+
+
+def _replay(data: State, added: int, config: Config) -> None:
+    plans, active = data.pop("plan"), data.pop("active").astype(int)
+    data.pop("poses", None), data.pop("generated")
+    goals = plans[..., : config.encoder.subgoal_width(plans.shape[-1])]
+    data["goal"] = np.take_along_axis(goals, active[..., None], axis=1) if config.follows else goals
+    data["base"] = np.pad(data["base"], [(0, 0), (0, 0), (added, 0)])
+    # Progress was not stored, but it is what the reward holds besides success.
+    weights = config.reward
+    progress = (data["rewards"] - weights.success * data["success"]) / (weights.progress or np.inf)
+    data["progress"] = np.pad(progress.clip(0, 1), [(0, 0), (1, 0)])
+    data["passed"], data["distance"] = active - 1, np.zeros_like(data["progress"])

@@ -1,0 +1,122 @@
+"""All that a run has learned in order to act. A refit gives a new record in place of the old."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from subgoal_sac.agents.networks import Actor, Sizes
+from subgoal_sac.assembly import TaskModel
+from subgoal_sac.config import Config
+from subgoal_sac.control.behaviour_cloning import BehaviourCloning
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import Clips
+from subgoal_sac.perception.encoders.features import FeatureEncoder
+from subgoal_sac.perception.pose_reader import PoseReader
+from subgoal_sac.rewards.model import RewardModel
+from subgoal_sac.robots.robot import Robot
+from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.utils.tensor_files import as_arrays
+from subgoal_sac.video_planner.adapter import Adapter
+from subgoal_sac.video_planner.generator import Generator
+from subgoal_sac.video_planner.outside import load_planner
+from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
+
+
+@dataclass(frozen=True)
+class Models:
+    """Each task has its own planner and reward. The actor is told no task, only subgoals."""
+
+    config: Config
+    sizes: Sizes
+    encoder: FeatureEncoder
+    robot: Robot
+    tasks: Sequence[TaskModel]
+    actor: Actor
+    clone: BehaviourCloning | None
+    rewards: Sequence[RewardModel]  # by task
+    readers: Sequence[PoseReader] = ()  # by task, if demos are labelled
+    switched: bool = False  # whether plans are generated
+    generator: Generator | None = None  # a model of frames, if plans come from one
+
+    @classmethod
+    def untrained(
+        cls,
+        config: Config,
+        encoder: FeatureEncoder,
+        robot: Robot,
+        tasks: Sequence[TaskModel],
+        device: torch.device,
+    ) -> "Models":
+        action_dim = tasks[0].bounds.shape[1] * config.chunk_len
+        sizes = Sizes.of(config, tasks[0].features.shape[-1], len(robot.pose_map.basis), action_dim)
+        actor = Actor(sizes.observation, action_dim, config.sac, config.has_base_policy).to(device)
+        clone = None
+        if config.base_policy == "clone":
+            clone = BehaviourCloning(sizes.features, sizes.subgoal * (len(tasks) > 1), action_dim)
+        elif robot.dynamics:
+            units = np.tile(robot.dynamics.action_units, config.chunk_len)
+            actor.freedom.copy_(torch.from_numpy(config.sac.residual_scale * units))
+        rewards = [RewardModel(config, task.features) for task in tasks]
+        return cls(config, sizes, encoder, robot, tasks, actor, clone, rewards)
+
+    def with_task(self, index: int, **changes: Any) -> "Models":
+        tasks = list(self.tasks)
+        tasks[index] = replace(tasks[index], **changes)
+        return replace(self, tasks=tasks)
+
+    def demo_clips(self) -> Clips:
+        texts = [task.text for task in self.tasks for _ in task.clips]
+        return Clips(np.concatenate([task.clips for task in self.tasks]), texts)
+
+    def state(self) -> dict[str, Any]:
+        planner = self.generator and self.generator.planner
+        adapter = self.generator and self.generator.adapter
+        return {
+            "encoder": self.encoder.state(),
+            **self.robot.state(),
+            "tasks": [task.state() for task in self.tasks],
+            "readers": [reader.state() for reader in self.readers],
+            "actor": self.actor.state_dict(),
+            "clone": self.clone and self.clone.state_dict(),
+            "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
+            "switched": self.switched,
+            "pixel_planner": planner.state() if isinstance(planner, VideoPlanner) else None,
+            "adapter": adapter and adapter._asdict(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], config: Config, hardware: Hardware) -> "Models":
+        arrays = as_arrays(state)
+        encoder = FeatureEncoder.from_state(state["encoder"], config, hardware)
+        tasks = [TaskModel.from_state(task) for task in arrays["tasks"]]
+        models = cls.untrained(config, encoder, Robot.from_state(arrays), tasks, hardware.device)
+        models.actor.load_state_dict(state["actor"])
+        if models.clone:
+            models.clone.load_state_dict(state["clone"])
+        for reward, weights in zip(models.rewards, state["embeddings"], strict=True):
+            reward.embedding.load_state_dict(weights)
+            reward.retarget()
+        return replace(
+            models,
+            readers=[PoseReader.from_state(reader) for reader in arrays["readers"]],
+            switched=state["switched"],
+            generator=_stored_generator(state, config, hardware.device),
+        )
+
+
+def _stored_generator(
+    state: dict[str, Any], config: Config, device: torch.device
+) -> Generator | None:
+    if state["switched"] and config.planner.source:
+        planner = load_planner(config.planner, config.sample_per_seq, device)
+    elif state["pixel_planner"]:
+        planner = VideoPlanner.from_state(state["pixel_planner"]).to(device)
+    elif state["switched"] and config.plans_from_frames:
+        raise UserError("This run has no planner of its own. Keep its planner.source.")
+    else:
+        return None
+    adapter = state["adapter"] and Adapter(**as_arrays(state["adapter"]))
+    return Generator(planner, config.planner.sampling_steps, adapter)

@@ -1,1 +1,0 @@
-"""From demos on disk to keyframes and features."""

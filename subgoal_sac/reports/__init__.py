@@ -1,0 +1,1 @@
+"""A run's page, and the tables and figures of many runs."""

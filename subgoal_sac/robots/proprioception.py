@@ -1,0 +1,72 @@
+"""Works out from random episodes which of an unknown robot's readings make up its pose."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.errors import UserError
+from subgoal_sac.robots.dynamics import Trajectory
+
+LEAST_SPREAD = 1e-4
+VELOCITY = 0.4  # the share of a reading that the other readings' changes explain, if it is one
+OWN_EFFECT = 0.8  # the last action's share of all that moves a finger
+AT_AN_END = 0.25  # of its travel
+QUICK = 2.0  # times the share of its travel that the arm's quickest reading covers in a step
+SMALL = 0.3  # a gripper's effect on the picture, against that of the arm's mean reading
+
+
+def find_pose(episodes: Sequence[Trajectory], seen: Array, gripper: str) -> tuple[Array, bool]:
+    """`[pose, readings]` weights on standardised readings, and whether the last is a gripper.
+
+    Velocities and constants are dropped, since no frame shows them, and fingers are joined.
+    `seen` holds a thumbnail for each of the episodes' frames.
+    """
+    poses = np.concatenate([episode.poses for episode in episodes])
+    later, earlier = (np.concatenate([e.poses[s] for e in episodes]) for s in np.s_[1:, :-1])
+    varied = np.flatnonzero(poses.std(0) > LEAST_SPREAD)
+    changes = (later - earlier)[:, varied]
+    kept = [i for i in varied if _explained(changes[:, varied != i], later[:, i]) < VELOCITY]
+    if not kept:
+        raise UserError("No reading in env.proprio is a position that the actions move.")
+    weights = np.eye(poses.shape[1])[kept]
+    if gripper == "none":
+        return weights, False
+    actions = np.concatenate([episode.actions for episode in episodes])
+    effects = np.stack([_effects(earlier[:, i], actions, later[:, i]) for i in kept])
+    fingers = effects[:, -1] > OWN_EFFECT * effects.sum(1)
+    if not fingers.any() or fingers.all():
+        if gripper == "last":
+            raise UserError("env.gripper=last, but no reading follows the last action alone.")
+        return weights, False
+    scaled = (poses - poses.mean(0)) / poses.std(0).clip(LEAST_SPREAD)
+    readings = scaled @ weights[fingers].T
+    joined = np.sign(readings.T @ readings[:, 0]) @ weights[fingers] / fingers.sum()
+    together = np.r_[weights[~fingers], joined[None]]
+    firsts = np.cumsum([0, *(len(episode.poses) for episode in episodes[:-1])])
+    if gripper == "last" or _is_gripper(scaled @ together.T, firsts, seen):
+        return together, True
+    return weights, False
+
+
+def _is_gripper(poses: Array, firsts: Array, seen: Array) -> bool:
+    """Unlike an arm's last joint, it begins episodes open or shut, and is quick or small."""
+    low, high = np.quantile(poses[:, -1], [0.02, 0.98])
+    begun = (np.median(poses[firsts, -1]) - low) / (high - low + 1e-9)
+    sizes = np.square(np.linalg.pinv(poses) @ (seen - seen.mean(0, np.float32))).sum(1)
+    steps = np.delete(np.abs(np.diff(poses, axis=0)), firsts[1:] - 1, axis=0)
+    speeds = np.quantile(steps, 0.9, axis=0) / np.ptp(poses, axis=0)
+    quick, small = speeds[-1] > QUICK * speeds[:-1].max(), sizes[-1] < SMALL * sizes[:-1].mean()
+    return bool(min(begun, 1 - begun) < AT_AN_END and (quick or small))
+
+
+def _effects(before: Array, actions: Array, after: Array) -> Array:
+    """`[action]`: how much of a reading's next value each action decides."""
+    slopes = np.linalg.lstsq(np.c_[actions, before, np.ones(len(after))], after)[0]
+    return np.square(slopes[:-2] * actions.std(0))
+
+
+def _explained(inputs: Array, values: Array) -> float:
+    inputs = np.c_[inputs, np.ones(len(values))]
+    missed = values - inputs @ np.linalg.lstsq(inputs, values)[0]
+    return float(1 - missed.var() / (values.var() + 1e-12))

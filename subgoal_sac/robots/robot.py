@@ -1,0 +1,28 @@
+"""What differs between robots. Calibration fills this record, and the method asks only it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.robots.pose import POSITION, PoseMap
+
+
+class Robot(NamedTuple):
+    pose_map: PoseMap
+    dynamics: InverseDynamics | None = None  # only in a run that labels its demos
+
+    def position_error(self, poses: Array, true_poses: Array) -> float:
+        """The mean distance between the arm's positions, in the robot's own units."""
+        assert self.dynamics
+        errors = self.pose_map.in_raw_units(poses) - self.pose_map.in_raw_units(true_poses)
+        return float(np.linalg.norm(errors[:, self.dynamics.arm > 0][:, POSITION], axis=1).mean())
+
+    def state(self) -> dict[str, Any]:
+        return {name: part and part._asdict() for name, part in self._asdict().items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Robot":
+        dynamics = state["dynamics"] and InverseDynamics(**state["dynamics"])
+        return cls(PoseMap(**state["pose_map"]), dynamics)

@@ -1,1 +1,0 @@
-"""A run's policy and reward, offered to other programs."""

@@ -1,0 +1,103 @@
+"""How one task's planner learns from the robot's own episodes: by an evolution strategy."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from subgoal_sac.config import Config
+from subgoal_sac.control.exploration import TrajectoryNoise
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.plans import Event
+from subgoal_sac.core.regression import kernel_inverse
+from subgoal_sac.models import Models
+from subgoal_sac.video_planner.prior import Prior
+
+# Set by hand, on validation starts of the tasks that the method was tuned on.
+ATTEMPTS = 48
+LEAST_ATTEMPTS = 8
+LEAST_SCORE_SPREAD = 0.3
+# Prior variances of a correction, relative to that of the exploration noise:
+SHARED_VARIANCE = 1.0
+PER_START_VARIANCE = 0.2
+
+
+class Attempt(NamedTuple):
+    mode: int
+    keypoints: Array  # at its start
+    correction: Array  # [time, pose] by which its path differed from the labels'
+    noise: Array  # what exploration added to that
+    score: float  # from 0 to 1
+
+
+@dataclass
+class PathSearch:
+    """Corrections are kept apart from the labels, so that better labels still move the paths."""
+
+    attempts: list[Attempt] = field(default_factory=list)
+    fitted: list[Attempt] = field(default_factory=list)  # those that the present paths learned from
+
+    def add(self, episode: Episode, models: Models) -> None:
+        prior, noise = models.tasks[episode.task].prior, trajectory_noise(models, episode)
+        config = models.config
+        if not (prior and noise and config.planner.self_improve) or config.planner.source:
+            return
+        if episode.collecting or not (episode.plans and episode.plans[0].generated):
+            return
+        first = episode.plans[0].waypoints
+        keypoints, mode = first.keypoints[0], first.mode
+        correction = self._corrections(prior, mode, keypoints[None], config)[0]
+        offsets = noise.offsets(prior.paths.mean(0), prior.progress)
+        attempt = Attempt(mode, keypoints, correction, offsets, _score(episode, models))
+        self.attempts = [*self.attempts, attempt][-ATTEMPTS:]
+
+    def refit(self, labelled: Prior, config: Config) -> Array:
+        """The demos' paths, each moved toward the noise that scored above the rest."""
+        self.fitted, paths = self.attempts, labelled.paths.copy()
+        for mode in np.unique(labelled.modes):
+            rows = labelled.modes == mode
+            paths[rows] += self._corrections(labelled, mode, labelled.tracks[rows, 0], config)
+        return paths
+
+    def _corrections(self, prior: Prior, mode: int, keypoints: Array, config: Config) -> Array:
+        """`[starts, time, pose]`: Gaussian-process regression on the keypoints at each start."""
+        ours = [attempt for attempt in self.fitted if attempt.mode == mode]
+        if len(ours) < LEAST_ATTEMPTS:
+            return np.zeros((len(keypoints), *prior.paths.shape[1:]))
+        _, starts, corrections, noises, scores = map(np.array, zip(*ours, strict=True))
+        advantages = (scores - scores.mean()) / max(scores.std(), LEAST_SCORE_SPREAD)
+        better = corrections + config.planner.step_size * advantages[:, None, None] * noises
+        centre, variance = prior.tracks[:, 0].mean(0), prior.tracks[:, 0].var(0).sum() + 1
+
+        def kernel(first: Array) -> Array:
+            products = np.tensordot(first - centre, starts - centre, ([1, 2], [1, 2]))
+            return SHARED_VARIANCE + PER_START_VARIANCE * products / variance
+
+        weights = kernel(keypoints) @ kernel_inverse(kernel(starts), 1)
+        return np.tensordot(weights, better, 1)
+
+    def state(self) -> dict[str, list[list[object]]]:
+        return {name: [list(each) for each in rows] for name, rows in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, list[list[object]]]) -> "PathSearch":
+        return cls(**{name: list(map(Attempt._make, rows)) for name, rows in state.items()})
+
+
+def trajectory_noise(models: Models, episode: Episode) -> TrajectoryNoise | None:
+    """The exploration of a training episode, in a run that follows waypoints."""
+    dynamics, prior = models.robot.dynamics, models.tasks[episode.task].prior
+    if not (dynamics and prior):
+        return None
+    uncertainty, options = prior.uncertainty[: prior.end + 1], models.config.practice
+    sizes = options.noise, options.search
+    return TrajectoryNoise(dynamics, uncertainty, *sizes, episode.collecting, episode.key)
+
+
+def _score(episode: Episode, models: Models) -> float:
+    """Success and progress, weighted as the reward has them. A second try counts for less."""
+    weights, solved = models.config.reward, episode.solved and models.config.use_success_flag
+    progress = max(step.tracking.progress for step in episode.steps)
+    earned = weights.success * solved / (1 + episode.count(Event.STRAYED))
+    return (earned + weights.progress * progress) / (weights.success + weights.progress or 1)

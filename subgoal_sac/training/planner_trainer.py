@@ -1,0 +1,157 @@
+"""Trains the planner: the robot's own episodes label the demos, and then improve their paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from subgoal_sac.core import seeds
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.models import Models
+from subgoal_sac.perception.appearance import without_offset
+from subgoal_sac.perception.keypoints import keypoint_track
+from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo
+from subgoal_sac.perception.silhouettes import Silhouettes
+from subgoal_sac.training.clone_training import examples_along, fit_clone
+from subgoal_sac.training.path_search import PathSearch
+from subgoal_sac.utils import timing
+from subgoal_sac.utils.tensor_files import as_arrays
+from subgoal_sac.video_planner.modes import find_modes
+from subgoal_sac.video_planner.prior import Prior
+from subgoal_sac.video_planner.timeline import Timeline, timeline
+
+# Labels that proved right on Meta-World were less uncertain than this. Above it, labelling goes on.
+UNFAMILIAR = 0.15
+UNCERTAINTY_DEMOS = 8  # More would only take longer.
+
+
+@dataclass
+class TaskDemos:
+    frames: Array  # [demos, frames, height, width, 3] evenly spaced through each demo
+    offset: Array  # [height, width, 3] by which they differ from the live camera's
+    labels: Array | None = None  # [demos, time, pose] the paths, before they are improved
+    search: PathSearch = field(default_factory=PathSearch)
+    labelling: bool = True
+    _encoded: list[tuple[EncodedVideo, Array]] = field(default_factory=list)
+
+    def encoded(self, models: Models, task: int) -> list[tuple[EncodedVideo, Array]]:
+        """Each demo as the pose reader takes it, and its keypoint track."""
+        reader, detector = models.readers[task], models.tasks[task].detector
+        for recorded in self.frames[len(self._encoded) :]:
+            frames = without_offset(recorded, self.offset)
+            maps = list(models.encoder.frozen.maps(frames))
+            track = keypoint_track(detector, maps) if detector else np.zeros((len(frames), 0, 2))
+            self._encoded.append((reader.encode(frames, frames[0], (m[0] for m in maps)), track))
+        return self._encoded
+
+
+@dataclass
+class PlannerTrainer:
+    tasks: list[TaskDemos]
+    silhouettes: Silhouettes | None  # kept for runs that begin from this one
+    duration: int  # agent steps over which a demo is played
+    inherited: bool = False  # whether the silhouettes came from another run
+    finds_grip: bool = False  # whether the demos must tell which end of the gripper is open
+    refits: int = 0
+
+    def add(self, episode: Episode, models: Models) -> None:
+        """Takes an ended episode."""
+        task = self.tasks[episode.task]
+        if task.labelling and episode.keep_frames:
+            frames, poses = np.stack(episode.frames), _poses(episode, models)
+            models.readers[episode.task].add(_encoded(episode, models), poses)
+            kept = None if self.inherited else self.silhouettes
+            if kept and sum(map(len, kept.seen)) < MAX_POSE_FRAMES:
+                every = len(self.tasks) + 1  # so that they last through data collection
+                picks = slice(len(kept.seen) % min(every, len(frames)), None, every)
+                kept.add(frames[picks], poses[picks])
+        task.search.add(episode, models)
+
+    @timing.stage("practice")
+    def refit(self, models: Models, demos: list[list[Array]], collecting: bool) -> Models:
+        """Returns models with new priors, or fits their clone. `demos` holds each's features."""
+        examples = []
+        for index, (task, features) in enumerate(zip(self.tasks, demos, strict=True)):
+            if task.labelling:
+                models, line = self._label(index, models)
+                if models.clone:
+                    examples.append(examples_along(models, line, features, task.frames.shape[1]))
+                else:
+                    models, task.labels = (
+                        self._with_prior(index, models, line, features),
+                        line.paths,
+                    )
+            if (prior := models.tasks[index].prior) and task.labels is not None:
+                paths = task.search.refit(replace(prior, paths=task.labels), models.config)
+                models = models.with_task(index, prior=replace(prior, paths=paths))
+            # Later episodes vary too little to teach the reader, unless it has gaps to fill.
+            task.labelling &= collecting or bool(prior and prior.uncertainty.max() > UNFAMILIAR)
+        if examples:
+            fit_clone(models, examples, seeds.generator(seeds.Stream.BASE_POLICY, self.refits))
+        self.refits += 1
+        return models
+
+    def _label(self, index: int, models: Models) -> tuple[Models, Timeline]:
+        config, dynamics = models.config, models.robot.dynamics
+        assert dynamics
+        videos, tracks = zip(*self.tasks[index].encoded(models, index), strict=True)
+        poses = [models.readers[index].read(video) for video in videos]
+        if self.finds_grip and index == 0:
+            dynamics = dynamics.with_gripper_polarity(poses)
+            models = replace(models, robot=models.robot._replace(dynamics=dynamics))
+        shape = self.duration, config.sample_per_seq, config.planner.overshoot
+        return models, timeline(poses, tracks, dynamics, *shape)
+
+    def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:
+        assert models.robot.dynamics
+        task, scale, duration = self.tasks[index], models.robot.dynamics.scale, line.frames.shape[1]
+        videos = [video for video, _ in task.encoded(models, index)[:UNCERTAINTY_DEMOS]]
+        by_frame = models.readers[index].uncertainty(videos).reshape(len(videos), -1)
+        by_time = np.take_along_axis(by_frame, line.frames[: len(videos)], 1).mean(0)
+        uncertainty = np.pad(by_time, (0, line.paths.shape[1] - duration), mode="edge")
+        modes = find_modes(line.paths[:, :duration] * scale)
+        prior = Prior(line.paths, line.tracks, line.keyframes, modes, scale, uncertainty)
+        picks = line.frames[:, line.keyframes]
+        clips = np.take_along_axis(task.frames, picks[..., None, None, None], axis=1)
+        clips = without_offset(clips, task.offset)
+        rows = zip(demos, picks, strict=False)
+        features = np.stack([keyframes(demo, task.frames.shape[1])[row] for demo, row in rows])
+        return models.with_task(index, clips=clips, features=features, prior=prior)
+
+    def state(self) -> dict[str, Any]:
+        tasks = [
+            {name: vars(task)[name] for name in ("frames", "offset", "labels", "labelling")}
+            | {"search": task.search.state()}
+            for task in self.tasks
+        ]
+        silhouettes = self.silhouettes and self.silhouettes.state()
+        return vars(self) | {"tasks": tasks, "silhouettes": silhouettes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "PlannerTrainer":
+        parts = as_arrays(state)
+        parts["silhouettes"] = parts["silhouettes"] and Silhouettes(**parts["silhouettes"])
+        parts["tasks"] = [
+            TaskDemos(**task | {"search": PathSearch.from_state(task["search"])})
+            for task in parts["tasks"]
+        ]
+        return cls(**parts)
+
+
+def pose_error(episodes: Sequence[Episode], models: Models) -> float:
+    """The reader's mean error of position, on episodes with frames."""
+    read = np.concatenate([models.readers[e.task].read(_encoded(e, models)) for e in episodes])
+    return models.robot.position_error(read, np.concatenate([_poses(e, models) for e in episodes]))
+
+
+def _poses(episode: Episode, models: Models) -> Array:
+    return models.robot.pose_map(np.stack(episode.proprio))
+
+
+def _encoded(episode: Episode, models: Models) -> EncodedVideo:
+    frames = np.stack(episode.frames)
+    fine = models.encoder.frozen.fine_maps(frames)
+    return models.readers[episode.task].encode(frames, frames[0], fine)

@@ -1,0 +1,1 @@
+"""A video diffusion model of pixels, with a regression as its prior."""

@@ -1,0 +1,129 @@
+"""The agent on a straight path, along which a hand pushes an object."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from subgoal_sac.agent import Agent, Parts
+from subgoal_sac.config.schema import TrackerConfig
+from subgoal_sac.control.follower import Clone
+from subgoal_sac.core.plans import Event, Observation
+from subgoal_sac.core.records import Outcomes
+from subgoal_sac.rewards.terms import Tracked, reward_terms
+from subgoal_sac.rewards.waypoint_tracker import WaypointTracker
+from subgoal_sac.video_planner.planner import SubgoalPlanner
+from subgoal_sac.video_planner.prior import Prior
+
+END, PATIENCE = 20, 3
+TRACKER = WaypointTracker(np.ones(2), **TrackerConfig(patience=PATIENCE).model_dump())
+PATH = np.c_[np.arange(END + 4), np.zeros(END + 4)]
+PRIOR = Prior(
+    np.stack([PATH] * 3),
+    np.stack([20 + 2 * PATH[:, None]] * 3),
+    np.arange(0, END + 1, 5),
+    np.zeros(3, int),
+    np.ones(2),
+    np.zeros(len(PATH)),
+)
+PLANNER = SubgoalPlanner(PRIOR, np.zeros((3, 5, 1)), np.zeros((3, 5, 1)), None, None)
+
+
+def seen(along, hand_off=0, object_off=0, confidence=1.0):
+    keypoints = np.array([[20 + 2 * along, 20 + object_off]], float)
+    pose = np.array([along, hand_off], float)
+    return Observation(None, np.zeros(1), pose, keypoints, np.array([confidence]))
+
+
+def states(observations, planner=PLANNER, **changes):
+    parts = Parts(planner, replace(TRACKER, **changes), Clone(None))
+    agent = Agent(None, [parts], None, 0, 1, 1)
+    found = [None]
+    for obs in observations:
+        found.append(agent.observe(found[-1], obs, 0, 0))
+    return found[1:]
+
+
+def events(*arguments, **changes):
+    return [state.event for state in states(*arguments, **changes)[1:]]
+
+
+def test_it_passes_every_subgoal_on_one_plan_and_then_stays():
+    last = states([seen(min(time, END + 3)) for time in range(60)])[-1]
+    assert (last.plans, last.tracking.passed, last.tracking.progress) == (1, 4, 1)
+
+
+def test_waypoints_advance_on_arrival_and_not_by_the_clock():
+    away = [seen(0, hand_off=9)] * 30
+    found = states([seen(0), *away, seen(0), seen(1)], patience=100)
+    assert [state.tracking.waypoint for state in found] == [0] * 31 + [1, 2]
+
+
+def test_a_hand_that_leaves_its_object_behind_has_not_arrived():
+    alone = [replace(seen(time), keypoints=seen(0).keypoints) for time in range(END)]
+    found = states(alone, patience=100, replan=False)
+    assert found[-1].tracking.passed == 0
+
+
+def test_an_object_that_strays_for_two_frames_calls_for_a_new_plan():
+    off = seen(1, object_off=10)
+    assert events([seen(0), off, off]) == [Event.KEEP, Event.STRAYED]
+    assert states([seen(0), off, off])[-1].plans == 2
+    assert events([seen(0), off, seen(1), off]) == [Event.KEEP, Event.ADVANCE, Event.KEEP]
+    assert not any(event.needs_plan for event in events([seen(0), *[off] * 9], replan=False))
+
+
+def test_a_hidden_object_has_not_strayed():
+    hidden = [seen(time, object_off=30, confidence=0.01) for time in range(1, 9)]
+    assert set(events([seen(0), *hidden])) == {Event.ADVANCE}
+
+
+def test_a_hand_that_stalls_calls_for_a_new_plan_and_one_that_comes_nearer_does_not():
+    stuck = [seen(0, hand_off=9)] * (PATIENCE + 1)
+    assert events([seen(0), *stuck]) == [Event.KEEP] * PATIENCE + [Event.STALLED]
+    nearing = [seen(0, hand_off=off) for off in range(12, 3, -1)]
+    assert set(events([seen(0), *nearing])) == {Event.KEEP}
+
+
+def test_a_plan_that_runs_out_is_drawn_again():
+    def short(situation, rng):
+        plan = PLANNER.plan(situation, rng)
+        return replace(plan, waypoints=replace(plan.waypoints, expires=2))
+
+    found = events(map(seen, range(5)), SimpleNamespace(plan=short))
+    assert found == [Event.ADVANCE, Event.RAN_OUT] * 2
+
+
+def paid(found):
+    rows = [[[getattr(state.tracking, name) for state in found]] for name in Tracked._fields]
+    steps = np.ones((1, len(found) - 1))
+    outcomes = Outcomes(np.array([steps.size]), steps, 0 * steps)
+    return reward_terms(Tracked(*np.array(rows)), 4, outcomes, 0.95)
+
+
+@pytest.mark.parametrize(
+    "cycle",
+    [[6] * 4, [*range(5, -1, -1), *range(1, 7)], [0, 0, 0, *range(1, 7)]],
+    ids=["stalling", "going back and forth", "starting again"],
+)
+def test_progress_cannot_be_farmed_by_replanning(cycle):
+    approach = [seen(time) for time in range(7)]
+    found = states([*approach, *map(seen, cycle * 8)])
+    terms, one_waypoint = paid(found), 1 / END
+    assert found[-1].plans > 5
+    rounds = terms["progress"][0, 6:].reshape(8, -1)
+    assert rounds[4:].mean() <= rounds[:4].mean() + one_waypoint / 2, "it does not creep up"
+    assert rounds.max() <= (6 + 3) * one_waypoint
+    assert terms["hit"].sum() == 1
+    onward = paid(states([seen(min(time, END)) for time in range(len(found))]))
+    assert (onward["progress"] >= terms["progress"] - 1e-9).all()
+
+
+def test_progress_is_along_the_episodes_own_plan():
+    def final_progress(direction):
+        paths = PRIOR.paths * direction
+        planner = replace(PLANNER, prior=replace(PRIOR, paths=paths))
+        return paid(states(map(seen, range(END + 1)), planner, replan=False))["progress"][0, -1]
+
+    assert (final_progress(1), final_progress(-1)) == (pytest.approx(1), 0)

@@ -1,0 +1,122 @@
+"""From labelled demos to plans, each part against a known answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from grasping import GRIPPER, grasp
+
+from subgoal_sac.config import Config, DiffusionConfig
+from subgoal_sac.core.arrays import interpolate
+from subgoal_sac.core.plans import Situation
+from subgoal_sac.core.records import Demo
+from subgoal_sac.evaluation.plan_quality import real_keyframes
+from subgoal_sac.training.path_search import Attempt, PathSearch
+from subgoal_sac.video_planner.diffusion import condition_of
+from subgoal_sac.video_planner.diffusion_training import fit_diffusion
+from subgoal_sac.video_planner.modes import find_modes
+from subgoal_sac.video_planner.planner import SubgoalPlanner
+from subgoal_sac.video_planner.prior import Prior
+from subgoal_sac.video_planner.timeline import timeline
+
+
+def aligned(demos):
+    return timeline(demos, [np.zeros((len(demo), 0, 2)) for demo in demos], GRIPPER, 32, 5, 0.17)
+
+
+def test_demos_of_any_pace_grasp_at_one_moment_and_keyframes_lie_at_the_corners():
+    demos = [grasp(1.0, [30, 20, 8, 20]), grasp(1.4, [4, 6, 2, 12]), grasp(0.8, [20, 5, 5, 5])]
+    line = aligned(demos)
+    closing = (line.paths[0, :, 2] > 0.5).argmax()
+    np.testing.assert_allclose(line.paths[:, closing, :2], [[1, 0], [1.4, 0], [0.8, 0]], atol=0.08)
+    assert (line.paths[:, closing:, 2] > 0.5).all(), "a wide object counts as gripped"
+    turns = line.paths.mean(0)[line.keyframes, :2]
+    for corner in [0, 1], [16 / 15, 1], [16 / 15, 0]:
+        assert np.abs(turns - corner).max(axis=1).min() < 0.15
+    assert (line.paths[:, -1, 1] > 1.1).all(), "paths go on past the demos' ends"
+
+
+def test_a_demo_that_leaves_before_its_fingers_meet_grasps_where_it_turned():
+    corners = np.array([[0, 1, 1], [0, 0.2, 1], [0, 0, 0.7], [0.2, 0.1, 0.5], [1, 0.5, 0.4]])
+    path = aligned([interpolate(corners, np.arange(41) / 10)] * 3).paths[0]
+    shut = (path[:, 2] > 0.5).argmax() + GRIPPER.dwell - 1
+    np.testing.assert_allclose(path[shut, :2], 0, atol=0.05)
+
+
+@pytest.mark.parametrize(("held", "first_command"), [(0, 0), (20, 1)])
+def test_fingers_that_begin_half_shut_are_closed_only_if_they_stay_so(held, first_command):
+    demo = grasp(1.0, [20, 10, 4, 20])
+    demo[: held + 4, 2] = np.r_[[0.6] * held, np.linspace(0.6, 1, 4)]
+    commands = aligned([demo] * 3).paths[0, :, 2]
+    assert commands[0] == first_command
+    assert commands.min() == 0 and commands[-1] == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_paths_that_vary_smoothly_are_one_way(seed):
+    bends = np.random.default_rng(seed).uniform(-9, 9, (20, 1, 2))
+    assert not find_modes(bends * np.sin(np.linspace(0, np.pi, 30))[:, None]).any()
+
+
+def prior_of(paths, objects):
+    """Demos of one mode, in each of which one object rests."""
+    count, length = paths.shape[:2]
+    tracks = np.tile(objects[:, None, None], (1, length, 1, 1))
+    times, modes = np.array([0, length - 1]), np.zeros(count, int)
+    return Prior(paths, tracks, times, modes, np.full(2, 10.0), np.zeros(length))
+
+
+def test_a_path_is_made_for_its_start_and_moves_toward_the_noise_that_paid():
+    rng = np.random.default_rng(0)
+    goals, wanted = (rng.uniform([0.2, 0.75], [0.8, 0.85], (count, 2)) for count in (20, 48))
+    prior = prior_of(np.linspace(0, 1, 5)[:, None] * goals[:, None], 100 * goals)
+    seen, still = np.ones(1, bool), np.zeros(2)
+    starts = [Situation(None, None, still, still, 100 * goal[None], seen) for goal in wanted]
+
+    def foretold(prior):
+        places = (prior.locate(start, rng) for start in starts)
+        return np.stack([place.fit.predict(place.inputs)[:, :2] for place in places])
+
+    paths, demos = foretold(prior), SubgoalPlanner(prior, goals, goals, None, None)
+    nearest = np.stack([demos.plan(start, rng).waypoints.poses[-1] for start in starts])
+    assert np.abs(paths[:, -1] - wanted).mean() < np.abs(nearest - wanted).mean() / 3
+    assert np.abs(nearest - wanted).mean() < np.abs(goals.mean(0) - wanted).mean() / 3
+    noises = rng.normal(0, 0.01, (48, 1, 2)).repeat(5, axis=1)
+    attempts = [
+        Attempt(0, start.keypoints, 0 * noise, noise, 1.0 * (noise[0, 0] > 0))
+        for start, noise in zip(starts, noises, strict=True)
+    ]
+    improved = replace(prior, paths=PathSearch(attempts).refit(prior, Config()))
+    shift = np.mean(foretold(improved) - paths, axis=(0, 1))
+    assert shift[0] > 0.008 > abs(shift[1])
+
+
+def test_samples_take_both_modes_where_one_step_gives_their_mean():
+    rng, sides = np.random.default_rng(0), np.tile([-1, -1, 1, 1, 1, 1, -1, -1, -1, 1], 8)
+    ahead = np.linspace(0, 0.4, 9)
+    paths = np.stack([np.c_[side * rng.normal(1, 0.03) * ahead, ahead / 4] for side in sides])
+    prior = prior_of(paths, np.full((len(sides), 2), 50.0))
+    model = fit_diffusion(prior, DiffusionConfig(updates=600), rng)
+    start = condition_of(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0), prior.scale)
+
+    def ends(steps):
+        return np.array([model.sample(start, steps, 1, rng)[-1, 0] for _ in range(100)]) / 0.4
+
+    sampled = ends(DiffusionConfig().sampling_steps)
+    assert min((sampled < -0.6).mean(), (sampled > 0.6).mean()) > 0.3
+    assert (np.abs(sampled) > 0.6).mean() > 0.8, "a Gaussian would put 45% in between"
+    assert np.abs(ends(1)).max() < 0.25
+
+
+def sliding(places):
+    frames = np.full((len(places), 64, 64, 3), 60, np.uint8)
+    for frame, place in zip(frames, places, strict=True):
+        frame[20:44, place : place + 16] = 250
+    return frames
+
+
+def test_a_plan_is_scored_against_the_moments_that_its_keyframes_show():
+    demo, corners = Demo(sliding(range(49)), None), sliding([0, 6, 12, 40, 48])
+    np.testing.assert_array_equal(real_keyframes(demo, corners[None], at_corners=True), corners)
+    even = sliding([0, 12, 24, 36, 48])
+    np.testing.assert_array_equal(real_keyframes(demo, corners[None], at_corners=False), even)
