@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LIBERO_BIN := .venv-libero/bin
 
-.PHONY: setup train test test-libero test-oldest constraints
+.PHONY: setup train test test-quick test-libero test-oldest constraints
 
 setup: .venv/installed
 	@bash scripts/install_mesa.sh
@@ -12,9 +12,16 @@ setup: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	$(BIN)/python -m pip install --quiet --no-deps openpi-client==0.1.2
+	touch $@ .venv/trains
+
+# Training needs none of the development extras.
+.venv/trains: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-train: setup
+train: .venv/trains
+	@bash scripts/install_mesa.sh
 	$(BIN)/python train_sac.py --config=configs/rl.py --env_name=door-open \
 		--config.stop_when_solved=0.95 --config.quick_evaluation=true $(ARGS)
 
@@ -24,6 +31,9 @@ test: setup
 	$(BIN)/mypy --num-workers=2
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+test-quick: .venv/installed
+	$(BIN)/pytest -m 'not slow'
 
 # LIBERO needs robosuite 1.4, so it has a venv of its own, which the tests pass as env.python.
 .venv-libero/installed: scripts/libero-requirements.txt

@@ -62,7 +62,7 @@ def test_waypoints_advance_on_arrival_and_not_by_the_clock():
 
 def test_a_hand_that_leaves_its_object_behind_has_not_arrived():
     alone = [replace(seen(time), keypoints=seen(0).keypoints) for time in range(END)]
-    found = states(alone, patience=100, replan=False)
+    found = states(alone, patience=100, stray_steps=100)
     assert found[-1].tracking.passed == 0
 
 

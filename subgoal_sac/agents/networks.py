@@ -12,7 +12,7 @@ from subgoal_sac.agent import POSE_REPEATS
 from subgoal_sac.config import Config, SacConfig
 from subgoal_sac.core.arrays import Array
 
-LOG_STD_RANGE = (-5.0, 2.0)
+LOG_STD_RANGE = (-5.0, 2.0)  # as in XIRL's SAC
 FREE_SPREAD = 0.3  # An action value that varies this much is given a residual of full size.
 LEAST_FREEDOM = 0.05
 BASE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient

@@ -10,6 +10,7 @@ from subgoal_sac.config import GuideConfig
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils.layers import mlp
 
+# A common size for a small policy. It was not searched.
 WIDTH = 256
 BATCH = 128
 NOISE_ROWS = 8192  # drawn once for a fit, since fresh noise costs as much as the update

@@ -10,6 +10,7 @@ from subgoal_sac.core.regression import ridge
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.robots.pose import POSITION
 
+# Set by looking at the close-ups of Meta-World's and robosuite's hands.
 CANDIDATES = 300  # steps in which the gripper moved most, for how little the arm did
 SIGHTINGS = 80  # of those, in which the picture changed in one place only
 NEARLY_STILL = 0.2  # of the arm's usual step

@@ -21,6 +21,7 @@ from subgoal_sac.utils.precision import fastest_precision
 
 Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
 
+# Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
 CHANGE = 25  # of 255; a smaller difference between two frames is noise
 CLEAN_VIEWS, VIEWS = 2, 6  # of each first frame; the robot is pasted over the others
 SHIFT = 3.5  # percent of the frame's height, as are the other lengths here

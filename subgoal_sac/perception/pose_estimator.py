@@ -6,6 +6,7 @@ from scipy import linalg
 
 from subgoal_sac.core.arrays import Array
 
+# Set by the reader's error on the robot's own held-out episodes.
 THUMBNAIL = 14  # pixels high
 BLUR = 1.5  # in pixels of a picture that is twice as high
 WIDTH = 0.7  # of the kernel, as a share of the frames' mean squared distance from their mean

@@ -13,6 +13,7 @@ from subgoal_sac.perception.fingers import CLOSE_UP, close_ups
 from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
 from subgoal_sac.perception.silhouettes import Silhouettes
 
+# Set by the reader's error on the robot's own held-out episodes.
 MAX_POSE_FRAMES = 2400  # the fit's cost is cubic in them
 WARM_UP_SHARE = 0.2  # of those, which the first episodes keep, since they range widest
 CHANNELS = 8

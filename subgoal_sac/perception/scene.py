@@ -11,6 +11,7 @@ from subgoal_sac.perception.keypoint_training import Encode, fit_keypoints
 from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
 from subgoal_sac.perception.pose_reader import PoseReader
 
+# Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
 SAMPLES = 16  # frames of each kind that a reader's channels are chosen on
 MOST_DEMOS = 20
 JUMP = 2.0  # percent of the frame's height

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
 
+# Set by hand, for Meta-World's arm in scenes that it had not seen.
 LEVELS = 11  # of each colour channel
 CHANGE = 30  # of 255
 MOVING_SHARE = 0.3  # of a colour's pixels differ from the first frame, if it is the robot's

@@ -15,6 +15,7 @@ from subgoal_sac.rewards.losses import Experience, TccLoss, TimeLoss
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.layers import mlp
 
+# The width is that of SAC's networks, and TCC's size is XIRL's.
 WIDTH = 128
 TCC_DIM = 32
 NOISE_ROWS = 8192  # drawn once for a fit, since fresh noise costs as much as the update

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from subgoal_sac.core.arrays import Array
 
+# Set by hand, for quick updates on one core.
 BATCH = 128
 TCC_VIDEOS = 4
 TCC_FRAMES = 32

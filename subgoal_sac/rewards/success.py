@@ -9,6 +9,7 @@ from torch import nn
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils.layers import mlp
 
+# Set by hand, on the tasks that the method was tuned on.
 WIDTH = 128
 BATCH = 64  # from each group
 NOISE = 0.3

@@ -8,6 +8,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.regression import ridge
 
+# Set by hand, on validation starts of the tasks that the method was tuned on.
 LOOKAHEAD = 2  # agent steps to the pose that is aimed at; 1 overshoots on contact
 REWEIGHTINGS = 5
 ABSOLUTE_GAIN = 0.7  # the pose itself is an input only if that cuts the error to this share

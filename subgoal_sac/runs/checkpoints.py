@@ -7,6 +7,7 @@ from typing import Any
 from subgoal_sac.config import Job
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.migrations.checkpoints import upgraded
+from subgoal_sac.runs.packing import packed, unpacked
 from subgoal_sac.utils import storage, tensor_files
 
 log = logging.getLogger(__name__)
@@ -53,11 +54,13 @@ class Checkpoints:
 
 
 def write(path: Path, job: Job, state: dict[str, Any]) -> None:
-    tensor_files.save({"format_version": FORMAT_VERSION, "job": job.model_dump(), **state}, path)
+    tensor_files.save(
+        {"format_version": FORMAT_VERSION, "job": job.model_dump(), **packed(state)}, path
+    )
 
 
 def read(path: Path) -> dict[str, Any]:
-    state = tensor_files.load(path)
+    state = unpacked(tensor_files.load(path))
     if state.get("format_version") not in range(1, FORMAT_VERSION):
         storage.check_format(path, state.get("format_version"), FORMAT_VERSION)
     return upgraded(state, path)

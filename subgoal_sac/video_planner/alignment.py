@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from subgoal_sac.core.arrays import Array, interpolate
 
+# Set by looking at the aligned labels of the tasks that the method was tuned on.
 FINENESS = 2  # points of a demo for each point of the timeline, while they are aligned
 PLACE_WEIGHT = 0.08  # demos differ in where they go, and agree in how they move
 WARP_COST = 0.02

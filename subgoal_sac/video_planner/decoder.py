@@ -5,6 +5,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.video_planner.prior import Prior
 
+# Set by looking at the generated frames.
 NEIGHBOURS = 3
 REACH = 9.0  # percent of the frame's height that move with a keypoint
 BACKGROUND = 0.1  # the weight of standing still, against 1 at a keypoint

@@ -6,7 +6,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 
-HORIZON = 12  # waypoints
+HORIZON = 12  # waypoints: over a third of a default Meta-World plan
 
 
 class SubgoalDiffusion(NamedTuple):

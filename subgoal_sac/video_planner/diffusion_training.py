@@ -18,6 +18,7 @@ from subgoal_sac.video_planner.diffusion import (
 )
 from subgoal_sac.video_planner.prior import Prior
 
+# The network is about the largest that a CPU core fits in a minute or two. Nothing was searched.
 COMPONENTS, WIDTH, DEPTH, BATCH, RATE, AVERAGING = 16, 256, 3, 256, 2e-3, 0.99
 KEYPOINTS_STEP = 2.0  # percent of the frame's height that count as one agent step of the arm
 USEFUL_PRIOR = 0.5  # the share of some reading's coming motion that the regression must explain

@@ -5,6 +5,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 
 FAULTS = ("no_progress", "far", "wrong_order")
+# Set by hand, so that real keyframes pass, and still or shuffled ones do not.
 SIZE = 16
 LEAST_MOTION = 0.25  # of the nearest demo's
 LEAST_ORDER = 0.5  # correlation of a plan's times with those of the frames that it resembles

@@ -4,6 +4,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 
+# Set so that paths which vary smoothly are never split, as a test checks.
 LEAST_DEMOS = 4  # of each mode
 LEAST_SHARE = 0.2
 SEPARATION = 3.0  # the gap between the modes, over the spread within them

@@ -12,6 +12,7 @@ from subgoal_sac.video_planner.decoder import decode
 from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion, condition_of
 from subgoal_sac.video_planner.prior import Place, Prior
 
+# Set by hand, on validation starts of the tasks that the method was tuned on.
 ON_PATH = 0.7  # agent steps; a hand that is nearer needs no approach
 BACKING_UP = 2.0  # waypoints for each agent step off the path, so that it is joined before a grasp
 TRAVEL_SPEED = 1.0  # agent steps in a waypoint

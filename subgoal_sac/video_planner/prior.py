@@ -10,6 +10,8 @@ import numpy as np
 from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import Situation
 
+# The ridges span all that fits choose. The rest were set by hand, by the leave-one-out errors and
+# the validation episodes of the tasks that the method was tuned on.
 RIDGES = np.logspace(-1, 3, 9)  # in squared percent of the frame's height
 SHARPNESS = 6  # how strongly the ridges with the least leave-one-out error are preferred
 NEARBY = 4.0  # waypoints over which those errors are pooled

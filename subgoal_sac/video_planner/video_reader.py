@@ -13,6 +13,7 @@ from subgoal_sac.video_planner.planner import usual_miss
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import timeline
 
+# Set so that the scripted experts' videos pass, and noise does not.
 UNREADABLE = 0.5  # a mean uncertainty of the poses; demos that are well labelled stay under 0.15
 LEAST_TRAVEL = 0.25  # of what the demos' hand still travels from there
 LONGEST = 1.25  # times the demos' duration

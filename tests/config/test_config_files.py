@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.migrations.configs import REMOVED
 
 
 def load(folder, text, name="mine.yaml"):
@@ -94,9 +95,13 @@ def test_a_released_runs_config_loads_with_its_values():
     folder = ROOT / "tests/formats/v1/run"
     written = yaml.safe_load((folder / "config.yaml").read_text())
     del written["run"]
-    del written["switch"]["replan_after"], written["switch"]["reward_targets"]  # They are gone.
-    stored = Config(**written)
-    assert load_config(str(folder / "config.yaml"), {}) == stored
+    before, loaded = (
+        flatten(written),
+        flatten(load_config(str(folder / "config.yaml"), {}).model_dump()),
+    )
+    assert {key: loaded[key] for key in before.keys() - REMOVED} == {
+        key: value for key, value in before.items() if key not in REMOVED
+    }
 
 
 @given(st.text("0189eEox_+-.:=#?,[{' \\\n\x85é", max_size=8), st.floats(1e-12, 1))

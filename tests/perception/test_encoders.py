@@ -159,6 +159,7 @@ def test_the_projection_is_half_whitened():
 def test_a_large_basis_gives_the_same_features_in_int8():
     rng = np.random.default_rng(0)
     raw, basis = (rng.standard_normal((rows, 8192), np.float32) for rows in (3, 130))
-    project = Projection(np.ones(8192, np.float32), basis / 128)
-    np.testing.assert_allclose(project(raw), (raw - 1) @ project.basis.T, atol=0.05)
+    project = Projection(np.ones(8192, np.float32), basis / 128).quantised()
+    assert project.basis.dtype == np.int8
+    np.testing.assert_allclose(project(raw), (raw - 1) @ basis.T / 128, atol=0.05)
     np.testing.assert_array_equal(project(raw[1:2]), project(raw)[1:2])

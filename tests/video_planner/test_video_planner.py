@@ -96,7 +96,7 @@ def test_samples_take_both_modes_where_one_step_gives_their_mean():
     ahead = np.linspace(0, 0.4, 9)
     paths = np.stack([np.c_[side * rng.normal(1, 0.03) * ahead, ahead / 4] for side in sides])
     prior = prior_of(paths, np.full((len(sides), 2), 50.0))
-    model = fit_diffusion(prior, DiffusionConfig(updates=600), rng)
+    model = fit_diffusion(prior, DiffusionConfig(updates=1500), rng)
     start = condition_of(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0), prior.scale)
 
     def ends(steps):

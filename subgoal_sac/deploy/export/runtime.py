@@ -40,8 +40,11 @@ class Network:
 
 
 class OnnxEncoder:
-    def __init__(self, network: Network, mean: Array, basis: Array | None) -> None:
-        self._network, self._mean, self._basis = network, mean, basis
+    def __init__(
+        self, network: Network, mean: Array, basis: Array | None, steps: Array | None
+    ) -> None:
+        self._network, self._mean = network, mean
+        self._basis = basis if basis is None or steps is None else basis * steps[:, None]
 
     def each(self, frames: Iterable[Array], use: Callable[[int, Maps], T]) -> list[T]:
         outputs = (self._network.outputs(frame[None]) for frame in frames)

@@ -1,4 +1,4 @@
-"""Fixed linear maps that turn raw readings into inputs of a good size and scale."""
+"""Fixed linear maps that turn raw values into inputs of a good size and scale."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from scipy import linalg
 from torch import Tensor
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.utils.tensor_files import as_arrays
 
 MAX_FITTED_FRAMES = 2400
 LARGE_BASIS = 10**6  # values
@@ -21,6 +22,7 @@ INT8_BLOCK = 32  # the int8 kernel reads whole blocks
 class Projection:
     mean: Array
     basis: Array | None  # [dim, raw dim]; None leaves the values as they are
+    steps: Array | None = None  # [dim] the unit of each row, if the basis is in int8
 
     def __call__(self, raw: Array) -> Array:
         """Half precision, as replay keeps it, so that acting and learning see the same values."""
@@ -33,20 +35,28 @@ class Projection:
     @cached_property
     def _product(self) -> Callable[[Tensor], Tensor]:
         basis = torch.as_tensor(self.basis)
-        if basis.numel() < LARGE_BASIS or basis.shape[1] % INT8_BLOCK:
+        if self.steps is None:
             return lambda row: row @ basis.T
-        # In float32, each frame would push all else out of the CPU's caches.
+        steps = torch.from_numpy(self.steps).bfloat16()
+        return lambda row: torch._weight_int8pack_mm(row.bfloat16(), basis, steps)
+
+    def quantised(self) -> "Projection":
+        """In float32, a large basis would push all else out of the CPU's caches at each frame."""
+        if self.basis is None or self.steps is not None:
+            return self
+        basis = torch.from_numpy(self.basis)
+        if basis.numel() < LARGE_BASIS or basis.shape[1] % INT8_BLOCK:
+            return self
         steps = (basis.abs().amax(dim=1) / 127).clamp(min=1e-20).bfloat16()
         levels = (basis / steps[:, None]).round().clamp(-127, 127).to(torch.int8)
-        return lambda row: torch._weight_int8pack_mm(row.bfloat16(), levels, steps)
+        return Projection(self.mean, levels.numpy(), steps.float().numpy())
 
     def state(self) -> dict[str, Any]:
-        return {"mean": self.mean, "basis": self.basis}
+        return {"mean": self.mean, "basis": self.basis, "steps": self.steps}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Projection":
-        basis = state["basis"]
-        return cls(np.asarray(state["mean"]), None if basis is None else np.asarray(basis))
+        return cls(**as_arrays(state)).quantised()
 
 
 IDENTITY = Projection(np.zeros(0, np.float32), None)
@@ -66,7 +76,7 @@ def principal_components(raw: Array, dim: int) -> Projection:
     spread = singular / count**0.5
     basis = np.zeros((dim, rows.shape[1]), np.float32)  # rows past the data's rank stay zero
     basis[: len(spread)] = (mixes / (singular * np.sqrt(spread * spread.mean()))).T @ rows
-    return Projection(mean, basis)
+    return Projection(mean, basis).quantised()
 
 
 def standardisation(raw: Array) -> Projection:
