@@ -64,6 +64,11 @@ def close_ups(maps: Array, poses: Array, fingers: Array, share: float) -> Array:
     return np.concatenate(found).reshape(len(maps), -1).astype(np.float16)
 
 
+def finger_places(fingers: Array, height: int, poses: Array) -> Array:
+    """`[..., 2]` in percent of the frame's `height`, as keypoints are."""
+    return (poses[..., POSITION] @ fingers[:-1] + fingers[-1] + 0.5) * 100 / height
+
+
 def _places(poses: Array) -> Array:
     return np.c_[poses[:, POSITION], np.ones(len(poses))]
 

@@ -15,7 +15,13 @@ from torch.nn import functional
 
 from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.perception.keypoints import WINDOW, KeypointDetector, cell_centres, coarse_cells
+from subgoal_sac.perception.keypoints import (
+    SOFTNESS,
+    WINDOW,
+    KeypointDetector,
+    cell_centres,
+    window_cells,
+)
 from subgoal_sac.utils import stopping
 from subgoal_sac.utils.precision import fastest_precision
 
@@ -28,7 +34,8 @@ SHIFT = 3.5  # percent of the frame's height, as are the other lengths here
 OBJECT_SIZE = 5.5  # changed pixels are weighted down by their density at this scale
 COVER_RADIUS = 3.5
 LEAST_SPREAD = 2.2
-SHIFT_ERROR = 0.45
+SHIFT_ERROR, FINE_SHIFT_ERROR = 0.45, 0.15
+SAME_PLACE = 2.0
 EXACT = 1.2
 HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cover to hide it
 TARGET_PIXELS = 64
@@ -54,7 +61,7 @@ class _Heatmaps(nn.Module):
     def __init__(self, views: _Views, count: int, rng: np.random.Generator) -> None:
         super().__init__()
         self._maps = views.fine, views.coarse
-        self._cells = torch.tensor(coarse_cells(views.shape, views.coarse_shape))
+        self._shape, self._coarse_shape = views.shape, views.coarse_shape
         samples = [each[: len(views.targets)].flatten(0, 1).float() for each in self._maps]
         self._means = [each.mean(0) for each in samples]
         spreads = [
@@ -79,7 +86,8 @@ class _Heatmaps(nn.Module):
         """Logits `[rows, keypoints, cells]`."""
         *weights, head_bias = self.folded()
         fine, coarse, bias, heads = (each.to(self._maps[0].dtype) for each in weights)
-        context = (self._maps[1][rows] @ coarse + bias).index_select(1, self._cells)
+        context = (self._maps[1][rows] @ coarse + bias).mT.unflatten(2, self._coarse_shape)
+        context = functional.interpolate(context, self._shape, mode="bilinear").flatten(2).mT
         hidden = (self._maps[0][rows] @ fine + context).relu()
         return (hidden @ heads).float().mT.contiguous() + head_bias[:, None]
 
@@ -128,6 +136,8 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
     on_objects = (heat[:PAIRS] @ views.objects[rows[:PAIRS], :, None]).add(1e-3).log()
     to_targets = (views.targets[starts, :, None] - first[:, None]).square().sum(-1)
     misses = (first - second + 1e-6).norm(dim=-1)
+    apart = (torch.sub(*(_read(logits, views.shape) - shifts).chunk(2)) + 1e-6).norm(dim=-1)
+    fine_misses = (apart < SAME_PLACE) * torch.log1p(apart / FINE_SHIFT_ERROR)
     # A response is strong where it finds its keypoint exactly, and weak everywhere else.
     exact = torch.cat([torch.ones_like(misses), (misses < EXACT).float()])
     share, total = (heat * (gaps < WINDOW**2)).sum(-1), logits.logsumexp(-1)
@@ -137,9 +147,16 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
         "on_objects": -on_objects.mean(),
         "cover": -(1 / (to_targets + COVER_RADIUS**2)).sum(-1).log().mean(),
         "compact": (visible * (spread + LEAST_SPREAD**2).log()).mean(),
-        "steady": (visible[PAIRS:] * torch.log1p(misses / SHIFT_ERROR)).mean(),
+        "steady": (visible[PAIRS:] * torch.log1p(misses / SHIFT_ERROR) + fine_misses).mean(),
         "confident": confident.mean(),
     }
+
+
+def _read(logits: Tensor, shape: tuple[int, int]) -> Tensor:
+    """`[rows, keypoints, 2]`, as a detector reads them."""
+    cells, inside = map(torch.from_numpy, window_cells(logits.argmax(-1).numpy(), *shape))
+    near = (SOFTNESS * logits.gather(-1, cells)).masked_fill(~inside, -torch.inf)
+    return (near.softmax(-1)[..., None] * torch.tensor(cell_centres(*shape))[cells]).sum(-2)
 
 
 def _views(

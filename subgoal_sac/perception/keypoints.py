@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.arrays import Array, interpolate
 
 WINDOW = 6.0  # percent of the frame's height round a peak; further off, a response is another's
+# A heatmap is as sharp as one cell. Read this much softer, it places a keypoint between cells.
+SOFTNESS = 0.4
 
 
 class KeypointDetector(NamedTuple):
@@ -26,21 +28,24 @@ class KeypointDetector(NamedTuple):
         height, width = fine.shape[:2]
         hidden = fine.reshape(height * width, -1) @ self.fine + self.bias
         if len(self.coarse):
-            context = coarse.reshape(-1, coarse.shape[2]) @ self.coarse
-            hidden += context[coarse_cells(fine.shape[:2], coarse.shape[:2])]
+            hidden += _enlarged(coarse @ self.coarse, height, width).reshape(hidden.shape)
         logits = self.heads.T @ np.maximum(hidden, 0, out=hidden).T
-        centres, peaks = cell_centres(height, width), logits.argmax(1)
-        rows, columns = (each[:, None] for each in np.divmod(peaks, width))
-        down, across = _window(height)
-        rows, columns = rows + down, columns + across
-        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-        cells = np.where(inside, rows * width + columns, peaks[:, None])
+        cells, inside = window_cells(logits.argmax(1), height, width)
         top = logits.max(1)
-        weights = inside * np.exp(np.take_along_axis(logits, cells, 1) - top[:, None])
-        total = weights.sum(1)
-        positions = np.einsum("kc,kcd->kd", weights / total[:, None], centres[cells])
-        confidence = (1 + np.tanh((top + self.head_bias + np.log(total)) / 2)) / 2
-        return positions * self.on_objects[:, None], confidence * self.on_objects
+        below = np.take_along_axis(logits, cells, 1) - top[:, None]
+        weights = inside * np.exp(SOFTNESS * below)
+        weights /= weights.sum(1, keepdims=True)
+        positions = np.einsum("kc,kcd->kd", weights, cell_centres(height, width)[cells])
+        mass = top + self.head_bias + np.log((inside * np.exp(below)).sum(1))
+        return positions * self.on_objects[:, None], (1 + np.tanh(mass / 2)) / 2 * self.on_objects
+
+
+def window_cells(peaks: Array, height: int, width: int) -> tuple[Array, Array]:
+    """`[..., window]`: the cells round each peak, and whether each is inside the map."""
+    down, across = _window(height)
+    rows, columns = peaks[..., None] // width + down, peaks[..., None] % width + across
+    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    return np.where(inside, rows * width + columns, peaks[..., None]), inside
 
 
 @cache
@@ -50,11 +55,15 @@ def cell_centres(height: int, width: int) -> Array:
     return ((np.c_[columns, rows] + 0.5) * 100 / height).astype(np.float32)
 
 
+def _enlarged(coarse: Array, height: int, width: int) -> Array:
+    """Bilinear. With steps between its cells, a keypoint would jump as it crossed one."""
+    rows = np.tensordot(_stretch(len(coarse), height), coarse, 1)
+    return _stretch(coarse.shape[1], width) @ rows
+
+
 @cache
-def coarse_cells(fine: tuple[int, int], coarse: tuple[int, int]) -> Array:
-    """The cell of the coarse map in which each cell of the fine one lies."""
-    rows, columns = (np.arange(a) * b // a for a, b in zip(fine, coarse, strict=True))
-    return (rows[:, None] * coarse[1] + columns).ravel()
+def _stretch(old: int, new: int) -> Array:
+    return interpolate(np.eye(old), (np.arange(new) + 0.5) * old / new - 0.5).astype(np.float32)
 
 
 @cache

@@ -1,6 +1,6 @@
 """From the demos' labelled poses to paths that the robot can follow, a waypoint an agent step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from subgoal_sac.video_planner.alignment import align, corners
 END_VELOCITY_STEPS = 3
 NEARBY = 2.0  # waypoints
 FILLING_RIDGE = 0.1
+BETWEEN_FINGERS = 6.0  # percent of the frame's height
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
@@ -37,8 +38,12 @@ def timeline(
     duration: int,
     keyframes: int,
     overshoot: float,
+    fingers: Callable[[Array], Array] | None = None,
 ) -> Timeline:
-    """Demos end on the very edge of success, so paths go on for `overshoot` of their duration."""
+    """Demos end on the very edge of success, so paths go on for `overshoot` of their duration.
+
+    `fingers` gives their place in the frame at each pose, if that is known.
+    """
     scale = dynamics.unit
     if dynamics.gripper.size:
         poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
@@ -50,7 +55,8 @@ def timeline(
         paths = np.stack([interpolate(path, times) for path in paths])
         moments = interpolate(moments.T, times).T
     tracks = np.stack([interpolate(*pair) for pair in zip(keypoints, moments, strict=True)])
-    tracks = with_hidden_filled(tracks, paths * dynamics.scale)
+    carried = _carried(tracks, fingers(paths), paths[0, :, -1] > 0.5) if fingers else 0
+    tracks = with_hidden_filled(tracks - carried, paths * dynamics.scale) + carried
     turns = paths.mean(0) / np.where(dynamics.arm, scale, GRIPPER_CORNER)
     whole = _overshot(paths, dynamics.arm, overshoot), _overshot(tracks, np.ones(1), overshoot)
     return Timeline(*whole, moments.round().astype(int), corners(turns, keyframes))
@@ -75,6 +81,25 @@ def with_hidden_filled(tracks: Array, poses: Array) -> Array:
             slopes = ridge(known - centre, moved - mean, FILLING_RIDGE, trust)
             track[hidden, now] = starts[hidden, 0] + mean + (inputs[hidden, now] - centre) @ slopes
     return filled
+
+
+def _carried(tracks: Array, fingers: Array, closed: Array) -> Array:
+    """How far each keypoint has gone with the hand, if it lay between the fingers as they closed.
+
+    A hand may hide what it holds in every demo. Then no sighting shows that it moves, and a plan
+    would expect it where it lay, which is just where it is after a failed grasp.
+    """
+    carried, steps = np.zeros_like(tracks), np.diff(fingers, axis=1, prepend=fingers[:, :1])
+    edges = np.flatnonzero(np.diff(closed, prepend=False, append=False))
+    for grasp, release in edges.reshape(-1, 2):
+        seen = ~np.isnan(tracks[:, : grasp + 1, :, 0])
+        last = grasp - seen[:, ::-1].argmax(1)
+        places = np.take_along_axis(tracks, last[:, None, :, None], axis=1)[:, 0]
+        near = np.linalg.norm(places - fingers[:, grasp, None], axis=-1) < BETWEEN_FINGERS
+        hidden = np.isnan(tracks[:, grasp:release, :, 0]).mean((0, 1))
+        held = (near.mean(0) > 0.5) & (hidden > 0.5)
+        carried[:, grasp + 1 : release, held] = steps[:, grasp + 1 : release, None]
+    return carried.cumsum(1)
 
 
 def _overshot(series: Array, moving: Array, share: float) -> Array:

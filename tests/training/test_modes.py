@@ -44,6 +44,7 @@ def test_samples_take_both_ways_and_none_goes_through(cli, tmp_path):
             frames.append(env.render())
         write_video(tmp_path / f"videos/{seed}.mp4", np.array(frames))
     config = small(tmp_path) | BRIEF | {"num_train_steps": 4000, "demos.check": False}
+    config["switch.collapse"] = 1  # Its one validation episode is too few to judge by.
     run = api.train("gym/Obstacle-v0", demos=tmp_path / "videos", config=config)
 
     _, models, _ = load_models(run.folder, False, "cpu")

@@ -312,8 +312,11 @@ def test_evaluate_changes_how_a_run_plans_and_nothing_that_it_has_learned(unbrok
         replans(diffusion={"temperature": 1}, planner={"source": "users_code:fade"})
 
 
-def test_the_audit_ranks_a_demo_above_useless_behaviours(unbroken, cli):
-    result = json.loads(cli("audit", f"--run={unbroken}", "--episodes=1", "--json").out)
+def test_the_audit_ranks_a_demo_above_useless_behaviours(train, cli):
+    # So short a run cannot label its demos. The toy task's audit is of a reward that needs labels.
+    options = "base_policy=none threshold_for_vgen=2 num_train_steps=600"
+    assert train(*(f"--config.{option}" for option in options.split())).code == 0
+    result = json.loads(cli("audit", f"--run={RUN}", "--episodes=1", "--json").out)
     found = result["behaviours"]
     assert (found["demo"]["success_rate"], found["idle"]["success_rate"]) == (1, 0)
     assert found["demo"]["learned_return"] > 2 * found["idle"]["learned_return"]
