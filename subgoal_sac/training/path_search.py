@@ -1,7 +1,7 @@
 """How one task's planner learns from the robot's own episodes: by an evolution strategy."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Event
 from subgoal_sac.core.regression import kernel_inverse
 from subgoal_sac.models import Models
+from subgoal_sac.training import path_ending
 from subgoal_sac.video_planner.prior import Prior
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
@@ -37,12 +38,15 @@ class PathSearch:
 
     attempts: list[Attempt] = field(default_factory=list)
     fitted: list[Attempt] = field(default_factory=list)  # those that the present paths learned from
+    gains: Array | None = None  # [time] of going on to each waypoint, summed over episodes
 
     def add(self, episode: Episode, models: Models) -> None:
         prior, noise = models.tasks[episode.task].prior, trajectory_noise(models, episode)
         config = models.config
         if not (prior and noise and config.planner.self_improve) or config.planner.source:
             return
+        if config.use_success_flag and episode.plans and not config.plans_from_frames:
+            self._add_ending(episode, prior)
         if episode.collecting or not (episode.plans and episode.plans[0].generated):
             return
         first = episode.plans[0].waypoints
@@ -58,7 +62,15 @@ class PathSearch:
         for mode in np.unique(labelled.modes):
             rows = labelled.modes == mode
             paths[rows] += self._corrections(labelled, mode, labelled.tracks[rows, 0], config)
+        if self.gains is not None:
+            end = path_ending.best_end(self.gains)
+            paths[:, end:] = paths[:, end, None]
         return paths
+
+    def _add_ending(self, episode: Episode, prior: Prior) -> None:
+        if not episode.plans[-1].waypoints.expires:  # A short plan is not on the demos' timeline.
+            found = path_ending.gains(episode, prior.paths.shape[1], prior.end)
+            self.gains = found if self.gains is None else self.gains + found
 
     def _corrections(self, prior: Prior, mode: int, keypoints: Array, config: Config) -> Array:
         """`[starts, time, pose]`: Gaussian-process regression on the keypoints at each start."""
@@ -77,12 +89,14 @@ class PathSearch:
         weights = kernel(keypoints) @ kernel_inverse(kernel(starts), 1)
         return np.tensordot(weights, better, 1)
 
-    def state(self) -> dict[str, list[list[object]]]:
-        return {name: [list(each) for each in rows] for name, rows in vars(self).items()}
+    def state(self) -> dict[str, Any]:
+        rows = {name: list(map(list, vars(self)[name])) for name in ("attempts", "fitted")}
+        return rows | {"gains": self.gains}
 
     @classmethod
-    def from_state(cls, state: dict[str, list[list[object]]]) -> "PathSearch":
-        return cls(**{name: list(map(Attempt._make, rows)) for name, rows in state.items()})
+    def from_state(cls, state: dict[str, Any]) -> "PathSearch":
+        attempts, fitted = (list(map(Attempt._make, state[k])) for k in ("attempts", "fitted"))
+        return cls(attempts, fitted, state["gains"])
 
 
 def trajectory_noise(models: Models, episode: Episode) -> TrajectoryNoise | None:

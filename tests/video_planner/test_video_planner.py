@@ -36,6 +36,20 @@ def test_demos_of_any_pace_grasp_at_one_moment_and_keyframes_lie_at_the_corners(
     assert (line.paths[:, -1, 1] > 1.1).all(), "paths go on past the demos' ends"
 
 
+def test_an_object_that_the_hand_hides_as_it_grasps_goes_with_it_and_another_stays():
+    demos, tracks = [grasp(place, [10, 10, 4, 10]) for place in (0.8, 1.0, 1.4)], []
+
+    def fingers(poses):
+        return 20 + 40 * poses[..., :2]
+
+    for demo in demos:
+        tracks.append(track := np.tile([fingers(demo[20]), [90, 90]], (len(demo), 1, 1)))
+        track[20:] = np.nan
+    line = timeline(demos, tracks, GRIPPER, 32, 5, 0.17, fingers)
+    np.testing.assert_allclose(line.tracks[:, 31, 0], fingers(line.paths[:, 31]), atol=3)
+    np.testing.assert_allclose(line.tracks[:, 31, 1], 90, atol=0.1)
+
+
 def test_a_demo_that_leaves_before_its_fingers_meet_grasps_where_it_turned():
     corners = np.array([[0, 1, 1], [0, 0.2, 1], [0, 0, 0.7], [0.2, 0.1, 0.5], [1, 0.5, 0.4]])
     path = aligned([interpolate(corners, np.arange(41) / 10)] * 3).paths[0]
