@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
-from tqdm import tqdm
 
 from subgoal_sac.core import seeds
 from subgoal_sac.core.episode import Episode
@@ -15,6 +14,7 @@ from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.plan_use import plan_summary
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
+from subgoal_sac.utils import console
 from subgoal_sac.wiring import build_agent
 
 FILMED_EPISODES = 4  # the first ones
@@ -79,10 +79,10 @@ def validate(
     episodes: list[Episode],
     needed: float = 0,
     base_alone: bool = False,
-) -> float:
-    """The success rate alone, so an episode ends at its first success.
+) -> list[bool]:
+    """Only whether each is solved, so an episode ends at its first success.
 
-    Once `needed` is out of reach, it gives the rate of the episodes that have ended.
+    Once a success rate of `needed` is out of reach, it gives those that have ended.
     """
     outcomes = []
     ending = _play(models, pool, episodes, until_solved=True, residual=not base_alone)
@@ -90,7 +90,7 @@ def validate(
         outcomes.append(episode.solved)
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
             break
-    return fmean(outcomes)
+    return outcomes
 
 
 def base_success(models: Models, pool: EnvPool, played: list[Episode]) -> float | None:
@@ -115,4 +115,4 @@ def _play(
 
 
 def _shown(ending: Iterator[Episode], title: str, count: int) -> Iterable[Episode]:
-    return tqdm(ending, title, count, leave=False, unit="episode", mininterval=1)
+    return console.track(ending, title, count, "episodes", transient=True)

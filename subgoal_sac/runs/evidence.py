@@ -14,6 +14,7 @@ from subgoal_sac.utils import storage
 
 FORMAT_VERSION = 1
 FILE = "evidence.npz"
+GOOD_ENOUGH = 0.9  # A run with this much success needs no diagnosis.
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A run's validations and evaluations, and the evidence that they leave."""
 
 from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Evaluator:
     pool: EnvPool
     demos: list[list[Array]]  # each task's features
 
-    def validate(self, models: Models, needed: float = 0, base_alone: bool = False) -> float:
+    def validate(self, models: Models, needed: float = 0, base_alone: bool = False) -> list[bool]:
         indices = range(self.job.config.num_validation_episodes * len(self.job.tasks))
         held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
         return scores.validate(models, self.pool, held_out, needed, base_alone)
@@ -41,7 +42,7 @@ class Evaluator:
         count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
         first = (evaluations + 1) * count
         fresh = [new_episode(self.job, Stream.VALIDATION_START, first + i) for i in range(count)]
-        return scores.validate(models, self.pool, fresh, config.stop_when_solved)
+        return fmean(scores.validate(models, self.pool, fresh, config.stop_when_solved))
 
     def evaluate(
         self, models: Models, validation: float, evaluations: int

@@ -18,7 +18,7 @@ from subgoal_sac.envs.factory import Factory
 from subgoal_sac.runs import devices, run_files
 from subgoal_sac.training.inputs import describe_env
 from subgoal_sac.training.launch import launch
-from subgoal_sac.utils import stopping, timing
+from subgoal_sac.utils import console, stopping, timing
 
 TIME_LIMIT = "_max_episode_steps"
 
@@ -62,6 +62,6 @@ def train(
     job = checked(Job, flags | {"config": load_config(None, overrides, defaults)})
     typed = typed_keys(None, overrides) | {"env_name": name}
     typed |= {"init_from": job.init_from} if init_from else {}
-    with devices.restored(), stopping.handled(), timing.timed_command():
+    with devices.restored(), stopping.handled(), timing.timed_command(), console.messages(True):
         launch(job, device, resume=True, factory=factory, typed=typed, described=described)
     return Run(job.folder, run_files.read_curve(job.folder)[-1][2])

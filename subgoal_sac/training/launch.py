@@ -56,7 +56,6 @@ def launch(
                 inputs.record(job, pool, described or {})
             del state
             trainer.train()
-    log.info("Finished. The run is in %s", job.folder)
 
 
 @contextmanager

@@ -29,6 +29,10 @@ class Logger:
         for tag, value in values.items():
             self._unlogged[tag].append(value)
 
+    def note_losses(self, metrics: Mapping[str, float]) -> None:
+        """SAC gives exactly 0 for a network that it has not updated yet, which is no loss."""
+        self.note({f"training/{name}": value for name, value in metrics.items() if value})
+
     def note_speed(self, sim_steps: int, seconds: float, planning_s: float) -> None:
         self._planning_s += planning_s
         self._steps += sim_steps

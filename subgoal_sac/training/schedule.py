@@ -21,6 +21,7 @@ class Progress:
     rebuilds: bool = True  # whether the env's episodes come out the same when they are rebuilt
     best_validation: float = -1.0
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
+    validations: list[dict[str, Any]] = field(default_factory=list)  # and of validation.csv
     wall_s: float = 0.0  # of earlier processes
     board_sizes: dict[str, int] = field(default_factory=dict)  # of TensorBoard's files
     phases: dict[str, float] = field(default_factory=dict)  # seconds, of earlier processes
@@ -41,7 +42,7 @@ class Schedule:
     def __init__(self, job: Job, progress: Progress, labels_demos: bool) -> None:
         self._job, self._config, self._progress = job, job.config, progress
         self._labels_demos = labels_demos
-        self._turns = len(job.tasks) if labels_demos else 1  # each task has a practice of its own
+        self._turns = len(job.tasks) if labels_demos else 1  # each task collects its own data
 
     def crossed(self, frequency: int, before: int) -> bool:
         return frequency > 0 and self._progress.sim_steps // frequency > before // frequency

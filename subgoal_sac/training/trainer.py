@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
+from statistics import fmean
 from typing import Any
-
-from tqdm import tqdm
 
 from subgoal_sac.config import Job
 from subgoal_sac.control.exploration import TrajectoryNoise
@@ -17,11 +16,11 @@ from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.agent_driver import AgentDriver
-from subgoal_sac.evaluation.plan_use import describe_plans
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
-from subgoal_sac.runs import checkpoints, run_files
+from subgoal_sac.runs import checkpoints, run_files, validations
 from subgoal_sac.runs.event_writer import EventWriter
+from subgoal_sac.runs.validations import Validation
 from subgoal_sac.training.evaluator import Evaluator
 from subgoal_sac.training.external_reward import external_reward
 from subgoal_sac.training.learner import Learner
@@ -30,9 +29,11 @@ from subgoal_sac.training.path_search import trajectory_noise
 from subgoal_sac.training.planner_trainer import PlannerTrainer
 from subgoal_sac.training.schedule import Progress, Schedule
 from subgoal_sac.training.setup import set_up
+from subgoal_sac.training.status import Status, phase
 from subgoal_sac.training.switch import Switch
 from subgoal_sac.training.warm_up import new_episode
 from subgoal_sac.utils import stopping, timing
+from subgoal_sac.utils.console import ProgressBar
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
 from subgoal_sac.wiring import build_agent
@@ -73,7 +74,7 @@ class Trainer:
         self._restore_simulators()
         self._schedule = Schedule(job, self.progress, self.planner is not None)
         self._evaluator = Evaluator(job, pool, self.learner.demos)
-        self._logger = Logger(job)
+        self._logger, self._status = Logger(job), Status(job, self.progress)
 
     def train(self) -> None:
         progress, encoder = self.progress, self.models.encoder.frozen
@@ -81,7 +82,9 @@ class Trainer:
         device = str(self.hardware.device)
         run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
         self.writer = EventWriter(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
-        with closing(self.writer):
+        total = progress.sim_steps if self._schedule.finished() else self.config.num_train_steps
+        self._bar = ProgressBar(self._phase(), total, "steps", progress.sim_steps)
+        with closing(self.writer), self._bar:
             if not progress.board_sizes:
                 self.writer.text("config", (self.job.folder / run_files.CONFIG).read_text("utf-8"))
             with stopping.deferred():
@@ -91,6 +94,7 @@ class Trainer:
                 with timing.phase("compiling"):
                     self.learner.accelerate()  # all is saved, so a signal may cut it short
                 self._run(until=lambda: False)
+        self._status.finished(self.models.switched)
 
     def _run(self, until: Callable[[], bool]) -> None:
         with stopping.deferred(), timing.phase("training"):
@@ -103,31 +107,29 @@ class Trainer:
 
     def _loop(self, until: Callable[[], bool]) -> None:
         config, progress, schedule = self.config, self.progress, self._schedule
-        total, done = config.num_train_steps, progress.sim_steps
-        with tqdm(desc="Training", total=total, initial=done, unit="step", mininterval=2) as bar:
-            while True:
-                stopping.check()
-                if self.switch.due and not schedule.finished():
-                    self._switch()
-                free = schedule.may_interrupt() or not self.runner.running
-                if free and schedule.evaluation_due():
-                    self._evaluate(self._validate())
-                elif free and self.switch.check_due:
-                    self._check()
-                elif schedule.finished():
-                    return
-                elif until():
+        while True:
+            stopping.check()
+            self._status.show(self._bar, self._phase())
+            if self.switch.due and not schedule.finished():
+                self._switch()
+            free = schedule.may_interrupt() or not self.runner.running
+            if free and schedule.evaluation_due():
+                self._evaluate(self._validate())
+            elif free and self.switch.check_due:
+                self._check()
+            elif schedule.finished():
+                return
+            elif until():
+                self.save()
+                return
+            else:
+                before = progress.sim_steps
+                self.step()
+                if schedule.crossed(config.log_frequency, before):
+                    self._check_finite()
+                    self._logger.log(self.writer, progress.sim_steps)
+                if schedule.crossed(config.checkpoint_frequency, before):
                     self.save()
-                    return
-                else:
-                    before = progress.sim_steps
-                    self.step()
-                    if schedule.crossed(config.log_frequency, before):
-                        self._check_finite()
-                        self._logger.log(self.writer, progress.sim_steps)
-                    if schedule.crossed(config.checkpoint_frequency, before):
-                        self.save()
-                    bar.update(min(progress.sim_steps, total) - bar.n)
 
     def step(self) -> int:
         """One rollout segment, while SAC learns from the last. Returns its simulator steps."""
@@ -140,11 +142,12 @@ class Trainer:
         agent_steps, sim_steps, ended = self.runner.advance(schedule.rounds(self.pool.size))
         progress.sim_steps += sim_steps
         self.learner.publish()
-        self._logger.note({f"training/{k}": x for k, x in self.learner.sac.metrics().items()})
+        self._logger.note_losses(self.learner.sac.metrics())
 
         # Reward the ended episodes for their progress along those plans.
         for episode in ended:
             self._logger.note_episode(episode, self.learner.add(episode), self.models.switched)
+            self._status.note_episode(episode)
             if self.planner:
                 self.planner.add(episode, self.models)
 
@@ -181,6 +184,9 @@ class Trainer:
     def _collecting(self) -> bool:
         return self._schedule.collecting(self.progress.sim_steps)
 
+    def _phase(self) -> str:
+        return phase(self._collecting(), self.models.switched)
+
     def _needed(self) -> float:
         return self.switch.needed(self.models, self._collecting())
 
@@ -192,30 +198,43 @@ class Trainer:
         self.save()
 
     @timing.phase("evaluation")
-    def _validate(self, needed: float = 0, base_alone: bool = False) -> float:
+    def _validate(self, needed: float = 0, base_alone: bool = False) -> Validation:
         self._check_finite()
-        return self._evaluator.validate(self.models, needed, base_alone)
+        outcomes = self._evaluator.validate(self.models, needed, base_alone)
+        cut_short = len(outcomes) < self.config.num_validation_episodes * len(self.job.tasks)
+        steps = self.progress.sim_steps
+        result = Validation(steps, fmean(outcomes), len(outcomes), cut_short)
+        self._status.validated(result, needed)
+        return result
+
+    def _record(self, validation: Validation) -> None:
+        """Only once nothing can cut its check short, since a resume would repeat that."""
+        self.progress.validations.append(validation._asdict())
+        validations.write(self.job.folder, self.progress.validations)
+        rate = {"validation/success_rate": validation.success_rate}
+        self.writer.scalars(rate, validation.sim_steps)
 
     def _check(self) -> None:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
         needed, switched = self._needed(), self.models.switched
         # While data is collected, the actor adds nothing yet.
         validation = self._validate(needed, base_alone=self._collecting())
-        if switched and validation >= needed:
+        passed = validation.success_rate >= needed
+        if switched and passed:
             self._evaluate(validation)
             return
         self._return_to_training()
-        self.writer.scalars({"validation/success_rate": validation}, self.progress.sim_steps)
+        self._record(validation)
         self.switch.check_due = False
-        if not switched and validation >= needed:
-            self.switch.review(validation, self.models)
+        if passed:
+            self.switch.review(validation.success_rate, self.models)
 
     @timing.phase("evaluation")
-    def _evaluate(self, validation: float) -> None:
-        progress, models = self.progress, self.models
+    def _evaluate(self, result: Validation) -> None:
+        progress, models, validation = self.progress, self.models, result.success_rate
         row, episodes = self._evaluator.evaluate(models, validation, len(progress.scores))
         self._return_to_training()
-        self.writer.scalars({"validation/success_rate": validation}, progress.sim_steps)
+        self._record(result)
         evidence = self._evaluator.evidence(
             models, episodes, progress.sim_steps, self.switch.at_step, progress.until_now().phases
         )
@@ -231,8 +250,7 @@ class Trainer:
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         wall_s = progress.until_now().wall_s
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": wall_s, **row})
-        summary = f"success {row['success_rate']:.0%} on {describe_plans(row)}"
-        log.info("Step %d: %s (validation %.0f%%)", progress.sim_steps, summary, 100 * validation)
+        self._status.evaluated(progress.scores[-1])
         self.save()
 
     def _return_to_training(self) -> None:
@@ -266,3 +284,4 @@ class Trainer:
         }
         self.checkpoints.save(self.job, state, self.progress.sim_steps)
         run_files.write_scores(self.job.folder, self.progress.scores)
+        validations.write(self.job.folder, self.progress.validations)

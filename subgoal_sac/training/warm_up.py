@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from subgoal_sac.config import Config, Job
 from subgoal_sac.core import seeds
@@ -23,6 +22,7 @@ from subgoal_sac.robots.calibration import calibrate, fit_pose_map
 from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.random_actions import correlated_noise, wandering_hand
 from subgoal_sac.robots.robot import Robot
+from subgoal_sac.utils import console
 
 PROBED_STEPS = 500  # agent steps
 
@@ -64,7 +64,7 @@ def random_episodes(
     episodes = [new_episode(job, seeds.Stream.TRAINING_START, index) for index in range(count)]
     episodes = [replace(episode, keep_frames=True) for episode in episodes]
     driver = RandomDriver(pool, config, job.body, external_reward=external_reward)
-    list(tqdm(RolloutRunner(pool, driver).run(episodes), "Warming up", count, unit="episode"))
+    list(console.track(RolloutRunner(pool, driver).run(episodes), "Warming up", count, "episodes"))
     return episodes
 
 

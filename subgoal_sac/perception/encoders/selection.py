@@ -85,7 +85,6 @@ def _choose_stage(backbone: Backbone, probe: Probe, device: torch.device) -> flo
         for stage, each in features.items()
         if each.shape[1] <= max(MAX_DIM, least)
     }
-    log.info("Held-out pose error by stage: %s", {s: round(e, 3) for s, e in errors.items()})
     usual = backbone.stage
     backbone.stage = min(errors, key=lambda s: errors[s] * (CLEARLY_BETTER if s == usual else 1))
     return errors[backbone.stage]
