@@ -1,9 +1,11 @@
 """`subgoal-sac doctor`."""
 
 import multiprocessing
+import shlex
 import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from importlib import metadata
 from typing import Any
 
@@ -24,7 +26,9 @@ def run(arguments: list[str]) -> None:
     given = flags.FlagValues()
     parsing.define_config(given)
     parsing.define_device(given)
-    flags.DEFINE_string("env_name", "door-open", "The task whose simulator is tried.", given)
+    flags.DEFINE_string(
+        "env_name", "door-open", "The task to try. A gym/ env is checked in full.", given
+    )
     parsed = parsing.parse("doctor [flags]", given, arguments)
     config, task = load_config(given.config, parsed.overrides), tasks.canonical_name(given.env_name)
     # torch takes seconds to load, and a broken one may crash: it gets a process of its own.
@@ -32,14 +36,27 @@ def run(arguments: list[str]) -> None:
     with ProcessPoolExecutor(1, spawn, signal.signal, quiet_stop) as aside:
         weights = aside.submit(_with_messages, check_weights, config)
         device = aside.submit(_with_messages, check_device, given.device)
-        _report(
-            {
-                "versions": check_versions,
-                "rendering": lambda: check_rendering(config, task),
-                "weights": weights.result,
-                "device": device.result,
-            }
-        )
+        passed, found = [_passes("versions", check_versions)], {}
+        if tasks.family(task) == tasks.GYM:
+            from subgoal_sac.training.env_check import EnvCheck
+
+            with closing(EnvCheck(config, task)) as env:
+                # Each needs those before it, so the first failure ends them.
+                passed.append(all(_passes(*check) for check in env.checks().items()))
+                found = env.settings_found
+        else:
+            passed.append(_passes("rendering", lambda: check_rendering(config, task)))
+        passed += [_passes("weights", weights.result), _passes("device", device.result)]
+    if not all(passed):
+        raise UserError(f"{passed.count(False)} of the checks failed.")
+    if tasks.family(task) == tasks.GYM:
+        kept = [
+            f"--{name}={given[name].value}" for name in ("config", "device") if given[name].present
+        ]
+        keys = parsed.overrides | found | ({} if config.demos.path else {"demos.path": "videos"})
+        kept += [f"{parsing.OVERRIDE}{key}={value}" for key, value in keys.items()]
+        command = shlex.join(["subgoal-sac", "train", f"--env_name={task}", *kept])
+        print(f"Next{'' if config.demos.path else ', with your demos in videos/'}:\n{command}")
 
 
 def _with_messages(check: Callable[[Any], str], argument: Any) -> str:
@@ -47,17 +64,17 @@ def _with_messages(check: Callable[[Any], str], argument: Any) -> str:
         return check(argument)
 
 
-def _report(checks: dict[str, Callable[[], str]]) -> None:
-    failures = 0
-    for name, check in checks.items():
-        try:
-            print(f"ok      {name}: {check()}", flush=True)
-        except Exception as error:  # a broken installation may raise anything
-            failures += 1
-            text = error if isinstance(error, UserError) else f"{first_line(error)}. {REINSTALL}"
-            print(f"FAILED  {name}: {text}", flush=True)
-    if failures:
-        raise UserError(f"{failures} of {len(checks)} checks failed.")
+def _passes(name: str, check: Callable[[], str]) -> bool:
+    """Prints the outcome. A check that has only a doubt raises `UserWarning`."""
+    try:
+        status, text = "ok", check()
+    except UserWarning as doubt:
+        status, text = "WARNING", str(doubt)
+    except Exception as error:  # a broken installation may raise anything
+        known = isinstance(error, UserError)
+        status, text = "FAILED", str(error) if known else f"{first_line(error)}. {REINSTALL}"
+    print(f"{status:8}{name}: {text}", flush=True)
+    return status != "FAILED"
 
 
 def check_versions() -> str:

@@ -12,8 +12,10 @@ LEAST_SPREAD = 1e-4
 VELOCITY = 0.4  # the share of a reading that the other readings' changes explain, if it is one
 OWN_EFFECT = 0.8  # the last action's share of all that moves a finger
 AT_AN_END = 0.25  # of its travel
-QUICK = 2.0  # times the share of its travel that the arm's quickest reading covers in a step
-SMALL = 0.3  # a gripper's effect on the picture, against that of the arm's mean reading
+QUICK = 3.0  # times the share of its travel that the arm's quickest reading covers in a step
+SMALL = 0.4  # a gripper's effect on the picture, against that of the arm's mean reading
+DRIVEN = 0.5  # the share of a value's changes that the actions explain, if it is the robot's own
+REDUNDANT = 0.97  # the share of a value's changes that others explain, if it adds nothing
 
 
 def find_pose(episodes: Sequence[Trajectory], seen: Array, gripper: str) -> tuple[Array, bool]:
@@ -49,15 +51,56 @@ def find_pose(episodes: Sequence[Trajectory], seen: Array, gripper: str) -> tupl
     return weights, False
 
 
+def driven_by_actions(episodes: Sequence[Trajectory]) -> Array:
+    """`[values]`: the share of each one's changes that the last two actions explain.
+
+    A value's own level is given, since a target or a stop makes its change depend on that.
+    """
+    actions = np.concatenate([np.c_[e.actions[1:], e.actions[:-1]] for e in episodes])
+    before, after = (np.concatenate([e.poses[s] for e in episodes]) for s in np.s_[1:-1, 2:])
+    shares = np.zeros(before.shape[1])
+    for index in np.flatnonzero((after - before).std(0) > LEAST_SPREAD / 100):
+        level, change = before[:, index], (after - before)[:, index]
+        # A gripper rests against a stop for most steps, which say nothing of what moves it.
+        moves = np.abs(change) > 0.01 * np.abs(change).max()
+        if moves.sum() > 4 * actions.shape[1]:
+            left = 1 - _explained(np.c_[actions, level][moves], change[moves])
+            shares[index] = 1 - left / max(1 - _explained(level[moves, None], change[moves]), 1e-6)
+    return shares
+
+
+def find_own_values(episodes: Sequence[Trajectory]) -> list[int]:
+    """Which values of a whole observation look like the robot's own positions.
+
+    An object's place relative to the hand follows the actions too. Of values that change alike,
+    the one whose starts vary least is kept, or else the first.
+    """
+    values = np.concatenate([episode.poses for episode in episodes])
+    changes = np.concatenate([np.diff(episode.poses, axis=0) for episode in episodes])
+    later = np.concatenate([episode.poses[1:] for episode in episodes])
+    driven = np.flatnonzero((driven_by_actions(episodes) > DRIVEN) & (values.std(0) > LEAST_SPREAD))
+    places = [
+        i for i in driven if _explained(changes[:, driven[driven != i]], later[:, i]) < VELOCITY
+    ]
+    starts = np.stack([episode.poses[0] for episode in episodes]).std(0)
+    wander = (starts / (changes.std(0) + 1e-12)).round()  # in steps
+    own: list[int] = []
+    for index in sorted(places, key=lambda i: wander[i]):
+        others = [i for i in own if i != index - 1]  # Two fingers are twins, side by side.
+        if _explained(changes[:, others], changes[:, index]) < REDUNDANT:
+            own.append(int(index))
+    return sorted(own)
+
+
 def _is_gripper(poses: Array, firsts: Array, seen: Array) -> bool:
-    """Unlike an arm's last joint, it begins episodes open or shut, and is quick or small."""
+    """Unlike an arm's last joint, it is quick, or else is small and begins open or shut."""
     low, high = np.quantile(poses[:, -1], [0.02, 0.98])
     begun = (np.median(poses[firsts, -1]) - low) / (high - low + 1e-9)
     sizes = np.square(np.linalg.pinv(poses) @ (seen - seen.mean(0, np.float32))).sum(1)
     steps = np.delete(np.abs(np.diff(poses, axis=0)), firsts[1:] - 1, axis=0)
     speeds = np.quantile(steps, 0.9, axis=0) / np.ptp(poses, axis=0)
     quick, small = speeds[-1] > QUICK * speeds[:-1].max(), sizes[-1] < SMALL * sizes[:-1].mean()
-    return bool(min(begun, 1 - begun) < AT_AN_END and (quick or small))
+    return bool(quick or (small and min(begun, 1 - begun) < AT_AN_END))
 
 
 def _effects(before: Array, actions: Array, after: Array) -> Array:

@@ -105,7 +105,7 @@ def test_a_gripper_may_be_large_or_slow(finger):
 
 
 @pytest.mark.parametrize(
-    "last_joint", [(4, 1, 0.06), (0.1, 0.5)], ids=["large and slow", "begins half way"]
+    "last_joint", [(4, 1, 0.06), (0.1, 0.5, 0.06)], ids=["large and slow", "slow from half way"]
 )
 def test_an_arms_last_joint_is_no_gripper_unless_the_user_says_so(last_joint):
     assert not find_pose(*wandering_hand(*last_joint), "auto")[1]

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,42 @@ from subgoal_sac.utils.images import square
 
 MAX_READINGS = 256
 RESET_ATTEMPTS = 10
+WHOLE_OBSERVATION = "observation"  # a kind of state, which only the env check asks for
+UNIT_RANGE = 2.0  # A float picture with no greater value runs from 0 to 1, give or take its glare.
+
+
+@dataclass(frozen=True)
+class GymSpec(EnvSpec):
+    picture: str = ""  # the type and shape of what `render` gives
+    picture_size: tuple[int, ...] = ()  # its height and width
+    vectors: dict[str, int] = field(default_factory=dict)  # the size of each in the observation
+
+
+def as_rgb(picture: Any, name: str) -> Array:
+    """uint8 RGB, from an RGB or RGBA picture of integers or floats."""
+    if picture is None:
+        raise UserError(f"The render() of {name} gave None. Is its render_mode rgb_array?")
+    frame = np.asarray(picture)
+    if frame.shape[2:] not in ((3,), (4,)) or frame.dtype.kind not in "uif":
+        raise UserError(
+            f"The render() of {name} gave {_described(frame)}. It must give one picture as "
+            "[height, width, 3] for RGB, or [height, width, 4] for RGBA."
+        )
+    frame = frame[..., :3]
+    if frame.dtype == np.uint8:
+        return frame
+    low, high = frame.min(), frame.max()
+    if not 0 <= low <= high < 256:
+        raise UserError(
+            f"The render() of {name} gave values from {low:g} to {high:g}. They must lie from 0 "
+            "to 255, or from 0 to 1 as floats."
+        )
+    scale = 255 if frame.dtype.kind == "f" and high <= UNIT_RANGE else 1
+    return np.rint(scale * frame).clip(max=255).astype(np.uint8)
+
+
+def _described(array: Array) -> str:
+    return f"{array.dtype} {list(array.shape)}"
 
 
 def _succeeds_next(env: gymnasium.Env[Any, Any]) -> bool:
@@ -70,7 +106,14 @@ class Gym(Simulator):
         self._info_keys: set[str] = set()
         text, cameras = tasks.in_words(name), [tasks.GYM.camera]
         self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), text, cameras)
-        self.spec = replace(self.spec, repeatable=self._first_look() == self._first_look())
+        repeatable = self._first_look() == self._first_look()
+        picture = np.asarray(self.env.render())
+        self.spec = GymSpec(
+            **vars(replace(self.spec, repeatable=repeatable)),
+            picture=_described(picture),
+            picture_size=picture.shape[:2],
+            vectors={key: len(values) for key, values in self._vectors().items()},
+        )
 
     def _first_look(self) -> bytes:
         self.reset(0)
@@ -120,12 +163,22 @@ class Gym(Simulator):
             )
 
     def render(self, camera: str) -> Array:
-        frame = np.asarray(self.env.render())
-        if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
-            raise UserError(
-                f"{self.settings.name} does not render uint8 RGB: is its render_mode rgb_array?"
-            )
+        frame = as_rgb(self.env.render(), self.settings.name)
         return square(frame, self.settings.image_size, self.settings.fit)
+
+    def state(self, kind: str) -> Array:
+        if kind != WHOLE_OBSERVATION:
+            return super().state(kind)
+        values = np.concatenate([[], *self._vectors().values()]).astype(np.float32)
+        return np.where(np.isfinite(values), values, 0)
+
+    def _vectors(self) -> dict[str, Array]:
+        """The parts of the observation that `env.proprio` could name, which leaves out pictures."""
+        leaves = sorted(dict(_leaves(self._seen)).items())
+        arrays = {key: np.ravel(value) for key, value in leaves}
+        return {
+            k: x for k, x in arrays.items() if x.dtype.kind in "buif" and x.size <= MAX_READINGS
+        }
 
     def proprio(self) -> Array:
         parts = filter(None, self.settings.proprio.split(","))
