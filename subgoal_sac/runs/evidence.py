@@ -4,17 +4,34 @@ import json
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.migrations.evidence import from_version_1
 from subgoal_sac.utils import storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "evidence.npz"
 GOOD_ENOUGH = 0.9  # A run with this much success needs no diagnosis.
+
+
+class Rollout(NamedTuple):
+    """A filmed episode. Keypoints are `[time, keypoints, 2]`, and NaN where there is none."""
+
+    video: Array  # each frame, with the active subgoal on its right
+    plan: Array  # the first one's keyframes
+    progress: Array  # [2, time] simulator steps, and the progress there
+    subgoals: Array  # [time] the active one
+    events: Array  # [time] the values of the tracker's `Event`
+    seen: Array  # the keypoints in the frame
+    expected: Array  # where the plan had them; at a replan, the plan that was given up
+    wanted: Array  # where they are in the active subgoal
+
+    def as_arrays(self, index: int) -> dict[str, Array]:
+        return {f"{name}{index}": array for name, array in self._asdict().items()}
 
 
 @dataclass
@@ -25,9 +42,12 @@ class Evidence:
     sim_steps: int
     switched_at: int | None
     seconds: dict[str, float]  # by phase
-    signals: dict[str, float]  # what a diagnosis rests on; docs/runs.md defines them
+    signals: dict[str, float]  # what a diagnosis rests on; docs/troubleshooting.md defines them
     outcomes: list[bool]  # of the filmed episodes
     arrays: dict[str, Array] = field(default_factory=dict)
+
+    def rollout(self, index: int) -> Rollout:
+        return Rollout(*(self.arrays[f"{name}{index}"] for name in Rollout._fields))
 
     def write(self, folder: Path) -> None:
         facts = {key: value for key, value in vars(self).items() if key != "arrays"}
@@ -44,6 +64,8 @@ class Evidence:
             with np.load(path) as stored:
                 arrays = dict(stored)
             facts = json.loads(str(arrays.pop("facts")))
+            if facts["format_version"] == 1:
+                from_version_1(facts, arrays)
             storage.check_format(path, facts.pop("format_version"), FORMAT_VERSION)
             return cls(**facts, arrays=arrays)
         except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError) as error:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -10,11 +11,27 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.utils import storage
 
+SHOWN_HEIGHT = 224  # pixels, at least, so that a mark is finer than an object
+SEEN, PLANNED, OUTLINE = (255, 225, 0), (255, 0, 255), (0, 0, 0)
+
 
 def beside_subgoal(episode: Episode) -> Array:
     """Each frame, with the active subgoal on its right."""
     subgoals = [episode.plans[step.plan].frames[step.subgoal] for step in episode.steps]
     return np.concatenate([episode.frames, subgoals], axis=2)
+
+
+def with_keypoints(frame: Array, seen: Array | None = None, planned: Array | None = None) -> Array:
+    """The frame enlarged, with a dot on each keypoint that is seen and a ring on each planned."""
+    zoom = 2 * -(-SHOWN_HEIGHT // (2 * len(frame)))  # H.264 needs even sides.
+    picture = frame.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    for keypoints, radius, colour, line in (planned, 9, PLANNED, 1), (seen, 2, SEEN, cv2.FILLED):
+        if keypoints is not None:
+            pixels = keypoints[np.isfinite(keypoints).all(1)] * len(picture) / 100
+            for centre in pixels.astype(int).tolist():
+                cv2.circle(picture, centre, radius + 1, OUTLINE, line)
+                cv2.circle(picture, centre, radius, colour, line)
+    return picture
 
 
 def plot_distances(path: Path, episodes: Sequence[Episode], arrival: float) -> None:

@@ -82,6 +82,8 @@ class Evaluator:
         found = {f"progress_of_{k}": float(v[:, -1].mean()) for k, v in arrays.items() if len(v)}
         found |= signals.scene_signals(models.tasks[task].clips[:, 0], episodes)
         found |= signals.path_signals(models, failures or episodes)
+        found |= signals.planner_signals(models.tasks[task], episodes)
+        found |= signals.ending_signals(models.tasks[task], failures)
         found["demo_frames"] = float(np.median([len(demo) for demo in self.demos[task]]))
         found["success_rate"] = 1 - len(failures) / len(episodes)
         passed = [max(step.tracking.passed for step in episode.steps) for episode in failures]
@@ -91,7 +93,9 @@ class Evaluator:
         if failures:
             found["subgoals_in_failures"] = float(np.mean(passed)) / (len(arrays["stalls"]) - 1)
         filmed = scores.examples(episodes) if models.config.save_video else []
-        arrays |= signals.videos(filmed) | signals.labels(models, task)
+        for index, episode in enumerate(filmed):
+            arrays |= signals.rollout(episode, models.tasks[task]).as_arrays(index)
+        arrays |= signals.labels(models, task) | signals.keypoints(models.tasks[task], episodes)
         switch = switched_at if models.switched else None
         outcomes = [episode.solved for episode in filmed]
         return Evidence(tasks[task], sim_steps, switch, seconds, found, outcomes, arrays)

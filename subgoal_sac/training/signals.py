@@ -1,16 +1,20 @@
 """Measures, on an evaluation's episodes, what could be making a run fail."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 
+from subgoal_sac.assembly import TaskModel
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.episode import Episode, Step
 from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.plans import Event
 from subgoal_sac.datasets import likeness
 from subgoal_sac.models import Models
 from subgoal_sac.runs import media
+from subgoal_sac.runs.evidence import Rollout
 from subgoal_sac.utils.images import FLIPS
 
 COMPARED_FRAMES = 16
@@ -18,6 +22,9 @@ LEAST_STARTS = 10  # fewer do not show where objects may be
 CURVE_POINTS = 20
 CURVES = 20
 FULL_SPEED = 0.9
+ON_PLAN = 0.6  # agent steps from a waypoint
+JITTER = 2.0  # percent of the frame's height, by which keypoints differ at one start
+AT_REST = 0.25  # agent steps of motion in one
 
 
 def scene_signals(filmed: Array, episodes: Sequence[Episode]) -> dict[str, float]:
@@ -46,8 +53,53 @@ def path_signals(models: Models, episodes: Sequence[Episode]) -> dict[str, float
     return {
         "path_lag": fmean(step.tracking.hand for step in steps),
         "at_full_speed": fmean(np.abs(arm).max(axis=1) > FULL_SPEED),
-        "novelty": float(prior.uncertainty.max()),
+        "predictive_uncertainty": float(prior.uncertainty.max()),
     }
+
+
+def planner_signals(task: TaskModel, episodes: Sequence[Episode]) -> dict[str, float]:
+    """Whether the keypoints tell the planner what it needs, from these episodes' starts."""
+    if not (task.detector and (prior := task.prior)):
+        return {}
+    fit, size = prior.fit(int(np.bincount(prior.modes).argmax()), 0, True), len(prior.scale)
+    missed, spread = (
+        np.linalg.norm(each[:, prior.times, :size] * prior.scale, axis=2).mean(0)
+        for each in (fit.residuals, prior.paths[fit.rows] - fit.mean[:, :size])
+    )
+    signals = {"path_error": float(missed.max()), "path_spread": float(spread[missed.argmax()])}
+    signals["keypoints"] = float((found := task.detector.on_objects).sum())
+    if found.any() and len(episodes) >= LEAST_STARTS:
+        live = np.stack([episode.steps[0].tracking.keypoints for episode in episodes])
+        # Quartiles, since a keypoint that is hidden at some starts may be anywhere there.
+        shown, own = (
+            np.diff(np.quantile(each[:, found], [0.25, 0.75], axis=0), axis=0).sum()
+            for each in (prior.tracks[:, 0], live)
+        )
+        signals["start_coverage"] = float(min((shown + JITTER) / (own + JITTER), 1))
+    return signals
+
+
+def ending_signals(task: TaskModel, failures: Sequence[Episode]) -> dict[str, float]:
+    """The share of the failures that end in each way."""
+    if not task.prior:
+        return {}
+    endings = Counter(_ending(episode, task.prior.scale) for episode in failures)
+    return {f"ending/{name}": count / len(failures) for name, count in endings.items()}
+
+
+def _ending(episode: Episode, scale: Array) -> str:
+    """By the tracker's own account."""
+    before, last = episode.steps[-2:]
+    on_plan = last.tracking.hand < ON_PLAN
+    at_rest = np.linalg.norm((last.pose - before.pose) * scale) < AT_REST
+    strayed, stalled = episode.count(Event.STRAYED), episode.count(Event.STALLED)
+    if episode.terminated:
+        return "terminated"
+    if on_plan and last.tracking.passed == len(episode.plans[-1].times) - 1:
+        return "finished"
+    if strayed > stalled:
+        return "strayed"
+    return "stalled" if stalled or (at_rest and not on_plan) else "out_of_time"
 
 
 def progress_curves(models: Models, task: int, episodes: Sequence[Sequence[Array]]) -> Array:
@@ -59,14 +111,47 @@ def progress_curves(models: Models, task: int, episodes: Sequence[Sequence[Array
     return np.reshape(curves, (-1, CURVE_POINTS))
 
 
-def videos(episodes: Sequence[Episode]) -> dict[str, Array]:
-    arrays = {}
-    for index, episode in enumerate(episodes):
-        progress = [step.tracking.progress for step in episode.steps]
-        arrays[f"video{index}"] = media.beside_subgoal(episode)
-        arrays[f"plan{index}"] = episode.plans[0].frames
-        arrays[f"progress{index}"] = np.stack([np.cumsum([0, *episode.sim_steps]), progress])
-    return arrays
+def rollout(episode: Episode, task: TaskModel) -> Rollout:
+    steps, plans = episode.steps, episode.plans
+    followed = [
+        before if step.event.needs_plan else step
+        for before, step in zip([steps[0], *steps], steps, strict=False)
+    ]
+    expected = [plans[s.plan].waypoints.keypoints[s.tracking.waypoint] for s in followed]
+    wanted = [plans[s.plan].waypoints.keypoints[plans[s.plan].times[s.subgoal]] for s in steps]
+    return Rollout(
+        video=media.beside_subgoal(episode),
+        plan=plans[0].frames,
+        progress=np.stack(
+            [np.cumsum([0, *episode.sim_steps]), [step.tracking.progress for step in steps]]
+        ),
+        subgoals=np.array([step.subgoal for step in steps]),
+        events=np.array([step.event.value for step in steps]),
+        seen=np.stack([_seen(step) for step in steps]),
+        expected=_on_objects(np.stack(expected), task),
+        wanted=_on_objects(np.stack(wanted), task),
+    )
+
+
+def keypoints(task: TaskModel, episodes: Sequence[Episode]) -> dict[str, Array]:
+    """On the demos' keyframes, and at the start of each episode."""
+    if not (task.prior and task.detector):
+        return {}
+    return {
+        "demo_keypoints": _on_objects(task.prior.tracks[:, task.prior.times], task),
+        "start_keypoints": np.stack([_seen(episode.steps[0]) for episode in episodes]),
+        "start_solved": np.array([episode.solved for episode in episodes]),
+    }
+
+
+def _seen(step: Step) -> Array:
+    return np.where(step.tracking.visible[:, None], step.tracking.keypoints, np.nan)
+
+
+def _on_objects(keypoints: Array, task: TaskModel) -> Array:
+    if not task.detector:
+        return keypoints
+    return np.where(task.detector.on_objects[:, None], keypoints, np.nan)
 
 
 def labels(models: Models, task: int) -> dict[str, Array]:

@@ -1,0 +1,162 @@
+run:
+  env_name: stick-push
+  experiment_name: old_sp
+  seed: 100
+  num_envs: 4
+  randomize_initial_state: true
+  init_from: ''
+  defaults: 4
+  encoder: timm/resnet18.a1_in1k
+  precision: int8
+  device: cpu
+  versions:
+    python: 3.11.7
+    subgoal-sac: 0.1.0
+    torch: 2.14.1
+    timm: 1.0.32
+    diffusers: 0.43.0
+    onnxruntime: 1.32.0
+    numpy: 2.4.6
+    mujoco: 3.3.0
+    metaworld: 3.1.2
+    robosuite: 1.5.1
+save_dir: checkpoints/runs
+num_train_steps: 12000
+num_seed_steps: 2000
+replay_buffer_capacity: 400000
+eval_frequency: 25000
+checkpoint_frequency: 10000
+log_frequency: 2000
+num_eval_episodes: 50
+num_validation_episodes: 20
+quick_evaluation: false
+save_video: true
+threshold_for_vgen: 0.0
+stop_when_solved: 0.0
+epsilon: 0.2
+sample_per_seq: 8
+episode_length: 200
+settle_steps: 0
+action_repeat: 4
+frame_stack: 1
+chunk_len: 1
+action_execute_dim: 1
+base_policy: follow
+use_sac: true
+use_hand: true
+use_success_flag: true
+cores: 1
+cudnn_deterministic: false
+cudnn_benchmark: true
+demos:
+  path: ''
+  reader: ''
+  episodes: 20
+  cache_dir: datasets
+  task: auto
+  split: auto
+  keep_failed: false
+  camera: auto
+  crop: center
+  flip: none
+  swap_colours: false
+  check: true
+  use_actions: false
+guide:
+  infer_actions: true
+  fit_updates: 3000
+  input_noise: 0.5
+  entropy_drop: 0.0
+  extra_updates: 0
+practice:
+  steps: 10000
+  refit_frequency: 2000
+  noise: 0.3
+  early_switch: 0.9
+env:
+  robot: Panda
+  initial_states: ''
+  task_config: demo_clean
+  python: ''
+  proprio: ''
+  kwargs: '{}'
+  gripper: auto
+  min_agent_steps: 25
+render:
+  camera: corner4
+  image_size: 112
+  quality: smooth
+  goal_markers: true
+  fit: crop
+encoder:
+  name: auto
+  features: map
+  projection_dim: 128
+  subgoal_dim: 32
+  precision: auto
+embedding:
+  loss: time
+  fit_updates: 1000
+  refit_frequency: 4000
+  refit_updates: 120
+  failure_weight: 0.2
+  input_noise: 0.4
+  coarse_noise: 2.0
+reward:
+  progress: 1.0
+  success: 1.0
+  distance: 0.0
+  hit: 0.0
+  finish: 0.0
+  shortcut: 0.0
+  extra: ''
+reward_model:
+  source: ''
+  max_frames: 0
+  relative: false
+  stop_votes: 0
+  success_threshold: 0.65
+  timeout_s: 120.0
+sac:
+  hidden_dim: 128
+  hidden_depth: 2
+  layer_norm: true
+  batch_size: 128
+  discount: 0.95
+  n_step: 3
+  init_temperature: 0.01
+  target_entropy: -1.4
+  actor_lr: 0.001
+  critic_lr: 0.001
+  alpha_lr: 0.001
+  critic_tau: 0.02
+  updates_per_step: 1
+  actor_update_frequency: 2
+  guide_weight: 10.0
+  critic_sees: residual
+  compile: true
+planner:
+  source: ''
+  pipeline_options: '{}'
+  text_encoder: sentence-transformers/all-MiniLM-L6-v2
+  image_size: 112
+  patch: 7
+  width: 48
+  stages: 1,1,2
+  layers: 1
+  batch_size: 4
+  lr: 0.002
+  ema_decay: 0.98
+  shift: 1
+  updates: 40
+  sampling_steps: 1
+  self_improve: true
+  cache_dir: checkpoints/planners
+switch:
+  check_frequency: 2000
+  guard: true
+  redraws: 1
+  ramp_steps: 0
+  collapse: 0.4
+  replan_after: 0
+  reward_targets: false
