@@ -109,9 +109,9 @@ class Trainer:
         config, progress, schedule = self.config, self.progress, self._schedule
         while True:
             stopping.check()
-            self._status.show(self._bar, self._phase())
             if self.switch.due and not schedule.finished():
                 self._switch()
+            self._status.show(self._bar, self._phase())
             free = schedule.may_interrupt() or not self.runner.running
             if free and schedule.evaluation_due():
                 self._evaluate(self._validate())

@@ -1,0 +1,33 @@
+"""The tutorial's commands run as they are written, and print what it says."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from common import ROOT
+
+
+def without_figures(text):
+    return re.sub(r"\d+", "N", text)
+
+
+@pytest.mark.slow
+def test_the_tutorial(tmp_path):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    commands, shown = (re.findall(f"```{kind}\n(.*?)```", page, re.S) for kind in ("bash", "text"))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(
+        ["bash", "-ec", "".join(commands)],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout
+    expected = without_figures("".join(shown)).splitlines()
+    assert expected and not set(expected) - set(without_figures(result.stdout).splitlines())
