@@ -124,7 +124,8 @@ def _setting_faults(
 
 def _planner_faults(signals: Mapping[str, float]) -> Iterator[str]:
     error, uncertainty = signals.get("path_error", 0), signals.get("predictive_uncertainty", 0)
-    if signals.get("keypoints") == 0:
+    # A task whose demos all take one path needs no keypoint.
+    if signals.get("keypoints") == 0 and error > OFF_PATH:
         yield (
             "No keypoint has found an object, so the robot cannot see where its object or goal "
             "is, and every start gets the same plan. Make what differs between starts visible and "

@@ -21,8 +21,8 @@ from subgoal_sac.runs.validations import Validation
 from subgoal_sac.utils import storage
 
 CURVES = {
-    "success_rate": ("Evaluation", BLUE),
-    "base_success_rate": ("Base policy alone", ORANGE),
+    "success_rate": ("Evaluation", BLUE, "o-"),
+    "base_success_rate": ("Base policy alone", ORANGE, ".--"),
 }
 MAX_READINGS = 8
 
@@ -46,7 +46,8 @@ def write_page(folder: Path, path: Path) -> list[str]:
         if np.isfinite(arrays.get("demo_keypoints", np.nan)).any():
             parts["starts"] = plot_link(lambda axes: _starts(axes, arrays))
         parts["labels"] = _labels(arrays) if "labels" in arrays else None
-        parts["stalls"] = plot_link(lambda axes: _stalls(axes, arrays["stalls"]))
+        if arrays["stalls"].any():
+            parts["stalls"] = plot_link(lambda axes: _stalls(axes, arrays["stalls"]))
         if not job.config.follows:  # Only then is the learned progress the reward.
             parts["reward"] = plot_link(lambda axes: _reward(axes, arrays))
         parts["time"] = plot_link(lambda axes: _time(axes, evidence.seconds))
@@ -72,11 +73,11 @@ def draw_curves(
     if rough := [(c.sim_steps, 100 * c.success_rate) for c in checks if c.cut_short]:
         style: dict[str, Any] = {"c": "grey", "mfc": "white", "clip_on": False}
         axes.plot(*np.transpose(rough), "o", label="Validation, cut short", **style)
-    for column, (label, colour) in CURVES.items():
-        if points := [
+    for column, (label, colour, line) in CURVES.items():
+        if scores := [
             (float(r["sim_steps"]), 100 * float(r[column])) for r in rows if r.get(column)
         ]:
-            axes.plot(*np.transpose(points), "o-", color=colour, label=label, clip_on=False)
+            axes.plot(*np.transpose(scores), line, color=colour, label=label, clip_on=False)
     if evidence and evidence.switched_at is not None:
         axes.axvline(evidence.switched_at, color=GREEN, linestyle="--", label="The switch")
     axes.set(xlabel="Simulator steps", ylabel="Success, %", ylim=(0, 100), xlim=(0, None))

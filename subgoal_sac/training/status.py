@@ -56,7 +56,7 @@ class Status:
         why = ", as the task is solved" if run_files.is_solved(row, job.config) else ""
         log.info("Finished at step %d%s. Success: %s.", row["sim_steps"], why, _score(row))
         if not switched and job.config.threshold_for_vgen <= 1:
-            log.info("It ended before the switch to generated plans: raise num_train_steps.")
+            log.info("To reach generated plans, resume with a larger num_train_steps.")
         aim = "see why it fails" if row["success_rate"] < GOOD_ENOUGH else "see what it learned"
         log.info("Next, %s: subgoal-sac report %s", aim, shlex.quote(str(job.folder)))
 

@@ -68,6 +68,8 @@ def test_a_damaged_list_of_validations_is_named(tmp_path):
         ({"ending/strayed": 1, "predictive_uncertainty": 0.8}, "a grasp misses or slips"),
         ({"ending/out_of_time": 1, "at_full_speed": 0.9}, "The time limit is too short"),
         ({"ending/stalled": 1, "at_full_speed": 0.9}, "something blocks the arm"),
+        ({"ending/finished": 1, "keypoints": 0, "path_error": 2.9}, "No keypoint has found"),
+        ({"ending/finished": 1, "keypoints": 0, "path_error": 0.2}, "the demos stop before"),
         ({"ending/finished": 1, "path_error": 2.9}, "do not predict where the demos go"),
         ({"start_coverage": 0.1, "strange_objects": 0.6}, "cover too few starts"),
     ],

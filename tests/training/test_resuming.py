@@ -72,14 +72,15 @@ def test_a_lucky_validation_does_not_end_a_run(monkeypatch):
 
     def validate(_policy, _pool, episodes, *_):
         starts.extend(episode.start for episode in episodes)
-        return 0.72
+        return [True] * 18 + [False] * 7
 
     monkeypatch.setattr(scores, "validate", validate)
     job = Job(env_name="reach", experiment_name="reach", config={"stop_when_solved": 0.95})
     policy = SimpleNamespace(switched=True)
-    evaluator = Evaluator(job, None, policy, None, [])
-    evaluator.validate()
-    assert [evaluator.confirm(*each) for each in [(1, 0), (1, 1), (0.9, 2)]] == [0.72, 0.72, None]
+    evaluator = Evaluator(job, None, [])
+    evaluator.validate(policy)
+    confirmed = [evaluator.confirm(policy, *each) for each in [(1, 0), (1, 1), (0.9, 2)]]
+    assert confirmed == [0.72, 0.72, None]
     assert len(set(starts)) == len(starts) == 20 + 50 + 50
     row = {"plan_source": "video", "validation_success_rate": "1.0"}
     for confirmed, solved in (0.72, False), ("", False), ("0.96", True):
