@@ -1,6 +1,7 @@
 """A run's validations and evaluations, and the evidence that they leave."""
 
 from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Evaluator:
     pool: EnvPool
     demos: list[list[Array]]  # each task's features
 
-    def validate(self, models: Models, needed: float = 0, base_alone: bool = False) -> float:
+    def validate(self, models: Models, needed: float = 0, base_alone: bool = False) -> list[bool]:
         indices = range(self.job.config.num_validation_episodes * len(self.job.tasks))
         held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
         return scores.validate(models, self.pool, held_out, needed, base_alone)
@@ -41,7 +42,7 @@ class Evaluator:
         count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
         first = (evaluations + 1) * count
         fresh = [new_episode(self.job, Stream.VALIDATION_START, first + i) for i in range(count)]
-        return scores.validate(models, self.pool, fresh, config.stop_when_solved)
+        return fmean(scores.validate(models, self.pool, fresh, config.stop_when_solved))
 
     def evaluate(
         self, models: Models, validation: float, evaluations: int
@@ -81,6 +82,8 @@ class Evaluator:
         found = {f"progress_of_{k}": float(v[:, -1].mean()) for k, v in arrays.items() if len(v)}
         found |= signals.scene_signals(models.tasks[task].clips[:, 0], episodes)
         found |= signals.path_signals(models, failures or episodes)
+        found |= signals.planner_signals(models.tasks[task], episodes)
+        found |= signals.ending_signals(models.tasks[task], failures)
         found["demo_frames"] = float(np.median([len(demo) for demo in self.demos[task]]))
         found["success_rate"] = 1 - len(failures) / len(episodes)
         passed = [max(step.tracking.passed for step in episode.steps) for episode in failures]
@@ -90,7 +93,9 @@ class Evaluator:
         if failures:
             found["subgoals_in_failures"] = float(np.mean(passed)) / (len(arrays["stalls"]) - 1)
         filmed = scores.examples(episodes) if models.config.save_video else []
-        arrays |= signals.videos(filmed) | signals.labels(models, task)
+        for index, episode in enumerate(filmed):
+            arrays |= signals.rollout(episode, models.tasks[task]).as_arrays(index)
+        arrays |= signals.labels(models, task) | signals.keypoints(models.tasks[task], episodes)
         switch = switched_at if models.switched else None
         outcomes = [episode.solved for episode in filmed]
         return Evidence(tasks[task], sim_steps, switch, seconds, found, outcomes, arrays)
