@@ -39,6 +39,7 @@ class Models:
     rewards: Sequence[RewardModel]  # by task
     readers: Sequence[PoseReader] = ()  # by task, if demos are labelled
     switched: bool = False  # whether plans are generated
+    sac_acts: bool = True  # With a base policy, only once validation has shown a gain.
     generator: Generator | None = None  # a model of frames, if plans come from one
 
     @classmethod
@@ -60,7 +61,8 @@ class Models:
             units = np.tile(robot.dynamics.action_units, config.chunk_len)
             actor.freedom.copy_(torch.from_numpy(config.sac.residual_scale * units))
         rewards = [RewardModel(config, task.features) for task in tasks]
-        return cls(config, sizes, encoder, robot, tasks, actor, clone, rewards)
+        parts = encoder, robot, tasks, actor, clone, rewards
+        return cls(config, sizes, *parts, sac_acts=not config.has_base_policy)
 
     def with_task(self, index: int, **changes: Any) -> "Models":
         tasks = list(self.tasks)
@@ -83,6 +85,7 @@ class Models:
             "clone": self.clone and self.clone.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
             "switched": self.switched,
+            "sac_acts": self.sac_acts,
             "pixel_planner": planner.state() if isinstance(planner, VideoPlanner) else None,
             "adapter": adapter and adapter._asdict(),
         }
@@ -103,6 +106,7 @@ class Models:
             models,
             readers=[PoseReader.from_state(reader) for reader in arrays["readers"]],
             switched=state["switched"],
+            sac_acts=state["sac_acts"],
             generator=_stored_generator(state, config, hardware.device),
         )
 

@@ -24,7 +24,7 @@ def build_agent(models: Models, generated: bool = True, videos: Sequence[Draw] =
     texts = [task.text for task in models.tasks]
     networks = Networks(
         models.encoder,
-        models.actor.act if config.use_sac else None,
+        models.actor.act if config.use_sac and models.sac_acts else None,
         models.clone.act if models.clone else None,
         [(reward.embedding.embed, reward.tracker) for reward in models.rewards],
         [partial(generator.keyframes, text) for text in texts] if generator else [],

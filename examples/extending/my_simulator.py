@@ -19,8 +19,9 @@ Observation = dict[str, NDArray[np.float32]]
 
 
 class Reach(gymnasium.Env[Observation, NDArray[np.float32]]):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
     def __init__(self, render_mode: str = "rgb_array") -> None:
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1, 1, (2,))
         self.observation_space: Any = spaces.Dict(finger=spaces.Box(0, 1, (2,)))

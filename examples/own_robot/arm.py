@@ -29,8 +29,9 @@ def joints_for(place: Array, opening: float) -> Array:
 
 
 class Arm(gymnasium.Env[dict[str, Array], Array]):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
+
     def __init__(self, render_mode: str = "rgb_array") -> None:
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
         self.render_mode = render_mode
         self.model = mujoco.MjModel.from_xml_path(str(Path(__file__).with_suffix(".xml")))
         self.data = mujoco.MjData(self.model)

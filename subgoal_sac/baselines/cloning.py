@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import trange
 
 from subgoal_sac.baselines.chunk_diffusion import ChunkDiffusion
 from subgoal_sac.config import Config
@@ -15,6 +14,7 @@ from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.datasets import demo_sets
 from subgoal_sac.datasets.demo_actions import checked_actions, window
 from subgoal_sac.perception.encoders import projection
+from subgoal_sac.utils import console
 from subgoal_sac.utils.hardware import Hardware
 
 WIDTH = 256
@@ -73,7 +73,7 @@ def _fit(
     inputs, targets = torch.from_numpy(histories).float(), torch.from_numpy(chunks).float()
     optimiser = torch.optim.AdamW(network.parameters(), lr=1e-3, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
-    for update in trange(updates, desc="Cloning", mininterval=1):
+    for update in console.track(range(updates), "Cloning", updates, "updates"):
         if update == int(EARLY * updates):
             early = copy.deepcopy(network.state_dict())
         rows = torch.randint(len(inputs), (BATCH,))

@@ -21,7 +21,7 @@ COMMANDS = {
     "audit": "check whether a run's reward ranks behaviours rightly",
     "sweep": "run tasks x seeds x overrides, here or on SLURM",
     "report": "draw curves and tables from runs, and a page on why one fails",
-    "doctor": "check the installation",
+    "doctor": "check the installation, and your env",
 }
 COLLECT_AFTER = 50_000  # new objects; at Python's own 700, collecting slows the imports by a third
 

@@ -1,11 +1,10 @@
 """Good and bad behaviours, scored by a run's reward, from starts that it has never seen."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from tqdm import tqdm
 
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
@@ -20,6 +19,7 @@ from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
 from subgoal_sac.rewards.terms import Tracked, tracked
+from subgoal_sac.utils import console
 from subgoal_sac.wiring import build_agent
 
 SIDESTEP = 12  # simulator steps at full speed; some 10 cm in Meta-World
@@ -40,7 +40,7 @@ def run_trials(models: Models, task: int, pool: EnvPool, count: int) -> dict[str
     """Each behaviour once from each of `count` starts that the expert solves."""
     trials: dict[str, list[Scored]] = defaultdict(list)
     attempts = 0
-    with tqdm(desc="Auditing", total=count, unit="start") as bar:
+    with console.ProgressBar("Auditing", count, "starts") as bar:
         while (done := len(trials["demo"])) < count:
             check_expert(pool, done, attempts)
             start = seeds.start(seeds.Stream.AUDIT_START, attempts)
@@ -67,12 +67,12 @@ def run_trials(models: Models, task: int, pool: EnvPool, count: int) -> dict[str
 
 
 def trials_from_demos(
-    models: Models, task: int, pool: EnvPool, demos: Iterable[Demo], read_poses: ReadPoses | None
+    models: Models, task: int, pool: EnvPool, demos: Sequence[Demo], read_poses: ReadPoses | None
 ) -> dict[str, list[Scored]]:
     """For a task with no expert. A video has no clock, so each is played at the plans' pace."""
     trials: dict[str, list[Scored]] = defaultdict(list)
     count = models.config.demo_duration
-    for index, demo in enumerate(tqdm(demos, "Auditing", unit="demo")):
+    for index, demo in enumerate(console.track(demos, "Auditing", len(demos), "demos")):
         frames = demo.frames[keyframes(moving(demo.frames), count)]
         poses = read_poses(frames) if read_poses else np.zeros((count, models.sizes.pose))
         start = seeds.start(seeds.Stream.AUDIT_START, index)

@@ -1,8 +1,7 @@
 """Audits a run on disk, with its task's expert or else with held-out demos."""
 
-from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -51,16 +50,16 @@ def _read_poses(models: Models, task: int, offset: Array, frames: Array) -> Arra
     return reader.read(reader.encode(live, live[0], models.encoder.frozen.fine_maps(live)))
 
 
-def _held_out(config: Config, path: str, pool: EnvPool, count: int, clips: Array) -> Iterator[Demo]:
+def _held_out(config: Config, path: str, pool: EnvPool, count: int, clips: Array) -> list[Demo]:
     """Goes by the run's own keyframes, since its files may have been copied or added to."""
     changes = {"use_actions": False} | ({"path": str(Path(path).expanduser())} if path else {})
     options = config.demos.model_copy(update=changes)
     demos = open_demos(config.model_copy(update={"demos": options}), pool)
     read = map(demos.read, demos.usable())
-    unseen = islice((demo for demo in read if not audit.is_among(demo.frames, clips)), count)
-    if (first := next(unseen, None)) is None:
+    unseen = list(islice((demo for demo in read if not audit.is_among(demo.frames, clips)), count))
+    if not unseen:
         raise UserError(
             f"The run has learned from every demo in {options.path}, so they cannot test its "
             "reward. Pass others with --demos."
         )
-    return chain([first], unseen)
+    return unseen

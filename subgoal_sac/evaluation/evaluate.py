@@ -9,8 +9,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import checked, load_config, typed_keys
 from subgoal_sac.config.schema import LEARNERS_KEYS
@@ -24,7 +22,7 @@ from subgoal_sac.evaluation.conventions import read_bounds
 from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
 from subgoal_sac.policies.run import SCENE_KEYS, scene_of
 from subgoal_sac.policies.samplers import USE_WEAK, ChunkNoise
-from subgoal_sac.utils import storage
+from subgoal_sac.utils import console, storage
 from subgoal_sac.utils.cores import usable_cores
 
 log = logging.getLogger(__name__)
@@ -78,7 +76,7 @@ def evaluate(
         todo = [place for place in places if place not in done]
         if len(todo) < len(places):
             log.info("%s already has %d of the episodes.", chosen.out, len(places) - len(todo))
-        bar = stack.enter_context(tqdm(desc="Evaluating", total=len(todo), unit="episode"))
+        bar = stack.enter_context(console.ProgressBar("Evaluating", len(todo), "episodes"))
         for name in dict.fromkeys(task for task, _, _ in todo):
             left = [place for place in todo if place[0] == name]
             size, cores = min(chosen.num_envs, len(left)), usable_cores(scene.cores)

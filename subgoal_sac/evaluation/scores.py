@@ -74,18 +74,14 @@ def success_by_task(episodes: list[Episode], tasks: list[str]) -> dict[str, floa
 
 
 def validate(
-    models: Models,
-    pool: EnvPool,
-    episodes: list[Episode],
-    needed: float = 0,
-    base_alone: bool = False,
+    models: Models, pool: EnvPool, episodes: list[Episode], needed: float = 0
 ) -> list[bool]:
     """Only whether each is solved, so an episode ends at its first success.
 
     Once a success rate of `needed` is out of reach, it gives those that have ended.
     """
     outcomes = []
-    ending = _play(models, pool, episodes, until_solved=True, residual=not base_alone)
+    ending = _play(models, pool, episodes, until_solved=True)
     for episode in _shown(ending, "Validating", len(episodes)):
         outcomes.append(episode.solved)
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
@@ -95,22 +91,20 @@ def validate(
 
 def base_success(models: Models, pool: EnvPool, played: list[Episode]) -> float | None:
     """The success rate without SAC, from the starts of episodes that it played."""
-    if not models.config.has_base_policy or (models.config.quick_evaluation and models.actor.idle):
+    if not models.config.has_base_policy:
         return None
+    if not models.sac_acts:
+        return fmean(episode.solved for episode in played)
     episodes = [Episode(each.key, each.start, each.task) for each in played]
-    return fmean(episode.solved for episode in _play(models, pool, episodes, True, residual=False))
+    return fmean(
+        episode.solved for episode in _play(replace(models, sac_acts=False), pool, episodes, True)
+    )
 
 
 def _play(
-    models: Models,
-    pool: EnvPool,
-    episodes: list[Episode],
-    until_solved: bool,
-    residual: bool = True,
+    models: Models, pool: EnvPool, episodes: list[Episode], until_solved: bool
 ) -> Iterator[Episode]:
-    agent = build_agent(models)
-    agent = agent if residual else replace(agent, actor=None)
-    driver = AgentDriver(pool, models.config, agent, until_solved=until_solved)
+    driver = AgentDriver(pool, models.config, build_agent(models), until_solved=until_solved)
     return RolloutRunner(pool, driver).run(episodes)
 
 

@@ -55,6 +55,7 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
         "clone": old["guide"],
         "embeddings": old["embeddings"],
         "switched": bool(generator),
+        "sac_acts": True,
         "pixel_planner": generator.get("planner"),
         "adapter": generator.get("adapter"),
     }

@@ -22,7 +22,7 @@ from subgoal_sac.perception.keypoints import (
     cell_centres,
     window_cells,
 )
-from subgoal_sac.utils import stopping
+from subgoal_sac.utils import console, stopping
 from subgoal_sac.utils.precision import fastest_precision
 
 Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
@@ -103,7 +103,7 @@ def fit_keypoints(
     views = _views(firsts, videos, encode, rng)
     heatmaps, updates = _Heatmaps(views, config.count, rng), config.updates
     optimiser = torch.optim.AdamW(heatmaps.parameters(), RATE, weight_decay=0.05)
-    for update in range(updates):
+    for update in console.track(range(updates), "Finding keypoints", updates, "updates"):
         stopping.check()
         done = update / updates
         rate = min(10 * done + 0.04, np.cos(np.pi / 2 * done) ** 2)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -103,6 +104,7 @@ class RunPolicy(ChunkPolicy):
         if plans in ("generated", "other_start") and not models.switched:
             raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")
         self._models, self._agent = models, build_agent(models, generated=plans != "demo")
+        self._sampler = build_agent(replace(models, sac_acts=True))  # Only SAC has samples.
         self._explore, self._plans = explore, plans
         self._shown: dict[str, Array] = {}  # by episode: another start, or the expert's video
         self._episodes: dict[str, tuple[Episode, Agent]] = {}
@@ -146,8 +148,10 @@ class RunPolicy(ChunkPolicy):
             assert episode.latest
             shape = count, self._agent.action_dim
             noise = np.random.default_rng(query.seed).standard_normal(shape)
-            noise *= self._explore or count > 1
-            drawn = self._agent.act(episode.latest, noise.astype(np.float32))
+            if self._explore or count > 1:
+                drawn = self._sampler.act(episode.latest, noise.astype(np.float32))
+            else:
+                drawn = self._agent.act(episode.latest)
             held = drawn.reshape(count, config.chunk_len, -1).repeat(config.action_repeat, axis=1)
             chunks.append(self._spec(episode.task).from_unit(held))
         return np.stack(chunks)

@@ -33,6 +33,7 @@ COLUMNS = (
     "pose_error",
     "refused_share",
     "replans",
+    "acted_by",
 )
 PACKAGES = (
     "subgoal-sac",

@@ -1,6 +1,6 @@
 """A run's validations and evaluations, and the evidence that they leave."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -26,10 +26,24 @@ class Evaluator:
     pool: EnvPool
     demos: list[list[Array]]  # each task's features
 
-    def validate(self, models: Models, needed: float = 0, base_alone: bool = False) -> list[bool]:
+    def validate(self, models: Models, needed: float = 0) -> list[bool]:
         indices = range(self.job.config.num_validation_episodes * len(self.job.tasks))
         held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
-        return scores.validate(models, self.pool, held_out, needed, base_alone)
+        return scores.validate(models, self.pool, held_out, needed)
+
+    def better_policy(self, models: Models, needed: float = 0) -> tuple[Models, list[bool]]:
+        """Models that act with SAC only if it beats their base policy, and their validation."""
+        if not models.config.has_base_policy:
+            return models, self.validate(models, needed)
+        base, whole = replace(models, sac_acts=False), replace(models, sac_acts=True)
+        outcomes = self.validate(base, needed)
+        if models.actor.idle or all(outcomes):
+            return base, outcomes
+        count = self.job.config.num_validation_episodes * len(self.job.tasks)
+        # One more than the base policy solved; if that was cut short, it has failed `needed`.
+        to_beat = max(needed, (sum(outcomes) + 0.5) / count)
+        with_sac = self.validate(whole, to_beat)
+        return (whole, with_sac) if sum(with_sac) / count >= to_beat else (base, outcomes)
 
     def confirm(self, models: Models, validation: float, evaluations: int) -> float | None:
         """Success on starts that are used only once, if `validation` is enough to end the run.
@@ -54,6 +68,7 @@ class Evaluator:
         row |= scores.success_by_task(episodes, tasks)
         row["validation_success_rate"] = validation
         row[run_files.CONFIRMED] = self.confirm(models, validation, evaluations)
+        row["acted_by"] = "sac" if models.sac_acts else "base"
         row["base_success_rate"] = scores.base_success(models, self.pool, episodes)
         filmed = episodes[: scores.FILMED_EPISODES]
         row["pose_error"] = round(pose_error(filmed, models), 5) if models.readers else None

@@ -62,4 +62,9 @@ class Status:
 
 
 def _score(row: Mapping[str, Any]) -> str:
-    return f"{row['success_rate']:.0%} of {row['episodes']} episodes, on {describe_plans(row)}"
+    policy = {"sac": ", with SAC", "base": ", by the base policy alone"}.get(
+        row.get("acted_by", ""), ""
+    )
+    return (
+        f"{row['success_rate']:.0%} of {row['episodes']} episodes, on {describe_plans(row)}{policy}"
+    )

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
 
+from subgoal_sac.agent import Agent
 from subgoal_sac.config import Job
 from subgoal_sac.control.exploration import TrajectoryNoise
 from subgoal_sac.core.episode import Episode
@@ -67,7 +68,7 @@ class Trainer:
             running = {env: Episode.from_state(e) for env, e in as_arrays(state["running"]).items()}
         self.models = models
         self._driver = AgentDriver(
-            pool, job.config, build_agent(models), self._exploration, external_reward=external
+            pool, job.config, _learning_agent(models), self._exploration, external_reward=external
         )
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
@@ -179,7 +180,7 @@ class Trainer:
 
     def _act_with(self, models: Models) -> None:
         """Episodes that are in progress go on with the new models too."""
-        self.models, self._driver.agent = models, build_agent(models)
+        self.models, self._driver.agent = models, _learning_agent(models)
 
     def _collecting(self) -> bool:
         return self._schedule.collecting(self.progress.sim_steps)
@@ -198,9 +199,9 @@ class Trainer:
         self.save()
 
     @timing.phase("evaluation")
-    def _validate(self, needed: float = 0, base_alone: bool = False) -> Validation:
+    def _validate(self, needed: float = 0) -> Validation:
         self._check_finite()
-        outcomes = self._evaluator.validate(self.models, needed, base_alone)
+        self.models, outcomes = self._evaluator.better_policy(self.models, needed)
         cut_short = len(outcomes) < self.config.num_validation_episodes * len(self.job.tasks)
         steps = self.progress.sim_steps
         result = Validation(steps, fmean(outcomes), len(outcomes), cut_short)
@@ -217,8 +218,7 @@ class Trainer:
     def _check(self) -> None:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
         needed, switched = self._needed(), self.models.switched
-        # While data is collected, the actor adds nothing yet.
-        validation = self._validate(needed, base_alone=self._collecting())
+        validation = self._validate(needed)
         passed = validation.success_rate >= needed
         if switched and passed:
             self._evaluate(validation)
@@ -285,3 +285,8 @@ class Trainer:
         self.checkpoints.save(self.job, state, self.progress.sim_steps)
         run_files.write_scores(self.job.folder, self.progress.scores)
         validations.write(self.job.folder, self.progress.validations)
+
+
+def _learning_agent(models: Models) -> Agent:
+    """SAC must act in training in order to learn, even while the run's result does without it."""
+    return build_agent(replace(models, sac_acts=True))

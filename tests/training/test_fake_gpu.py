@@ -4,6 +4,7 @@ Fake tensors refuse to mix devices, as real ones do. They hold no values, so wha
 host is ones; and no backward pass can run without CUDA, so gradients are zeros.
 """
 
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -108,7 +109,7 @@ def test_acting_storing_relabelling_and_updating():
     learner = Learner(job, *trained, [[task.features[0]]], Hardware(CUDA, 1))
     episode, pose = Episode(0, 0, sim_steps=[4], successes=[0]), np.zeros(4, np.float16)
     obs = Observation(CLIPS[0, 0], task.features[0, 0], pose, np.zeros((0, 2)), np.zeros(0))
-    agent = build_agent(models)
+    agent = build_agent(replace(models, sac_acts=True))
     for _ in range(2):
         episode.add_state(agent.observe(episode.latest, obs, 0, 0))
     episode.add_action(agent.act(episode.latest)[0])

@@ -16,6 +16,7 @@ from subgoal_sac.config import Config, Job
 from subgoal_sac.envs.factory import Factory
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
+from subgoal_sac.models import Models
 from subgoal_sac.runs import run_files
 from subgoal_sac.training import inputs
 from subgoal_sac.training.evaluator import Evaluator
@@ -65,6 +66,24 @@ def test_an_env_that_ignores_its_seed_is_still_the_same_env(tmp_path):
         inputs.check(job, pool, {"the env's class": "Unseeded"})
         with pytest.raises(api.UserError, match=r"These differ: the env's class\. "):
             inputs.check(job, pool, {"the env's class": "Other"})
+
+
+@pytest.mark.parametrize(
+    ("base", "sac", "kept", "played"),
+    [(15, 16, True, 2), (15, 15, False, 2), (15, 9, False, 2), (20, 20, False, 1)],
+)
+def test_sac_is_kept_only_if_it_solves_more_validation_starts(monkeypatch, base, sac, kept, played):
+    calls = []
+
+    def validate(models, *_):
+        calls.append(solved := sac if models.sac_acts else base)
+        return [True] * solved + [False] * (20 - solved)
+
+    monkeypatch.setattr(scores, "validate", validate)
+    job = Job(env_name="reach", experiment_name="reach")
+    models = Models(job.config, *[None] * 4, SimpleNamespace(idle=False), None, [])
+    chosen, outcomes = Evaluator(job, None, []).better_policy(models)
+    assert (chosen.sac_acts, sum(outcomes), len(calls)) == (kept, max(base, sac), played)
 
 
 def test_a_lucky_validation_does_not_end_a_run(monkeypatch):

@@ -45,7 +45,7 @@ def write_networks(models: Models, planner: VideoPlanner | None, folder: Path) -
 
 def _networks(models: Models, planner: VideoPlanner | None) -> Iterator[Network]:
     config, features = models.config, torch.zeros(1, models.sizes.features)
-    if config.use_sac:
+    if config.use_sac and models.sac_acts:
         given = torch.zeros(1, models.sizes.observation), torch.zeros(1, models.sizes.action)
         yield "actor", models.actor, lambda seen, noise: models.actor(seen, noise)[0], given
     for task, reward in enumerate([] if config.follows else models.rewards):

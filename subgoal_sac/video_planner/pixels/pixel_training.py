@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from diffusers.training_utils import EMAModel
 from torch import Tensor
-from tqdm import trange
 
 from subgoal_sac.config import PlannerConfig
 from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
-from subgoal_sac.utils import stopping, storage, tensor_files
+from subgoal_sac.utils import console, stopping, storage, tensor_files
 from subgoal_sac.utils.precision import fastest_precision
 from subgoal_sac.video_planner.pixels import pixel_planner as model
 from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
@@ -82,7 +81,7 @@ def fit(
         average.to(planner.unet.device)
     first = average.optimization_step
     with stopping.deferred():
-        for update in trange(first, updates, initial=first, total=updates, desc="Planner"):
+        for update in console.track(range(first, updates), "Planner", updates, "updates", first):
             rng = seeds.generator(seeds.Stream.PLANNER, update)
             rate = min((update + 1) / WARM_UP_UPDATES, math.cos(math.pi / 2 * update / updates))
             optimiser.param_groups[0]["lr"] = config.lr * rate
