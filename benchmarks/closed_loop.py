@@ -72,6 +72,7 @@ def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[
         "steps": last["sim_steps"],
         "episodes": score["episodes"],
         **{rate: score.get(rate) for rate in rates},
+        "acted_by": last["acted_by"],
         "minutes": round(float(last["wall_s"]) / 60, 1),
         "encoder": run_files.read_config(folder)[1],
         "cpu": processor(),
@@ -103,7 +104,7 @@ if __name__ == "__main__":
     flags.DEFINE_list("tasks", [], "Empty takes each experiment's own.")
     flags.DEFINE_integer("seed", 0, "Of the runs.")
     flags.DEFINE_integer("steps", 25_000, "Of each run.")
-    flags.DEFINE_float("stop_when_solved", 0.0, "Of each run.")
+    flags.DEFINE_float("stop_when_solved", 0.95, "Of each run.")
     flags.DEFINE_integer("episodes", 50, "Of each evaluation after training.")
     flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
     app.run(main)
