@@ -272,7 +272,7 @@ class Config(Section):
 
     @property
     def labels_demos(self) -> bool:
-        """Whether the robot reads poses off the demos, and practises to do it well."""
+        """Whether the robot reads poses off the demos, and collects data to do it well."""
         return self.has_base_policy and (self.follows or not self.demos.use_actions)
 
     @property

@@ -27,7 +27,7 @@ class StepwisePolicy:
         self._text = text
 
     def act(self, image: ArrayLike, proprio: ArrayLike = ()) -> Array:
-        """One action in the simulator's own units, from upright RGB and the robot's readings."""
+        """One action in the simulator's own units, from upright RGB and proprioception."""
         frame, state = np.asarray(image), np.ravel(proprio).astype(np.float32)
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
             raise UserError(

@@ -21,7 +21,7 @@ Offset = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
-class Follower:
+class HandCamera:
     """An upright camera that travels with a body, and never turns."""
 
     body: str
@@ -43,7 +43,7 @@ class Scenery:
 class Cameras:
     """Draws the live model and data, with meshes and effects chosen by the settings."""
 
-    def __init__(self, model: mujoco.MjModel, settings: EnvSettings, hand: Follower) -> None:
+    def __init__(self, model: mujoco.MjModel, settings: EnvSettings, hand: HandCamera) -> None:
         self._size, self._smooth = settings.image_size, settings.quality == "smooth"
         size = self._size * (SUPERSAMPLING if self._smooth else 1)
         self.names = [HAND_CAMERA, *(model.camera(index).name for index in range(model.ncam))]

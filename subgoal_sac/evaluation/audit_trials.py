@@ -47,7 +47,7 @@ def run_trials(models: Models, task: int, pool: EnvPool, count: int) -> dict[str
             attempts += 1
             (demo,) = pool.demonstrate([start])
             if demo is not None:
-                assert demo.low_dim is not None  # it begins with the robot's own readings
+                assert demo.low_dim is not None  # it begins with the robot's own proprioception
                 # The tracker takes a waypoint at a time, so a demo is played at the plans' pace.
                 shown, stride = np.arange(len(demo.frames)), models.config.stride
                 if models.config.follows:
@@ -165,8 +165,8 @@ class _ScriptDriver(AgentDriver):
 
 
 def _observed(models: Models, task: int, frames: Array, poses: Array) -> list[Observation]:
-    readings = np.zeros(len(models.robot.pose_map.angles))
-    seen = build_agent(models).encoder.encode((frame, readings, task) for frame in frames)
+    proprio = np.zeros(len(models.robot.pose_map.angles))
+    seen = build_agent(models).encoder.encode((frame, proprio, task) for frame in frames)
     return [replace(obs, pose=pose) for obs, pose in zip(seen, poses, strict=True)]
 
 

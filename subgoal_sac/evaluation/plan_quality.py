@@ -60,8 +60,8 @@ def score(
     """
     rng, found = seeds.generator(seeds.Stream.PLAN), defaultdict(list)
     known = np.stack([encoder.features(clip) for clip in clips]).astype(np.float32)
-    for truth, readings in truths:
-        real, plan = encoder.features(truth).astype(np.float32), plan_for(truth[0], readings, rng)
+    for truth, proprio in truths:
+        real, plan = encoder.features(truth).astype(np.float32), plan_for(truth[0], proprio, rng)
         # Each measure gets the demo whose first frame is nearest by that same measure.
         by_pixels = np.square(clips[:, 0].astype(np.float32) - truth[0]).sum((1, 2, 3)).argmin()
         by_features = np.square(known[:, 0] - real[0]).sum(1).argmin()

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from subgoal_sac.config.loading import FIELDS
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.task_sets import DIFFICULTIES
-from subgoal_sac.reports.results import ALL_TASKS, Group, Run, shown
+from subgoal_sac.reports.results import ALL_TASKS, Group, ReportedRun, shown
 from subgoal_sac.utils.naming import shortened
 
 DIFFICULTY_ROWS = {f"{level} tasks": tasks for level, tasks in DIFFICULTIES.items()}
@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"((?:(?<==)-)?\d+(?:\.\d+)?(?:e-?\d+)?)", re.ASCII)
 
 
 def group_runs(
-    runs: Sequence[Run], methods: Sequence[str] = (), tasks: Sequence[str] = ()
+    runs: Sequence[ReportedRun], methods: Sequence[str] = (), tasks: Sequence[str] = ()
 ) -> tuple[list[Group], list[str]]:
     """A group for each method and task, then those of several tasks; and warnings.
 
@@ -39,7 +39,9 @@ def group_runs(
     return groups + _aggregates(groups), notes + _gaps(groups) + _unequal_lengths(groups)
 
 
-def _members(runs: Sequence[Run]) -> tuple[dict[tuple[str, str], list[Run]], list[str]]:
+def _members(
+    runs: Sequence[ReportedRun],
+) -> tuple[dict[tuple[str, str], list[ReportedRun]], list[str]]:
     """Runs by method and task. A seed with settings of its own is a method of its own."""
     folders = defaultdict(list)
     for run, name in zip(runs, _names(runs), strict=True):
@@ -55,7 +57,7 @@ def _members(runs: Sequence[Run]) -> tuple[dict[tuple[str, str], list[Run]], lis
     return members, notes
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
+def _names(runs: Sequence[ReportedRun]) -> list[str]:
     """Each run's folder, less the seed, the task and whatever all the folders share."""
     shared = len(_common(run.folder.parent for run in runs).parts)
     patterns = [_pattern(run, shared) for run in runs]
@@ -77,7 +79,7 @@ def _common(folders: Iterable[Path]) -> Path:
     return Path(os.path.commonpath(list(folders)))
 
 
-def _pattern(run: Run, shared: int) -> tuple[str, ...]:
+def _pattern(run: ReportedRun, shared: int) -> tuple[str, ...]:
     """The parts of its experiment's folder, with ANY_TASK for the task's, which may be several."""
     parts, task = run.folder.parent.parts, tuple(map(shortened, Path(run.task).parts))
     # A folder above all the experiments is not the task's, whatever its name.

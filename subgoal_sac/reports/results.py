@@ -21,7 +21,7 @@ STEPS, SECONDS, SUCCESS = range(3)
 
 
 @dataclass(frozen=True)
-class Run:
+class ReportedRun:
     folder: Path
     task: str
     seed: int
@@ -53,12 +53,12 @@ class Group:
 
     name: str
     task: str
-    runs: list[Run]
+    runs: list[ReportedRun]
     label: str = ""  # for a paper, where that differs from the name
     position: int = 0  # of its task, among the panels or the rows
 
     @property
-    def by_task(self) -> dict[str, list[Run]]:
+    def by_task(self) -> dict[str, list[ReportedRun]]:
         tasks = defaultdict(list)
         for run in self.runs:
             tasks[run.task].append(run)
@@ -69,7 +69,7 @@ def task_order(groups: Sequence[Group]) -> list[str]:
     return list(dict.fromkeys(group.task for group in sorted(groups, key=lambda g: g.position)))
 
 
-def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
+def find_runs(folders: Sequence[Path]) -> tuple[list[ReportedRun], list[str]]:
     """The runs that have an evaluation, and a line for each that is not as it should be."""
     for folder in folders:
         if not folder.is_dir():
@@ -80,7 +80,7 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
             found.append(_read(path.parent))
         except UserError as error:
             notes.append(f"Left out: {error}")
-    kept: defaultdict[tuple[str, int], list[Run]] = defaultdict(list)
+    kept: defaultdict[tuple[str, int], list[ReportedRun]] = defaultdict(list)
     for run in sorted(found, key=_likeliest_original):
         alike = kept[run.task, run.seed]
         if original := next((other for other in alike if _repeats(run, other)), None):
@@ -108,10 +108,10 @@ def _find(folders: Sequence[Path], name: str) -> list[Path]:
     return sorted({path.resolve() for folder in folders for path in folder.rglob(name)})
 
 
-def _read(folder: Path) -> Run:
+def _read(folder: Path) -> ReportedRun:
     job, encoder = run_files.read_config(folder)
     curve = np.array(run_files.read_curve(folder)).reshape(-1, 3)
-    return Run(
+    return ReportedRun(
         *(folder, job.env_name, job.seed, encoder, job.config.num_train_steps, curve),
         home=job.folder,
         experiment_name=job.experiment_name,
@@ -120,20 +120,20 @@ def _read(folder: Path) -> Run:
     )
 
 
-def _likeliest_original(run: Run) -> tuple[bool, bool, int]:
+def _likeliest_original(run: ReportedRun) -> tuple[bool, bool, int]:
     """Sorts first a run that is where it was started, and then the one that got furthest."""
     place = (*map(shortened, Path(run.experiment_name).parts), str(run.seed))
     return run.folder.name != place[-1], run.folder.parts[-len(place) :] != place, -run.steps
 
 
-def _repeats(run: Run, other: Run) -> bool:
+def _repeats(run: ReportedRun, other: ReportedRun) -> bool:
     """Whether two runs of one task and seed lie side by side, or one is a copy of the other."""
     shared = min(len(run.curve), len(other.curve))
     same = shared > 0 and np.array_equal(run.curve[:shared], other.curve[:shared])
     return run.folder.parent == other.folder.parent or (same and run.home == other.home)
 
 
-def _missing(folders: Sequence[Path], runs: Sequence[Run]) -> list[Path]:
+def _missing(folders: Sequence[Path], runs: Sequence[ReportedRun]) -> list[Path]:
     """Those that a sweep planned, and seeds that other experiments have."""
     planned = {run for path in _find(folders, grid.MANIFEST) for run in grid.expected_runs(path)}
     seeds = {str(run.seed) for run in runs}

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event
 from subgoal_sac.reports.inline_media import GREEN, ORANGE, picture_link, plot_link, video_link
-from subgoal_sac.runs.evidence import Rollout
+from subgoal_sac.runs.evidence import FilmedEpisode
 from subgoal_sac.runs.media import with_keypoints
 
 REASONS = {
@@ -19,7 +19,7 @@ REASONS = {
 SHOWN_REPLANS = 4
 
 
-def rollout_view(rollout: Rollout, solved: bool) -> dict[str, Any]:
+def rollout_view(rollout: FilmedEpisode, solved: bool) -> dict[str, Any]:
     frames, subgoals = np.split(rollout.video, 2, axis=2)
     seen = np.stack(list(map(with_keypoints, frames, rollout.seen, rollout.expected)))
     wanted = [with_keypoints(f, planned=k) for f, k in zip(subgoals, rollout.wanted, strict=True)]
@@ -48,7 +48,7 @@ def rollout_view(rollout: Rollout, solved: bool) -> dict[str, Any]:
     }
 
 
-def _progress(axes: Axes, rollout: Rollout, replans: Array, solved: bool) -> None:
+def _progress(axes: Axes, rollout: FilmedEpisode, replans: Array, solved: bool) -> None:
     axes.plot(*rollout.progress, color=GREEN if solved else ORANGE, clip_on=False)
     if len(replans):
         axes.vlines(rollout.progress[0, replans], 0, 1, "grey", "dashed", label="A new plan")

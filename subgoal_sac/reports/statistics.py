@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.reports.results import STEPS, SUCCESS, Group, Run
+from subgoal_sac.reports.results import STEPS, SUCCESS, Group, ReportedRun
 
 RESAMPLES = 2000
 MAX_POINTS = 200
@@ -42,7 +42,7 @@ def summarise(group: Group, axis: int, statistic: str) -> Curve:
     return Curve(positions, interval(values, [run.task for run in runs], statistic))
 
 
-def final_rows(seeds: Sequence[Run]) -> Array:
+def final_rows(seeds: Sequence[ReportedRun]) -> Array:
     """`[seeds, 3]`: the evaluation of each seed of one task, at the length that all have."""
     length = min(run.length for run in seeds)
     steps = [run.steps if run.length == length else length for run in seeds]

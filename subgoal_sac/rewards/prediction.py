@@ -57,7 +57,7 @@ def predict(
     model: Model, episodes: Sequence[Sequence[Sequence[Array]]], texts: Sequence[str]
 ) -> list[Prediction]:
     """One call for all cameras of all episodes, whose frames come by time and then by camera."""
-    histories = [np.stack(film) for views in episodes for film in zip(*views, strict=True)]
+    histories = [np.stack(video) for views in episodes for video in zip(*views, strict=True)]
     cameras = len(histories) // len(episodes)
     answer = model(histories, [text for text in texts for _ in range(cameras)])
     try:

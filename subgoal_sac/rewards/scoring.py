@@ -69,8 +69,8 @@ class Scorer:
             running, views = self._running[env], self._views(step.observation)
             running.flagged |= any(key in step.info for key in SUCCESS_KEYS)
             running.history.add([*views.values()], any(step.info.get(k) for k in SUCCESS_KEYS))
-        films = [prediction.spread(self._running[env].history.views, self._cap) for env in steps]
-        answers = prediction.predict(self._model, films, [self._texts[env] for env in steps])
+        videos = [prediction.spread(self._running[env].history.views, self._cap) for env in steps]
+        answers = prediction.predict(self._model, videos, [self._texts[env] for env in steps])
         return {
             env: self._judge(env, step, answer, list(views))
             for (env, step), answer in zip(steps.items(), answers, strict=True)
@@ -106,8 +106,8 @@ class Scorer:
             message = "The env's info has no success or is_success, so the model is not refitted."
             warnings.warn(message, stacklevel=1)
         elif observe:
-            for film in zip(*running.history.views, strict=True):
-                observe(np.stack(film), np.array(running.history.successes))
+            for video in zip(*running.history.views, strict=True):
+                observe(np.stack(video), np.array(running.history.successes))
 
     def _views(self, observation: Any) -> dict[str, Array]:
         """Copies, since an env may draw into the same array again."""

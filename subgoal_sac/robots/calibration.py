@@ -17,18 +17,18 @@ log = logging.getLogger(__name__)
 
 def fit_pose_map(episodes: Sequence[Trajectory], body: Body) -> PoseMap:
     """A wrist's orientation comes as the first two rows of its rotation matrix."""
-    readings = [episode.poses for episode in episodes]
-    pose_map = PoseMap.unscaled(readings[0].shape[1])
+    proprio = [episode.poses for episode in episodes]
+    pose_map = PoseMap.unscaled(proprio[0].shape[1])
     if body is Body.UNKNOWN:
-        pose_map = pose_map._replace(angles=find_angles(readings))
+        pose_map = pose_map._replace(angles=find_angles(proprio))
     elif body is Body.HAND_WITH_WRIST:
-        left, _, right = np.linalg.svd(orientation(np.mean([r[0, WRIST] for r in readings], 0)))
+        left, _, right = np.linalg.svd(orientation(np.mean([r[0, WRIST] for r in proprio], 0)))
         pose_map = pose_map._replace(wrist=left @ right)
-    return pose_map.standardising(np.concatenate(readings))
+    return pose_map.standardising(np.concatenate(proprio))
 
 
 def calibrate(episodes: Sequence[Trajectory], thumbnails: Array, body: Body, gripper: str) -> Robot:
-    """`episodes` have raw readings, and `thumbnails` has a row for each of their frames."""
+    """`episodes` have raw proprioception, and `thumbnails` has a row for each of their frames."""
     pose_map, has_gripper = fit_pose_map(episodes, body), True
     if body is Body.UNKNOWN:
         unwrapped = [each._replace(poses=pose_map.continuous(each.poses)) for each in episodes]

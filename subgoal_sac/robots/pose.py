@@ -1,4 +1,4 @@
-"""From a robot's raw readings to its pose: standardised, and continuous where the readings jump."""
+"""From a robot's proprioception to its pose: standardised, and continuous where values jump."""
 
 from typing import NamedTuple
 
@@ -20,23 +20,23 @@ class PoseMap(NamedTuple):
     wrist: Array  # [3, 3] one hand's usual orientation at a start; or empty
 
     @classmethod
-    def unscaled(cls, readings: int) -> "PoseMap":
-        return cls(np.zeros(readings), np.eye(readings), np.full(readings, np.nan), np.zeros(0))
+    def unscaled(cls, size: int) -> "PoseMap":
+        return cls(np.zeros(size), np.eye(size), np.full(size, np.nan), np.zeros(0))
 
-    def standardising(self, readings: Array) -> "PoseMap":
-        values = self.continuous(readings)
+    def standardising(self, proprio: Array) -> "PoseMap":
+        values = self.continuous(proprio)
         basis = np.diag(1 / values.std(0).clip(LEAST_SPREAD))
         return self._replace(mean=values.mean(0), basis=basis)
 
-    def __call__(self, readings: Array) -> Array:
+    def __call__(self, proprio: Array) -> Array:
         """Half precision, as replay keeps it. A policy without a pose ignores any readings."""
-        values = self.continuous(readings[..., : None if len(self.angles) else 0])
+        values = self.continuous(proprio[..., : None if len(self.angles) else 0])
         return ((values - self.mean) @ self.basis.T).astype(np.float16)
 
-    def continuous(self, readings: Array) -> Array:
+    def continuous(self, proprio: Array) -> Array:
         """Angles lie within half a turn of their middle. A wrist becomes its rotation vector."""
-        unwrapped = self.angles + (readings - self.angles + TURN / 2) % TURN - TURN / 2
-        values = np.where(np.isnan(self.angles), readings, unwrapped)
+        unwrapped = self.angles + (proprio - self.angles + TURN / 2) % TURN - TURN / 2
+        values = np.where(np.isnan(self.angles), proprio, unwrapped)
         if not self.wrist.size:
             return values
         turn = rotation_vector(orientation(values[..., WRIST]) @ self.wrist.T)
@@ -64,11 +64,11 @@ def rotation_vector(matrices: Array) -> Array:
 
 def find_angles(episodes: list[Array]) -> Array:
     """`PoseMap.angles`: a reading wraps round if it spans one turn and jumps by most of it."""
-    readings = np.concatenate(episodes)
+    proprio = np.concatenate(episodes)
     jumps = np.concatenate([np.abs(np.diff(episode, axis=0)) for episode in episodes])
     starts = np.stack([episode[0] for episode in episodes])
     jumps = np.r_[jumps, np.abs(starts - starts[0])]
     # A reading that merely has a wide range also takes steps of a middling size.
-    wraps = (jumps.max(0) > 0.75 * TURN) & (np.ptp(readings, axis=0) < 1.01 * TURN)
+    wraps = (jumps.max(0) > 0.75 * TURN) & (np.ptp(proprio, axis=0) < 1.01 * TURN)
     wraps &= (np.abs(jumps - TURN / 2) < TURN / 8).mean(0) < 0.01
-    return np.where(wraps, np.angle(np.exp(1j * readings).mean(0)), np.nan)
+    return np.where(wraps, np.angle(np.exp(1j * proprio).mean(0)), np.nan)

@@ -1,4 +1,4 @@
-"""Works out from random episodes which of an unknown robot's readings make up its pose."""
+"""Works out from random episodes which of an unknown robot's proprioception make up its pose."""
 
 from collections.abc import Sequence
 
@@ -42,8 +42,8 @@ def find_pose(episodes: Sequence[Trajectory], seen: Array, gripper: str) -> tupl
             raise UserError("env.gripper=last, but no reading follows the last action alone.")
         return weights, False
     scaled = (poses - poses.mean(0)) / poses.std(0).clip(LEAST_SPREAD)
-    readings = scaled @ weights[fingers].T
-    joined = np.sign(readings.T @ readings[:, 0]) @ weights[fingers] / fingers.sum()
+    proprio = scaled @ weights[fingers].T
+    joined = np.sign(proprio.T @ proprio[:, 0]) @ weights[fingers] / fingers.sum()
     together = np.r_[weights[~fingers], joined[None]]
     firsts = np.cumsum([0, *(len(episode.poses) for episode in episodes[:-1])])
     if gripper == "last" or _is_gripper(scaled @ together.T, firsts, seen):

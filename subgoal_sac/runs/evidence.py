@@ -18,7 +18,7 @@ FILE = "evidence.npz"
 GOOD_ENOUGH = 0.9  # A run with this much success needs no diagnosis.
 
 
-class Rollout(NamedTuple):
+class FilmedEpisode(NamedTuple):
     """A filmed episode. Keypoints are `[time, keypoints, 2]`, and NaN where there is none."""
 
     video: Array  # each frame, with the active subgoal on its right
@@ -46,8 +46,8 @@ class Evidence:
     outcomes: list[bool]  # of the filmed episodes
     arrays: dict[str, Array] = field(default_factory=dict)
 
-    def rollout(self, index: int) -> Rollout:
-        return Rollout(*(self.arrays[f"{name}{index}"] for name in Rollout._fields))
+    def rollout(self, index: int) -> FilmedEpisode:
+        return FilmedEpisode(*(self.arrays[f"{name}{index}"] for name in FilmedEpisode._fields))
 
     def write(self, folder: Path) -> None:
         facts = {key: value for key, value in vars(self).items() if key != "arrays"}

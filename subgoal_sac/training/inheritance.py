@@ -51,17 +51,15 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
         f"{k} is {theirs[k]} there, and {v} here" for k, v in ours.items() if v != theirs[k]
     ]:
         raise UserError(f"Cannot begin from {folder}: {'; '.join(differences)}.")
-    practice = state["practice"] and PlannerTrainer.from_state(state["practice"])
-    if not (practice and practice.silhouettes and job.config.labels_demos):
+    trainer = state["practice"] and PlannerTrainer.from_state(state["practice"])
+    if not (trainer and trainer.silhouettes and job.config.labels_demos):
         raise UserError(
             f"Cannot begin from {folder}: both runs must label their videos, as this version "
             "does with base_policy=follow."
         )
     models = as_arrays(state["policy"])
     fingers = models["readers"][0]["fingers"]
-    return Inheritance(
-        Calibration(Robot.from_state(models), practice.silhouettes, fingers), encoder
-    )
+    return Inheritance(Calibration(Robot.from_state(models), trainer.silhouettes, fingers), encoder)
 
 
 def _setting(job: Job) -> dict[str, object]:

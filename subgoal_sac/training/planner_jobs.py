@@ -155,7 +155,7 @@ def _truths(subject: Subject, pool: EnvPool, count: int) -> Iterator[tuple[Array
     """The expert's keyframes from held-out starts, each with the robot's first proprio."""
     clips, proprio = _clips_of(subject, pool), len(pool.call("reset", 0).state)
     for demo in plan_quality.held_out_demos(pool, count):
-        assert demo.low_dim is not None  # it begins with the robot's own readings
+        assert demo.low_dim is not None  # it begins with the robot's own proprioception
         yield (
             plan_quality.real_keyframes(demo, clips, subject.at_corners),
             demo.low_dim[0, :proprio],

@@ -14,7 +14,7 @@ from subgoal_sac.core.plans import Event
 from subgoal_sac.datasets import likeness
 from subgoal_sac.models import Models
 from subgoal_sac.runs import media
-from subgoal_sac.runs.evidence import Rollout
+from subgoal_sac.runs.evidence import FilmedEpisode
 from subgoal_sac.utils.images import FLIPS
 
 COMPARED_FRAMES = 16
@@ -111,7 +111,7 @@ def progress_curves(models: Models, task: int, episodes: Sequence[Sequence[Array
     return np.reshape(curves, (-1, CURVE_POINTS))
 
 
-def rollout(episode: Episode, task: TaskModel) -> Rollout:
+def rollout(episode: Episode, task: TaskModel) -> FilmedEpisode:
     steps, plans = episode.steps, episode.plans
     followed = [
         before if step.event.needs_plan else step
@@ -119,7 +119,7 @@ def rollout(episode: Episode, task: TaskModel) -> Rollout:
     ]
     expected = [plans[s.plan].waypoints.keypoints[s.tracking.waypoint] for s in followed]
     wanted = [plans[s.plan].waypoints.keypoints[plans[s.plan].times[s.subgoal]] for s in steps]
-    return Rollout(
+    return FilmedEpisode(
         video=media.beside_subgoal(episode),
         plan=plans[0].frames,
         progress=np.stack(

@@ -27,7 +27,7 @@ def phase(collecting: bool, switched: bool) -> str:
     return "Collecting data" if collecting else "Training on demo plans"
 
 
-class Status:
+class ConsoleStatus:
     def __init__(self, job: Job, progress: Progress) -> None:
         self._job, self._progress = job, progress
         self._recent: deque[bool] = deque(maxlen=RECENT_EPISODES)

@@ -30,7 +30,7 @@ from subgoal_sac.training.path_search import trajectory_noise
 from subgoal_sac.training.planner_trainer import PlannerTrainer
 from subgoal_sac.training.schedule import Progress, Schedule
 from subgoal_sac.training.setup import set_up
-from subgoal_sac.training.status import Status, phase
+from subgoal_sac.training.status import ConsoleStatus, phase
 from subgoal_sac.training.switch import Switch
 from subgoal_sac.training.warm_up import new_episode
 from subgoal_sac.utils import stopping, timing
@@ -75,7 +75,7 @@ class Trainer:
         self._restore_simulators()
         self._schedule = Schedule(job, self.progress, self.planner is not None)
         self._evaluator = Evaluator(job, pool, self.learner.demos)
-        self._logger, self._status = Logger(job), Status(job, self.progress)
+        self._logger, self._status = Logger(job), ConsoleStatus(job, self.progress)
 
     def train(self) -> None:
         progress, encoder = self.progress, self.models.encoder.frozen

@@ -57,7 +57,7 @@ def new_episode(job: Job, stream: seeds.Stream, index: int) -> Episode:
 def random_episodes(
     job: Job, pool: EnvPool, external_reward: ExternalReward | None
 ) -> list[Episode]:
-    """With their frames and raw readings."""
+    """With their frames and raw proprioception."""
     config, tasks = job.config, len(job.tasks)
     steps = config.num_seed_steps * (tasks if config.labels_demos else 1)
     count = max(-(-min(steps, config.num_train_steps) // config.episode_length), tasks)
@@ -98,8 +98,8 @@ def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
 def probe(episodes: Sequence[Episode], robot: Robot) -> Probe | None:
     """What the encoder's stage and precision are chosen by, if the robot has readings."""
     frames = [frame for episode in episodes for frame in episode.frames][:PROBED_STEPS]
-    readings = np.concatenate([episode.proprio for episode in episodes])[:PROBED_STEPS]
-    return Probe(np.stack(frames), robot.pose_map.continuous(readings)) if readings.size else None
+    proprio = np.concatenate([episode.proprio for episode in episodes])[:PROBED_STEPS]
+    return Probe(np.stack(frames), robot.pose_map.continuous(proprio)) if proprio.size else None
 
 
 def _executed(episode: Episode, config: Config) -> Array:

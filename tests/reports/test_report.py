@@ -151,8 +151,12 @@ def test_unequal_lengths_are_named():
 
 
 def test_a_run_that_ended_itself_keeps_its_last_score():
-    early = results.Run(Path(), "reach", 0, "", 2000, np.array([[1000, 60, 0.9]]), solved=True)
-    full = results.Run(Path(), "reach", 1, "", 2000, np.array([[1000, 60, 0], [2000, 120, 0.5]]))
+    early = results.ReportedRun(
+        Path(), "reach", 0, "", 2000, np.array([[1000, 60, 0.9]]), solved=True
+    )
+    full = results.ReportedRun(
+        Path(), "reach", 1, "", 2000, np.array([[1000, 60, 0], [2000, 120, 0.5]])
+    )
     group = results.Group("ours", "reach", [early, full])
     assert tables.final_rows([group], "mean")[1][3:5] == ["2000", "0.700"]
     alone = tables.final_rows([results.Group("ours", "reach", [early])], "mean")[1]
