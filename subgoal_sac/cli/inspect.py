@@ -16,8 +16,9 @@ from subgoal_sac.config.loading import load_config
 from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.keyframes import keyframes, moving
+from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.datasets.demos import FROM_STATES, Demos
+from subgoal_sac.datasets.endings import without_idle_ends
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.selection import ALL, AUTO
@@ -124,6 +125,12 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
     return {
         "used": _used(demos),
         "corrected": corrected,
+        "aligned_px": {
+            camera: round(view.homography.offset * config.render.image_size, 1)
+            for camera, view in demos.viewpoints.items()
+            if view.moved and view.homography
+        },
+        "late": demos.late,
         "contact_sheet": str(out),
         "problems": problems,
     }
@@ -132,7 +139,7 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
 def _keyframes(demos: Demos, source: Source, count: int) -> Array:
     stopping.check()
     frames = demos.read(source).frames
-    if len(times := moving(frames)) < 2:
+    if len(times := without_idle_ends(frames)) < 2:
         log.warning("Nothing moves in %s, so a run would refuse it.", source.name)
     return np.hstack([*frames[keyframes(times, count)]])
 

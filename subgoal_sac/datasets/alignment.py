@@ -1,10 +1,10 @@
-"""Finds the live camera in a set of demos, and which way round it was saved."""
+"""Finds the live camera in a set of demos, how far off it stood, and which way round it was."""
 
 import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,21 +15,38 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.datasets import cropping, likeness
+from subgoal_sac.datasets.endings import without_idle_ends
 from subgoal_sac.datasets.likeness import ALIKE, FAULTS, STRANGE_OBJECTS, SURE_COLOURS, Firsts
 from subgoal_sac.datasets.selection import AUTO
 from subgoal_sac.datasets.sources import Source, reading, stored_cameras
+from subgoal_sac.datasets.viewpoint import Viewpoint, find_viewpoint
 from subgoal_sac.utils.images import flip, square
 
 log = logging.getLogger(__name__)
 
 SAMPLED = 8
+PREVIEW_FRAMES = 64  # enough to follow a video that is idle for two thirds of its length
+KEPT_PREVIEWS = 32
 PANEL_MARGIN = 0.1  # in correlation; by this much a part of the frame must beat the whole
 
 
-def as_live(kept: Array, config: DemosConfig, size: int, fit: str) -> Array:
+def as_live(kept: Array, config: DemosConfig, size: int, fit: str, view: Viewpoint) -> Array:
     """A cropped frame as the live camera would give it."""
-    small = flip(square(kept, size, "pad" if fit == "pad" else "stretch"), config.flip)
+    small = _fitted(kept, size, fit)
+    if view.moved and view.homography:
+        small = view.homography.warp(small)
+    small = flip(small, config.flip)
     return small[..., ::-1] if config.swap_colours else small
+
+
+def _fitted(kept: Array, size: int, fit: str) -> Array:
+    return square(kept, size, "pad" if fit == "pad" else "stretch")
+
+
+def _spread(sources: Sequence[Source], camera: str) -> list[Source]:
+    """Some with this camera, from all over the set."""
+    having = [source for source in sources if camera in source.views]
+    return having and [having[at] for at in np.unique(keyframes(np.arange(len(having)), SAMPLED))]
 
 
 class Aligner:
@@ -44,9 +61,12 @@ class Aligner:
     ) -> None:
         self._sources, self._settings, self._views = sources, settings, views
         self._typed, self._config = config, config.resolved()
-        self._live = views[settings.cameras[0]]
-        self._camera = ""  # the stored one for `_live`, once it is known to show the same view
+        self.live = views[settings.cameras[0]]
+        self._camera = ""  # the stored one for `live`, once it is known to show the same view
         self._least_match = 0.0
+        self._stored_preview = lru_cache(KEPT_PREVIEWS)(self._decode_preview)
+        self._by_name = {source.name: source for source in sources}
+        self.viewpoints: dict[str, Viewpoint] = {}  # by stored camera
 
     def align(self, cameras: list[str]) -> tuple[list[str], dict[str, Any]]:
         """The stored camera for each live one, and the keys to change. It says what it found."""
@@ -55,21 +75,32 @@ class Aligner:
             cameras = self._find_cameras(cameras)
         if self._typed.crop == AUTO and len(wanted) == 1:
             self._find_panel(cameras[0])
-        shown = self._shown(self._sample(self._sources, cameras[0]))
+        for stored, camera in zip(cameras, wanted, strict=True):
+            self._find_viewpoint(stored, camera)
+        shown = self._firsts(self._sources, cameras[0])
         if shown and likeness.likeliest_camera(shown, wanted[0], self._views) == wanted[0]:
             self._find_flip_and_colours(shown)
             self._camera = cameras[0]
             self._least_match = self._find_least_match()
         return cameras, {key: value for key, value in self._config if value != getattr(given, key)}
 
-    def oddity(self, source: Source, named: bool) -> str:
+    def preview(self, source: Source) -> Array | None:
+        """A few small frames of its action. None if it is damaged, or the set has another view."""
+        if (frames := self._stored_preview(source.name, self._camera)) is None:
+            return None
+        view = self.viewpoints.get(self._camera, Viewpoint())
+        return np.stack(
+            [as_live(frame, self._config, len(frame), "crop", view) for frame in frames]
+        )
+
+    def oddity(self, source: Source, named: bool, late: bool) -> str:
         """What sets an episode apart from the rest of its set, if anything does."""
-        shown = self._shown(self._sample([source], self._camera)) if self._camera else None
+        shown = self._firsts([source], self._camera)
         if not shown:
             return ""
-        if likeness.correlation(shown.edges, self._live.edges) < self._least_match:
+        if likeness.correlation(shown.edges, self.live.edges) < self._least_match:
             return "does not begin with the live camera's view, as other demos do"
-        if not named and self._strangeness(shown.frames[0]) > self._most_strange:
+        if not named and self._strangeness(shown.frames[0], late) > self._most_strange:
             return "shows other objects than the simulator and the other demos"
         return ""
 
@@ -102,37 +133,63 @@ class Aligner:
         if scores and scores[best := max(scores, key=scores.__getitem__)] >= needed:
             self._change("crop", best, f"The demos show several cameras, with {wanted} among them")
 
+    def _find_viewpoint(self, stored: str, camera: str) -> None:
+        previews = (self._stored_preview(s.name, stored) for s in _spread(self._sources, stored))
+        if not (videos := [frames for frames in previews if frames is not None]):
+            return
+        view = self.viewpoints[stored] = find_viewpoint(videos, camera, self._views)
+        if view.moved and view.homography:
+            log.info(
+                "The demos' view is %.1f px off that of %s, at %d px, so they are aligned with it.",
+                *(view.homography.offset * self._settings.image_size, camera),
+                self._settings.image_size,
+            )
+
+    def _decode_preview(self, name: str, camera: str) -> Array | None:
+        """Cropped, but neither warped nor turned."""
+        source, crop, fit = self._by_name[name], self._config.crop, self._settings.fit
+        if camera not in source.views:
+            return None
+        with suppress(UserError), reading(name):  # damage is reported later
+            picks = set(keyframes(np.arange(source.length([camera])), PREVIEW_FRAMES))
+            kept = (x for at, x in enumerate(source.views[camera].frames()) if at in picks)
+            frames = np.stack(
+                [_fitted(cropping.cut(x, crop, fit), likeness.SIZE, fit) for x in kept]
+            )
+            return frames[without_idle_ends(frames)]
+        return None
+
     def _find_flip_and_colours(self, shown: Firsts) -> None:
-        turn = likeness.possible_turns(shown, self._live)[0]
+        turn = likeness.possible_turns(shown, self.live)[0]
         if turn != "none" and self._typed.flip == AUTO:
             self._change("flip", turn, f"The demos are {FAULTS[turn]}")
-        colours = likeness.correlation(flip(shown.warmth, turn), self._live.warmth)
+        colours = likeness.correlation(flip(shown.warmth, turn), self.live.warmth)
         if colours <= -SURE_COLOURS and self._typed.swap_colours == AUTO:
             self._change("swap_colours", True, "The demos' red and blue are swapped")
 
     def _find_least_match(self) -> float:
         """Half of what the best demo has, and of the worst live start, as a view may move."""
-        shown = self._shown(self._sample(self._sources, self._camera))
+        shown = self._firsts(self._sources, self._camera)
         assert shown
         theirs, ours = (
-            [likeness.correlation(edges, self._live.edges) for edges in firsts.each_edges]
-            for firsts in (shown, self._live)
+            [likeness.correlation(edges, self.live.edges) for edges in firsts.each_edges]
+            for firsts in (shown, self.live)
         )
         return min(max(theirs), min(ours)) / 2 if max(theirs) >= ALIKE else -1.0
 
     @cached_property
     def _most_strange(self) -> float:
         """If no demo fits, none is singled out: the check then judges the whole set."""
-        shown = self._shown(self._sample(self._sources, self._camera))
+        shown = self._firsts(self._sources, self._camera)
         assert shown
         if (best := min(map(self._strangeness, shown.frames))) > STRANGE_OBJECTS:
             return math.inf
         # Where objects range widely, even one of the simulator's own starts looks strange.
-        usual = max(map(self._strangeness, self._live.frames[: SAMPLED // 2]))
+        usual = max(map(self._strangeness, self.live.frames[: SAMPLED // 2]))
         return max(STRANGE_OBJECTS * likeness.FEW_DEMOS_ALLOWANCE, 2 * best, 2 * usual)
 
-    def _strangeness(self, frame: Array) -> float:
-        return likeness.strange_objects(Firsts(frame[None]), self._live) or 0.0
+    def _strangeness(self, frame: Array, late: bool = False) -> float:
+        return likeness.strange_objects(Firsts(frame[None]), self.live, late) or 0.0
 
     def _change(self, key: str, value: Any, found: str) -> None:
         self._config = self._config.model_copy(update={key: value})
@@ -140,22 +197,27 @@ class Aligner:
         log.info("%s, so they are read with demos.%s=%s.", found, key, shown)
 
     def _match(self, frames: Sequence[Array], crop: str, camera: str) -> float:
-        shown = self._shown(frames, crop)
+        shown = self._shown(frames, crop, Viewpoint())
         return likeness.same_view_any_way(shown, self._views[camera]) if shown else -1.0
 
-    def _shown(self, frames: Sequence[Array], crop: str = "") -> Firsts | None:
+    def _firsts(self, sources: Sequence[Source], camera: str) -> Firsts | None:
+        view = self.viewpoints.get(camera, Viewpoint())
+        return self._shown(self._sample(sources, camera), self._config.crop, view)
+
+    def _shown(self, frames: Sequence[Array], crop: str, view: Viewpoint) -> Firsts | None:
         config, size, fit = self._config, self._settings.image_size, self._settings.fit
         try:
-            kept = [cropping.cut(frame, crop or config.crop, fit) for frame in frames]
+            kept = [cropping.cut(frame, crop, fit) for frame in frames]
         except ValueError:  # the crop does not fit, which reading the demo will report
             return None
-        return Firsts(np.stack([as_live(f, config, size, fit) for f in kept])) if kept else None
+        shown = [as_live(frame, config, size, fit, view) for frame in kept]
+        return Firsts(np.stack(shown)) if shown else None
 
     @staticmethod
     def _sample(sources: Sequence[Source], camera: str) -> list[Array]:
         """First frames as they are stored, from all over the set."""
-        having, frames = [source for source in sources if camera in source.views], []
-        for at in np.unique(keyframes(np.arange(len(having)), SAMPLED)) if having else []:
-            with suppress(UserError), reading(having[at].name):  # damage is reported later
-                frames.append(next(having[at].views[camera].frames()))
+        frames = []
+        for source in _spread(sources, camera):
+            with suppress(UserError), reading(source.name):  # damage is reported later
+                frames.append(next(source.views[camera].frames()))
         return frames

@@ -15,6 +15,7 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes, moving
 from subgoal_sac.core.records import Demo
 from subgoal_sac.datasets.demos import Demos
+from subgoal_sac.datasets.endings import without_idle_ends
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.recording import cached_recording
@@ -67,9 +68,11 @@ class DemoSet:
         self.text = demos.live.spec.text if demos.live else demos.sources[0].text
         self._times, clips, self.sample = [], [], []
         self.frames_to_label: list[Array] = []  # the frames that get pose labels
+        active = without_idle_ends if config.demos.path else moving
+        self.late = np.array([source.name in demos.late for source in demos.sources])
         share = -(-SAMPLED_FRAMES // len(demos))
         for source, demo in zip(demos.sources, self._read("Reading demos"), strict=True):
-            self._times.append(times := moving(demo.frames))
+            self._times.append(times := active(demo.frames))
             if len(times) < 2:
                 raise UserError(f"Nothing moves in {source.name}.")
             clips.append(demo.frames[keyframes(times, config.sample_per_seq)])

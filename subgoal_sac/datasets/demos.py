@@ -17,6 +17,8 @@ from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, States
 from subgoal_sac.datasets import cropping
 from subgoal_sac.datasets.actions import as_executed
 from subgoal_sac.datasets.alignment import Aligner, as_live
+from subgoal_sac.datasets.endings import Endings
+from subgoal_sac.datasets.late_starts import is_late
 from subgoal_sac.datasets.likeness import Firsts
 from subgoal_sac.datasets.readers import names
 from subgoal_sac.datasets.selection import ALL, AUTO, Selection
@@ -27,12 +29,15 @@ from subgoal_sac.datasets.sources import (
     reading,
     stored_cameras,
 )
+from subgoal_sac.datasets.viewpoint import Viewpoint
 from subgoal_sac.utils import stopping
 
 log = logging.getLogger(__name__)
 
 FROM_STATES = "states"
 DAMAGED, UNLIKE = "that cannot be read", "that show something else (demos.check)"
+UNFINISHED = "that do not finish the task (demos.keep_failed)"
+COMPARED_ENDINGS = 20
 STARTS = 16  # of the live simulator, to learn where its objects may be
 STARTS_OF_OTHER_CAMERAS = 4
 MIN_DECODED_SHARE = 0.9  # a trimmed video may begin with a few frames that cannot be decoded
@@ -57,7 +62,8 @@ class Demos:
     """Reads one episode at a time. Without a simulator, it shows the first stored camera.
 
     With `align`, it compares the demos with the live camera, and `config` gains the camera, the
-    crop, the flip and the order of colours that make them agree.
+    crop, the flip and the order of colours that make them agree. A view that is a little off is
+    warped onto the live one.
     """
 
     def __init__(
@@ -79,11 +85,14 @@ class Demos:
                 "Leave that out, or name a stored camera in demos.camera."
             )
         self.corrections: dict[str, Any] = {}
+        self.viewpoints: dict[str, Viewpoint] = {}  # by stored camera
+        self.late: list[str] = []  # the names of demos that begin with the robot on its way
         self._aligner = None
         if align and live and self.cameras:
             self._aligner = Aligner(selection.kept, typed, live.settings, self.live_views)
             self.cameras, self.corrections = self._aligner.align(self.cameras)
             self.config = config.model_copy(update=self.corrections)
+            self.viewpoints = self._aligner.viewpoints
         _warn_of_guessed_cameras(selection.kept, self.cameras, self.config, live)
         needed = ", ".join(self.cameras) or FROM_STATES
         if not selection.keep(self._can_show, f"without {needed} (demos.camera)"):
@@ -95,6 +104,8 @@ class Demos:
             reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
             left_out = len(sources) - len(self.available)
             log.warning("Left out %d of %d demos: %s.", left_out, len(sources), reasons)
+        if self.late:
+            log.info("%d of %d demos begin late. They are used too.", len(self.late), len(self))
         self.lengths = [source.length(self.cameras) for source in self.sources]
         self._check_lengths()
         self._warned_of_crop = self._told_of_clipping = False
@@ -149,9 +160,22 @@ class Demos:
                     source.actions()
         except UserError as error:
             return DAMAGED, str(error)
-        if self._aligner and (fault := self._aligner.oddity(source, self.named)):
+        if not self._aligner or (preview := self._aligner.preview(source)) is None:
+            return None
+        late = is_late(preview, self._aligner.live)
+        if fault := self._aligner.oddity(source, self.named, late):
             return UNLIKE, f"{source.name} {fault}."
+        if not self.config.keep_failed and (fault := self._endings.fault(source.name, preview)):
+            return UNFINISHED, f"{source.name} {fault}."
+        if late and source.name not in self.late:
+            self.late.append(source.name)
         return None
+
+    @cached_property
+    def _endings(self) -> Endings:
+        assert self._aligner
+        previews = {s.name: self._aligner.preview(s) for s in self.available[:COMPARED_ENDINGS]}
+        return Endings({name: frames for name, frames in previews.items() if frames is not None})
 
     def read(self, source: Source) -> Demo:
         with reading(source.name):
@@ -218,12 +242,13 @@ class Demos:
         config, motion, count = self.config, None, 0
         is_panel = "crop" in self.corrections  # so the motion outside is another camera's
         fit = self.live.settings.fit if self.live else "crop"
+        viewpoint = self.viewpoints.get(camera, Viewpoint())
         for count, frame in enumerate(islice(source.views[camera].frames(), len(view)), 1):
             kept = cropping.cut(frame, config.crop, fit)
             if kept.shape != frame.shape and not (self._warned_of_crop or is_panel):
                 motion = motion or cropping.Motion(frame)
                 motion.add(frame)
-            view[count - 1] = as_live(kept, config, self._size, fit)
+            view[count - 1] = as_live(kept, config, self._size, fit, viewpoint)
         if motion and (lost := motion.lost_share(config.crop)) > cropping.MAX_LOST_SHARE:
             self._warned_of_crop = True
             log.warning(

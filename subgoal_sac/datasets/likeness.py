@@ -10,10 +10,9 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.perception.homography import SIZE, edges
 from subgoal_sac.utils.images import FLIPS, flip, resize
 
-SIZE = 112
-FLAT = 2.0  # of 255; weaker edges are noise
 PATCH_BLUR = 1.3
 DARK = 80  # added to the brightness that colours are divided by, or dark ones would be all noise
 MOVED = 0.06  # a place whose colour strays this far from its median shows an object
@@ -40,7 +39,7 @@ class Firsts:
     def __init__(self, frames: Array) -> None:
         self.native_size = frames.shape[1]
         self.frames = resize(frames, SIZE, SIZE).astype(np.float32)
-        self.each_edges = np.stack([_edges(frame) for frame in self.frames])
+        self.each_edges = np.stack([edges(frame) for frame in self.frames])
         self.edges = self.each_edges.mean(axis=0)
         self.unrest = _blur(self.each_edges.var(axis=0), 1.5)
         soft = np.stack([_blur(frame, 1.5) for frame in self.frames])
@@ -81,8 +80,8 @@ def same_side(shown: Firsts, turn: str, live: Firsts, axis: str) -> float:
     Only the part of each picture that the mirror changes counts, so a nearly symmetric scene
     still gives a clear answer.
     """
-    edges, unrest = flip(shown.edges, turn), flip(shown.unrest, turn) + live.unrest
-    lopsided = [each - flip(each, axis) for each in (edges, live.edges)]
+    turned, unrest = flip(shown.edges, turn), flip(shown.unrest, turn) + live.unrest
+    lopsided = [each - flip(each, axis) for each in (turned, live.edges)]
     return correlation(lopsided[0], lopsided[1], 1 / (0.02 + unrest + flip(unrest, axis)))
 
 
@@ -91,11 +90,12 @@ def correlation(first: Array, second: Array, weights: Array | float = 1.0) -> fl
     return float(np.vdot(first * weights, second) / np.sqrt(norms + 1e-6))
 
 
-def strange_objects(shown: Firsts, live: Firsts) -> float | None:
+def strange_objects(shown: Firsts, live: Firsts, late: bool = False) -> float | None:
     """How far the objects of either are from anything in the other; None if nothing varies.
 
     Half of what the live frames score against each other is taken off, since objects that range
-    widely are never matched closely.
+    widely are never matched closely. In videos that begin `late`, the robot would pass for an
+    object, so only the live objects are sought.
     """
     exposure = np.median((live.frames.mean(axis=0) + 8) / (shown.frames.mean(axis=0) + 8), (0, 1))
     # Enlarged frames have wider jagged edges, which the blur must still hide.
@@ -107,7 +107,7 @@ def strange_objects(shown: Firsts, live: Firsts) -> float | None:
     )
     scores = [
         _unmatched(sought, among) - _unmatched(fair_sought, fair_among) / 2
-        for sought, among, fair_sought, fair_among in pairs
+        for sought, among, fair_sought, fair_among in pairs[late:]
         if _moved(sought).any()
     ]
     return max(scores, default=None)
@@ -154,13 +154,6 @@ def _colours(frames: Array, blur: float) -> Array:
 
 def _moved(colours: Array) -> Array:
     return np.linalg.norm(colours - np.median(colours, axis=0), axis=3) > MOVED
-
-
-def _edges(frame: Array) -> Array:
-    """Scaled by the contrast round them, so that a faint texture counts like a hard outline."""
-    grey = frame.mean(axis=2)
-    edges = _blur(grey, 1) - _blur(grey, 3)
-    return edges / np.sqrt(_blur(edges**2, 4) + FLAT**2)
 
 
 def _blur(image: Array, sigma: float) -> Array:

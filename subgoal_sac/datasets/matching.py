@@ -20,6 +20,8 @@ from subgoal_sac.datasets.likeness import (
     SURE_COLOURS,
     Firsts,
 )
+from subgoal_sac.datasets.viewpoint import Viewpoint
+from subgoal_sac.perception.homography import MAX_SHIFT
 from subgoal_sac.utils.images import FLIPS, flip
 
 __all__ = ["ALIKE", "FAULTS", "STRANGE_OBJECTS", "composed", "mismatches"]
@@ -39,19 +41,23 @@ def mismatches(demos: Demos, live: Live) -> list[str]:
         return [f"The demos show {', '.join(others)}, not {live.settings.name}. Check --env_name."]
     if not demos.cameras:
         return []
-    chosen = [demos.sources[at] for at in np.unique(keyframes(np.arange(len(demos)), MAX_DEMOS))]
+    on_time = [source for source in demos.sources if source.name not in demos.late]
+    late = len(on_time) < min(FEW_DEMOS, len(demos))
+    sources = demos.sources if late else on_time
+    chosen = [sources[at] for at in np.unique(keyframes(np.arange(len(sources)), MAX_DEMOS))]
     firsts = np.concatenate([demos.frames(source, 1) for source in chosen])
     named = demos.named or all(source.task or source.bddl for source in chosen)
     views, problems = demos.live_views, []
-    pairs = zip(np.split(firsts, len(demos.cameras), axis=2), live.settings.cameras, strict=True)
-    for frames, camera in pairs:
+    each = np.split(firsts, len(demos.cameras), axis=2), demos.cameras, live.settings.cameras
+    for frames, stored, camera in zip(*each, strict=True):
         shown = Firsts(frames)
         if not (seen := likeness.likeliest_camera(shown, camera, views)):
-            problems += _unknown_view(camera, views)
+            problems += _unknown_view(camera, views, demos.viewpoints.get(stored, Viewpoint()))
         elif faults := _view_faults(shown, seen, camera, views[seen], demos.config):
             problems += faults
         elif camera == live.settings.cameras[0]:  # one view of the objects is enough
-            problems += _object_faults(shown, views[camera], live.settings.name, named)
+            score = likeness.strange_objects(shown, views[camera], late)
+            problems += _object_faults(score, len(frames), live.settings.name, named)
     return list(dict.fromkeys(problems))
 
 
@@ -63,13 +69,21 @@ def _other_tasks(demos: Demos, name: str) -> list[str]:
     return others if demos.config.task == "auto" else []
 
 
-def _unknown_view(camera: str, views: Mapping[str, Firsts]) -> list[str]:
+def _unknown_view(camera: str, views: Mapping[str, Firsts], view: Viewpoint) -> list[str]:
     if views[camera].contrast < MIN_CONTRAST:
         _cannot_tell(f"whether the demos come from {camera}, which shows almost nothing")
         return []
+    size = views[camera].native_size
+    distance = f"over {MAX_SHIFT * size:.0f} px off, or another scene"
+    if view.homography and view.match >= ALIKE / 2:
+        distance = (
+            f"about {view.homography.offset * size:.0f} px off, and once warped its edges agree by "
+            f"only {view.match:.2f}, where {ALIKE} is needed"
+        )
     return [
-        f"The demos look like none of the simulator's cameras ({', '.join(views)}). Check "
-        f"--env_name, demos.camera and demos.crop, {GO_ON}"
+        f"The demos look like none of the simulator's cameras ({', '.join(views)}), and cannot be "
+        f"aligned with {camera}: at {size} px, their view is {distance}. Film from nearer that "
+        "camera's place, or check --env_name, demos.camera and demos.crop."
     ]
 
 
@@ -110,10 +124,9 @@ def composed(first: str, second: str) -> str:
     return FLIPS[FLIPS.index(first) ^ FLIPS.index(second)]
 
 
-def _object_faults(shown: Firsts, live: Firsts, task: str, named: bool) -> list[str]:
+def _object_faults(score: float | None, count: int, task: str, named: bool) -> list[str]:
     """Demos that are `named` as of this task may come from another version of the simulator."""
-    score = likeness.strange_objects(shown, live)
-    allowance = likeness.FEW_DEMOS_ALLOWANCE if len(shown.frames) < FEW_DEMOS else 1
+    allowance = likeness.FEW_DEMOS_ALLOWANCE if count < FEW_DEMOS else 1
     if score is None:
         _cannot_tell(f"whether the demos show {task}: every episode begins alike")
     elif score > STRANGE_OBJECTS * allowance and not named:
@@ -123,7 +136,7 @@ def _object_faults(shown: Firsts, live: Firsts, task: str, named: bool) -> list[
         ]
     elif score > DOUBTFUL_OBJECTS:
         _cannot_tell(f"whether the demos show {task}: their objects look different")
-    elif len(shown.frames) < FEW_DEMOS and not named:
+    elif count < FEW_DEMOS and not named:
         _cannot_tell(f"from under {FEW_DEMOS} demos whether they show {task}")
     return []
 

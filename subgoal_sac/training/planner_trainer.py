@@ -32,6 +32,7 @@ UNCERTAINTY_DEMOS = 8  # More would only take longer.
 class TaskDemos:
     frames: Array  # [demos, frames, height, width, 3] evenly spaced through each demo
     offset: Array  # [height, width, 3] by which they differ from the live camera's
+    starts: Array | None = None  # [demos, height, width, 3] as live ones, if some began late
     labels: Array | None = None  # [demos, time, pose] the paths, before they are improved
     search: PathSearch = field(default_factory=PathSearch)
     labelling: bool = True
@@ -44,7 +45,8 @@ class TaskDemos:
             frames = without_offset(recorded, self.offset)
             maps = list(models.encoder.frozen.maps(frames))
             track = keypoint_track(detector, maps) if detector else np.zeros((len(frames), 0, 2))
-            self._encoded.append((reader.encode(frames, frames[0], (m[0] for m in maps)), track))
+            first = frames[0] if self.starts is None else self.starts[len(self._encoded)]
+            self._encoded.append((reader.encode(frames, first, (m[0] for m in maps)), track))
         return self._encoded
 
 
@@ -123,7 +125,7 @@ class PlannerTrainer:
 
     def state(self) -> dict[str, Any]:
         tasks = [
-            {name: vars(task)[name] for name in ("frames", "offset", "labels", "labelling")}
+            {name: value for name, value in vars(task).items() if not name.startswith("_")}
             | {"search": task.search.state()}
             for task in self.tasks
         ]

@@ -19,11 +19,12 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.tasks import GYM, Body, family
 from subgoal_sac.datasets import demo_actions, demo_sets
+from subgoal_sac.datasets.late_starts import missing_start
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.models import Models
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import appearance_offset, without_offset
+from subgoal_sac.perception.appearance import appearance_offset, lighting_offset, without_offset
 from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
@@ -129,16 +130,22 @@ def _study_scenes(
     fingers, close_up = calibration.fingers, close_up_share(job.body)
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
         firsts, demos = warm_up.first_frames(job, pool), np.stack(demo_set.frames_to_label)
+        late = demo_set.late
+        estimate = lighting_offset if late.all() else appearance_offset
         # Our own recordings already look like the live camera.
-        offset = appearance_offset(demos[:, 0], firsts) * bool(config.demos.path)
-        tasks.append(TaskDemos(demos, offset))
-        demos = without_offset(demos, offset)
-        reader = scene.new_reader(demos, encode)
+        offset = estimate(demos[late.all() | ~late, 0], firsts) * bool(config.demos.path)
+        filmed, demos = demos, without_offset(demos, offset)
+        starts = demos[:, 0].copy()
+        starts[late] = missing_start(starts[late], firsts)
+        tasks.append(TaskDemos(filmed, offset, starts if late.any() else None))
+        reader = scene.new_reader(np.concatenate([starts[:, None], demos[:, 1:]], 1), encode)
         readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
         if config.follows:
             videos = [np.stack(episode.frames) for episode in episodes if episode.task == index]
             rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
-            detector = scene.fit_detector(firsts, demos, videos, encode, config.keypoints, rng)
+            # In a late first frame, the robot would pass for an object.
+            on_time = demos[late.all() | ~late]
+            detector = scene.fit_detector(firsts, on_time, videos, encode, config.keypoints, rng)
             models = models.with_task(index, detector=detector)
     return replace(models, readers=readers), tasks
 
