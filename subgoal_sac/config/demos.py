@@ -28,6 +28,7 @@ class DemosConfig(Section):
     swap_colours: Literal["auto"] | bool = "auto"
     check: bool = True
     use_actions: bool = False
+    use_poses: Literal["auto"] | bool = "auto"
 
     @field_validator("crop")
     @classmethod

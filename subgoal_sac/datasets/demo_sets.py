@@ -68,6 +68,7 @@ class DemoSet:
         self.text = demos.live.spec.text if demos.live else demos.sources[0].text
         self._times, clips, self.sample = [], [], []
         self.frames_to_label: list[Array] = []  # the frames that get pose labels
+        self.times_to_label: list[Array] = []  # and their indices
         active = without_idle_ends if config.demos.path else moving
         self.late = np.array([source.name in demos.late for source in demos.sources])
         share = -(-SAMPLED_FRAMES // len(demos))
@@ -78,7 +79,8 @@ class DemoSet:
             clips.append(demo.frames[keyframes(times, config.sample_per_seq)])
             if config.labels_demos:
                 count = max(config.sample_per_seq, round(LABELLED_FRAMES_PER_STEP * config.horizon))
-                self.frames_to_label.append(demo.frames[keyframes(times, count)])
+                self.times_to_label.append(keyframes(times, count))
+                self.frames_to_label.append(demo.frames[self.times_to_label[-1]])
             self.sample += list(demo.frames[np.unique(keyframes(times, share))])
         self.clips = np.stack(clips)
 

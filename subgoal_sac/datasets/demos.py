@@ -18,7 +18,7 @@ from subgoal_sac.datasets import cropping
 from subgoal_sac.datasets.actions import as_executed
 from subgoal_sac.datasets.alignment import Aligner, as_live
 from subgoal_sac.datasets.endings import Endings
-from subgoal_sac.datasets.late_starts import is_late
+from subgoal_sac.datasets.late_starts import LateStarts
 from subgoal_sac.datasets.likeness import Firsts
 from subgoal_sac.datasets.readers import names
 from subgoal_sac.datasets.selection import ALL, AUTO, Selection
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 FROM_STATES = "states"
 DAMAGED, UNLIKE = "that cannot be read", "that show something else (demos.check)"
 UNFINISHED = "that do not finish the task (demos.keep_failed)"
-COMPARED_ENDINGS = 20
+COMPARED = 20  # demos, which show how the others should begin and end
 STARTS = 16  # of the live simulator, to learn where its objects may be
 STARTS_OF_OTHER_CAMERAS = 4
 MIN_DECODED_SHARE = 0.9  # a trimmed video may begin with a few frames that cannot be decoded
@@ -162,20 +162,22 @@ class Demos:
             return DAMAGED, str(error)
         if not self._aligner or (preview := self._aligner.preview(source)) is None:
             return None
-        late = is_late(preview, self._aligner.live)
+        starts, endings = self._usual
+        late = starts.is_late(preview)
         if fault := self._aligner.oddity(source, self.named, late):
             return UNLIKE, f"{source.name} {fault}."
-        if not self.config.keep_failed and (fault := self._endings.fault(source.name, preview)):
+        if not self.config.keep_failed and (fault := endings.fault(source.name, preview)):
             return UNFINISHED, f"{source.name} {fault}."
         if late and source.name not in self.late:
             self.late.append(source.name)
         return None
 
     @cached_property
-    def _endings(self) -> Endings:
+    def _usual(self) -> tuple[LateStarts, Endings]:
         assert self._aligner
-        previews = {s.name: self._aligner.preview(s) for s in self.available[:COMPARED_ENDINGS]}
-        return Endings({name: frames for name, frames in previews.items() if frames is not None})
+        previews = {s.name: self._aligner.preview(s) for s in self.available[:COMPARED]}
+        videos = {name: frames for name, frames in previews.items() if frames is not None}
+        return LateStarts(videos.values(), self._aligner.live), Endings(videos)
 
     def read(self, source: Source) -> Demo:
         with reading(source.name):

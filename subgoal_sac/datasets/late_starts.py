@@ -1,5 +1,7 @@
 """Videos that begin once the robot is already on its way."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.ndimage import binary_dilation
 
@@ -8,22 +10,46 @@ from subgoal_sac.datasets.likeness import Firsts, correlation
 from subgoal_sac.perception.appearance import changed
 
 OPENING = 0.15  # of a video's moving frames, in which only the robot is taken to move
-# Of the live starts' agreement with each other. Public LIBERO videos that begin on time have 0.64
-# or more, and Meta-World's have about 0.3 once the hand has gone 10 cm.
-ON_TIME = 0.6
+# A video's miss is one less the correlation of its robot's outline with the live one. On time, it
+# is 0.01 to 0.02 on Meta-World, and 0.12 to 0.36 in public LIBERO videos. A Meta-World hand that
+# has gone 1 cm gives 0.08, and its ghost in the appearance offset then shifts all labels.
+TIMES_THE_BEST, MARGIN, ALWAYS_LATE = 4, 0.02, 0.4
 
 
-def is_late(frames: Array, live: Firsts) -> bool:
-    """Whether outlines that every live start has are missing where the video first moves."""
-    opening = Firsts(frames[: 2 + int(OPENING * len(frames))])
-    robot = np.any([changed(frame, opening.frames[0]) for frame in opening.frames], axis=0)
-    weights, starts = robot * live.edges**2 / (0.05 + live.unrest), live.each_edges
+class LateStarts:
+    """Compares the outlines that all live starts have, where a video first moves."""
 
-    def agreement(edges: Array, others: Array) -> float:
-        return max(correlation(edges, other, weights) for other in others)
+    def __init__(self, videos: Iterable[Array], live: Firsts) -> None:
+        """The best of `videos` shows how well the two cameras' pictures can agree."""
+        self._live = live
+        best = min((self._misses(frames)[0] for frames in videos), default=1.0)
+        self._allowed = min(TIMES_THE_BEST * best + MARGIN, ALWAYS_LATE)
 
-    usual = np.median([agreement(own, np.delete(starts, i, 0)) for i, own in enumerate(starts)])
-    return bool(usual > ON_TIME and agreement(opening.each_edges[0], starts) < ON_TIME * usual)
+    def is_late(self, frames: Array) -> bool:
+        miss, among_live_starts = self._misses(frames)
+        return miss > self._allowed + TIMES_THE_BEST * among_live_starts
+
+    def _misses(self, frames: Array) -> tuple[float, float]:
+        """That of the video's first frame, and that of a usual live start against the others."""
+        opening, live = Firsts(frames[: 2 + int(OPENING * len(frames))]), self._live
+        robot = np.any([changed(frame, opening.frames[0]) for frame in opening.frames], axis=0)
+        weights, starts = robot * live.edges**2 / (0.05 + live.unrest), live.each_edges
+
+        def miss(edges: Array, others: Array) -> float:
+            return 1 - max(correlation(edges, other, weights) for other in others)
+
+        usual = np.median([miss(own, np.delete(starts, at, 0)) for at, own in enumerate(starts)])
+        return miss(opening.each_edges[0], starts), float(usual)
+
+
+def lead_in(poses: Array, start: Array, scale: Array) -> Array:
+    """The poses from `start` to a late video's first, at that video's mean pace.
+
+    Without them, the planner would take the hand's first pose for a sign of where the objects are.
+    """
+    pace = np.linalg.norm(np.diff(poses, axis=0) * scale, axis=1).mean() + 1e-9
+    count = np.clip(round(np.linalg.norm((poses[0] - start) * scale) / pace), 1, len(poses))
+    return np.linspace(start, poses[0], count, endpoint=False)
 
 
 def missing_start(firsts: Array, live: Array) -> Array:

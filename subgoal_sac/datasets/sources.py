@@ -12,6 +12,7 @@ from subgoal_sac.core.records import States
 MAX_SIDE = 8192
 MAX_FRAMES = 20_000
 MAX_EPISODE_BYTES = 8 * 2**30
+MAX_COLUMNS = 256  # of an array that may hold proprioception
 UNNAMED = "video"  # the camera of a file that names none
 LFS_POINTER = b"version https://git-lfs"
 MAX_POINTER_BYTES = 1024
@@ -32,6 +33,7 @@ class Source:
     actions: Callable[[], Array] | None = None  # row t leads from frame t to the next
     states: Callable[[], States] | None = None
     low_dim: Callable[[], Array] | None = None
+    tables: Callable[[], dict[str, Array]] | None = None  # [time, columns] that may hold poses
     rows: int = 0  # of states or actions: the length of an episode without frames
     task: str = ""  # as `--env_name` would name it
     text: str = ""  # the instruction

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.datasets.likeness import ALIKE, Firsts, correlation, same_view_any_way
-from subgoal_sac.perception.homography import Homography, fit_homography
+from subgoal_sac.perception.homography import Homography, fit_homography, has_texture
 from subgoal_sac.utils.images import FLIPS, flip
 
 STEADY = 8  # of 255; a pixel with a smaller standard deviation shows one thing throughout
 NEAR = 21  # pixels. On Meta-World, fitting this near the motion halved the error of parallax.
+HALO = 6  # pixels round an outline over which `edges` spreads it
 # In correlation. Fits to aligned sets gained at most 0.01, and one that is 1.7 px off gains 0.3.
 LEAST_GAIN = 0.05
 
@@ -40,7 +42,11 @@ def find_viewpoint(videos: Sequence[Array], camera: str, views: Mapping[str, Fir
     warped = Firsts(np.stack([fit.warp(frame) for frame in shown.frames]))
     match = same_view_any_way(warped, live)
     unmoved = max(same_view_any_way(shown, view) for view in views.values())
-    scenery = ~motion & (fit.warp(motion.astype(np.float32)) < 0.5)
+    scenery = ~binary_dilation(
+        motion | (fit.warp(motion.astype(np.float32)) > 0.5), iterations=HALO
+    )
+    if not has_texture(warped.edges, scenery):
+        return Viewpoint(fit, match)
     before, after = (correlation(x.edges, flip(live.edges, turn), scenery) for x in (shown, warped))
     moved = match >= ALIKE and min(match - unmoved, after - before) >= LEAST_GAIN
     return Viewpoint(fit, match, moved)

@@ -14,7 +14,7 @@ from typing import Any, Self
 from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, States
+from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, EpisodeOptions, States
 from subgoal_sac.envs import interpreter, messages
 from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.backend import environment, working_backend
@@ -153,6 +153,13 @@ class EnvPool:
 
     def measure(self, states: States) -> Array:
         return self.call("measure", states)
+
+    def proprio_at(self, states: States) -> Array:
+        """The robot's own readings in each recorded state, with nothing about objects."""
+        return self.measure(states)[:, : len(self.first_proprio(0))]
+
+    def first_proprio(self, start: int, kind: str = "hand") -> Array:
+        return self.call("reset", start, EpisodeOptions(state=kind), 0).state
 
     def first_views(self, start: int, cameras: Sequence[str]) -> list[Array]:
         return self.call("first_views", start, cameras)

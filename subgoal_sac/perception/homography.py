@@ -45,7 +45,7 @@ def fit_homography(reference: Array, moved: Array, mask: Array) -> Homography | 
     pictures = resize(np.array([reference, moved], np.float32), SIZE, SIZE)
     fine, coarse = ([edges(x, blur) for x in pictures] for blur in (1, COARSE))
     mask = cv2.resize(mask.astype(np.uint8), (SIZE, SIZE), interpolation=cv2.INTER_NEAREST)
-    if np.count_nonzero(mask * (np.abs(fine[1]) > 0.5)) < LEAST_PIXELS:
+    if not has_texture(fine[1], mask):
         return None
     fits = []
     for guess in np.eye(3), _search(coarse[0], coarse[1] * mask):
@@ -62,6 +62,11 @@ def edges(frame: Array, blur: float = 1.0) -> Array:
     grey = frame.mean(axis=2)
     band = cv2.GaussianBlur(grey, (0, 0), blur) - cv2.GaussianBlur(grey, (0, 0), 3 * blur)
     return band / np.sqrt(cv2.GaussianBlur(band**2, (0, 0), 4 * blur) + FLAT**2)
+
+
+def has_texture(outlines: Array, mask: Array) -> bool:
+    """Whether enough of a frame's `edges` lie under the mask to tell where the camera is."""
+    return bool(np.count_nonzero(mask * (np.abs(outlines) > 0.5)) >= LEAST_PIXELS)
 
 
 def _search(reference: Array, moved: Array) -> Array:

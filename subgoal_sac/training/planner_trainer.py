@@ -10,6 +10,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.datasets.late_starts import lead_in
 from subgoal_sac.models import Models
 from subgoal_sac.perception.appearance import without_offset
 from subgoal_sac.perception.keypoints import keypoint_track
@@ -32,7 +33,10 @@ UNCERTAINTY_DEMOS = 8  # More would only take longer.
 class TaskDemos:
     frames: Array  # [demos, frames, height, width, 3] evenly spaced through each demo
     offset: Array  # [height, width, 3] by which they differ from the live camera's
-    starts: Array | None = None  # [demos, height, width, 3] as live ones, if some began late
+    # By the index of each demo that began late: the frame that it should have begun with.
+    late: dict[int, Array] = field(default_factory=dict)
+    start: Array | None = None  # [pose] at which those should begin
+    poses: Array | None = None  # [demos, frames, pose] if the files recorded them
     labels: Array | None = None  # [demos, time, pose] the paths, before they are improved
     search: PathSearch = field(default_factory=PathSearch)
     labelling: bool = True
@@ -45,7 +49,7 @@ class TaskDemos:
             frames = without_offset(recorded, self.offset)
             maps = list(models.encoder.frozen.maps(frames))
             track = keypoint_track(detector, maps) if detector else np.zeros((len(frames), 0, 2))
-            first = frames[0] if self.starts is None else self.starts[len(self._encoded)]
+            first = self.late.get(len(self._encoded), frames[0])
             self._encoded.append((reader.encode(frames, first, (m[0] for m in maps)), track))
         return self._encoded
 
@@ -57,7 +61,13 @@ class PlannerTrainer:
     duration: int  # agent steps over which a demo is played
     inherited: bool = False  # whether the silhouettes came from another run
     finds_grip: bool = False  # whether the demos must tell which end of the gripper is open
+    reads_plans: bool = False  # whether waypoints will be read off generated frames
     refits: int = 0
+
+    @property
+    def needs_collection(self) -> bool:
+        """Whether the run depends on the pose reader, which online data collection trains."""
+        return self.reads_plans or any(task.poses is None for task in self.tasks)
 
     def add(self, episode: Episode, models: Models) -> None:
         """Takes an ended episode."""
@@ -99,13 +109,21 @@ class PlannerTrainer:
     def _label(self, index: int, models: Models) -> tuple[Models, Timeline]:
         config, dynamics = models.config, models.robot.dynamics
         assert dynamics
-        videos, tracks = zip(*self.tasks[index].encoded(models, index), strict=True)
-        poses = [models.readers[index].read(video) for video in videos]
+        task, reader = self.tasks[index], models.readers[index]
+        videos, tracks = zip(*task.encoded(models, index), strict=True)
+        poses = list(map(reader.read, videos) if task.poses is None else task.poses)
         if self.finds_grip and index == 0:
             dynamics = dynamics.with_gripper_polarity(poses)
             models = replace(models, robot=models.robot._replace(dynamics=dynamics))
+        padded, added = list(tracks), np.zeros((len(poses), 1), int)
+        for demo in task.late:
+            assert task.start is not None
+            way = lead_in(poses[demo], task.start, dynamics.scale)
+            poses[demo], added[demo] = np.r_[way, poses[demo]], len(way)
+            padded[demo] = np.pad(tracks[demo], [(len(way), 0), (0, 0), (0, 0)], mode="edge")
         shape = self.duration, config.sample_per_seq, config.planner.overshoot
-        return models, timeline(poses, tracks, dynamics, *shape)
+        line = timeline(poses, padded, dynamics, *shape)
+        return models, line._replace(frames=(line.frames - added).clip(0))
 
     def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:
         assert models.robot.dynamics
@@ -113,6 +131,7 @@ class PlannerTrainer:
         videos = [video for video, _ in task.encoded(models, index)[:UNCERTAINTY_DEMOS]]
         by_frame = models.readers[index].uncertainty(videos).reshape(len(videos), -1)
         by_time = np.take_along_axis(by_frame, line.frames[: len(videos)], 1).mean(0)
+        by_time *= task.poses is None  # Recorded poses are no guesses.
         uncertainty = np.pad(by_time, (0, line.paths.shape[1] - duration), mode="edge")
         modes = find_modes(line.paths[:, :duration] * scale)
         prior = Prior(line.paths, line.tracks, line.keyframes, modes, scale, uncertainty)

@@ -29,7 +29,8 @@ from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
 from subgoal_sac.perception.fingers import close_up_share
-from subgoal_sac.training import inheritance, warm_up
+from subgoal_sac.robots.robot import Robot
+from subgoal_sac.training import inheritance, recorded_labels, warm_up
 from subgoal_sac.training.clone_training import fit_clone
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
 from subgoal_sac.training.planner_trainer import PlannerTrainer, TaskDemos
@@ -56,6 +57,7 @@ def set_up(
         )
     if not config.plans_from_frames and (keys := pixel_training.changed_keys(config.planner)):
         log.warning("%s shape only the pixel model. To train that, set planner.model=pixels.", keys)
+    recorded_labels.check_request(config)
     action_dim = len(pool.spec.low) * config.chunk_len
     check_memory(
         replay_layout(config, Sizes.of(config, config.encoder.projection_dim, 0, action_dim)),
@@ -74,6 +76,7 @@ def set_up(
         if config.demos.use_actions:
             demo_actions.checked_actions(next(iter(demos[0])), pool.spec)
         sets = [demo_sets.DemoSet(each, config) for each in demos]
+        recorded = [recorded_labels.gather(config, *each) for each in zip(sets, pools, strict=True)]
     samples = demo_sets.typical_frames(sets)
     with timing.phase("warm_up"):
         episodes = [] if source else warm_up.random_episodes(job, pool, external_reward)
@@ -104,7 +107,11 @@ def set_up(
             planner = _new_planner_trainer(job, videos, calibration, episodes)
             for episode in episodes:
                 planner.add(episode, models)
-            models = planner.refit(models, features, collecting=True)
+            for index, task in enumerate(videos):
+                task.poses = recorded_labels.choose(
+                    recorded[index], models, index, task, pools[index]
+                )
+            models = planner.refit(models, features, planner.needs_collection)
         elif models.clone:
             actions = fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
             models.actor.keep_to(torch.from_numpy(actions))
@@ -129,25 +136,38 @@ def _study_scenes(
     prior = calibration.silhouettes if job.init_from else None
     fingers, close_up = calibration.fingers, close_up_share(job.body)
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
-        firsts, demos = warm_up.first_frames(job, pool), np.stack(demo_set.frames_to_label)
-        late = demo_set.late
-        estimate = lighting_offset if late.all() else appearance_offset
-        # Our own recordings already look like the live camera.
-        offset = estimate(demos[late.all() | ~late, 0], firsts) * bool(config.demos.path)
-        filmed, demos = demos, without_offset(demos, offset)
-        starts = demos[:, 0].copy()
-        starts[late] = missing_start(starts[late], firsts)
-        tasks.append(TaskDemos(filmed, offset, starts if late.any() else None))
-        reader = scene.new_reader(np.concatenate([starts[:, None], demos[:, 1:]], 1), encode)
+        firsts = warm_up.first_frames(job, pool)
+        tasks.append(task := _task_demos(job, demo_set, firsts, pool, calibration.robot))
+        demos = without_offset(task.frames, task.offset)
+        # In a late first frame, the robot would pass for an object.
+        if demo_set.late.all():
+            demos[:, 0] = list(task.late.values())
+        else:
+            demos = demos[~demo_set.late]
+        reader = scene.new_reader(demos, encode)
         readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
         if config.follows:
             videos = [np.stack(episode.frames) for episode in episodes if episode.task == index]
             rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
-            # In a late first frame, the robot would pass for an object.
-            on_time = demos[late.all() | ~late]
-            detector = scene.fit_detector(firsts, on_time, videos, encode, config.keypoints, rng)
+            detector = scene.fit_detector(firsts, demos, videos, encode, config.keypoints, rng)
             models = models.with_task(index, detector=detector)
     return replace(models, readers=readers), tasks
+
+
+def _task_demos(
+    job: Job, demo_set: demo_sets.DemoSet, firsts: Array, pool: EnvPool, robot: Robot
+) -> TaskDemos:
+    """`firsts` are the live camera's first frames."""
+    frames, late = np.stack(demo_set.frames_to_label), demo_set.late
+    if late.all():
+        offset = lighting_offset(frames[:, 0], firsts)
+    else:  # Our own recordings already look like the live camera.
+        offset = appearance_offset(frames[~late, 0], firsts) * bool(job.config.demos.path)
+    if not late.any():
+        return TaskDemos(frames, offset)
+    starts = missing_start(without_offset(frames[:, 0], offset), firsts)
+    pose = robot.pose_map(pool.first_proprio(seeds.start(seeds.Stream.DEMO_START, 0)))
+    return TaskDemos(frames, offset, {int(i): starts[i] for i in np.flatnonzero(late)}, pose)
 
 
 def _new_planner_trainer(
@@ -157,7 +177,9 @@ def _new_planner_trainer(
     # An env may have a shorter time limit of its own, which only its episodes show.
     limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
     duration = max(2, round(config.demo_duration * limit / config.horizon))
-    return PlannerTrainer(tasks, calibration.silhouettes, duration, bool(job.init_from), finds_grip)
+    inherited, reads_plans = bool(job.init_from), config.follows and config.plans_from_frames
+    silhouettes = calibration.silhouettes
+    return PlannerTrainer(tasks, silhouettes, duration, inherited, finds_grip, reads_plans)
 
 
 def _tracked(random: Episode, agent: Agent) -> Episode:

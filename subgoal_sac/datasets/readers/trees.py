@@ -17,7 +17,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.datasets.readers import films, names
 from subgoal_sac.datasets.readers.films import Stored
-from subgoal_sac.datasets.sources import UNNAMED, Source, View
+from subgoal_sac.datasets.sources import MAX_COLUMNS, UNNAMED, Source, View
 from subgoal_sac.utils.naming import natural_order
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ ENDS = ("episode_ends",)
 LENGTHS = ("episode_lengths", "traj_lengths", "ep_len")
 NUMBERS = ("episode_index", "episode_idx", "episode_id", "episode")
 LAST_STEPS = ("terminals", "terminal", "timeouts", "dones", "done", "is_last", "truncations")
+# These hold values of another moment, or where the robot was only told to go.
+NOT_OBSERVED = re.compile(r"(^|[/_.])(next|goals?|targets?|actions?)([/_.]|$)")
 # The group that holds one of these is an episode.
 CONTENTS = re.compile(
     r"(joint_|next_)?(actions?|states?|rewards?|obs|observations?|vision|images?|cameras?|rgb"
@@ -66,6 +68,18 @@ class Episode:
     def timed(self) -> str:
         """The key of an array with a row for each frame, or nothing."""
         return next(iter(self.cameras.values()), "") or self.states or self.key(*ACTIONS)
+
+    @property
+    def tables(self) -> list[str]:
+        """The keys of observed numbers with a row for each frame."""
+        length = self.arrays[self.timed].shape[0]
+        return [
+            key
+            for key, array in self.arrays.items()
+            if array.dtype.kind == "f" and array.ndim in (1, 2) and array.shape[0] == length
+            if math.prod(array.shape[1:]) <= MAX_COLUMNS
+            if not NOT_OBSERVED.search(key.removeprefix(self.group))
+        ]
 
     def rows(self, key: str) -> range:
         return self.span or range(self.arrays[key].shape[0])
@@ -103,15 +117,16 @@ def sources(path: Path, found: list[Episode], opener: Opener) -> list[Source]:
             for camera, key in episode.cameras.items()
         }
         actions = episode.key(*ACTIONS)
-        length = len(episode.rows(episode.timed))
+        rows = episode.rows(episode.timed)
         place = f"episode {index}" if episode.span else episode.group.removeprefix("data/")
-        steps = episode.rows(actions)[: length - 1] if actions else range(0)
+        steps = episode.rows(actions)[: len(rows) - 1] if actions else range(0)
         read.append(
             Source(
                 f"{path}:{place}" if place else str(path),
                 views,
                 partial(joined, opener, [actions], steps) if actions else None,
-                rows=length,
+                tables=partial(_tables, opener, episode.group, episode.tables, rows),
+                rows=len(rows),
                 failed=failed,
             )
         )
@@ -128,6 +143,13 @@ def joined(opener: Opener, keys: list[str], rows: range) -> Array:
     """`[rows, columns]` of some arrays side by side."""
     with opener() as tree:
         return np.column_stack([table(tree[key], rows) for key in keys])
+
+
+def _tables(opener: Opener, group: str, keys: list[str], rows: range) -> dict[str, Array]:
+    """By their names within the episode."""
+    with opener() as tree:
+        found = {key.removeprefix(group).strip("/_"): table(tree[key], rows) for key in keys}
+    return {name: values.reshape(len(rows), -1) for name, values in found.items()}
 
 
 def _group_of(key: str) -> str:

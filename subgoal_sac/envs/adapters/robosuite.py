@@ -205,6 +205,7 @@ class Robosuite(Simulator):
         return np.array(readings)
 
     def low_dim(self) -> Array:
+        """`EnvPool.proprio_at` relies on the proprioception coming first."""
         return np.concatenate([self.proprio(), self._data.qpos])
 
     def use_absolute_actions(self) -> None:

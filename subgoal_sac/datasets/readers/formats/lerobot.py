@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,8 +17,9 @@ from pyarrow import dataset, parquet
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.datasets.readers import media, names
+from subgoal_sac.datasets.readers import media, names, trees
 from subgoal_sac.datasets.sources import (
+    MAX_COLUMNS,
     Source,
     View,
     check_downloaded,
@@ -67,6 +69,12 @@ class _Dataset:
         present = [key for key in listed if any(root.glob(f"videos/**/{key}"))]
         self._videos = present or listed
         self._action = next((key for key in ("action", "actions") if key in kinds), "")
+        self._observed = [
+            key
+            for key, kind in kinds.items()
+            if kind.startswith("float") and not trees.NOT_OBSERVED.search(key)
+            if math.prod(info["features"][key].get("shape") or [1]) <= MAX_COLUMNS
+        ]
 
     def sources(self) -> list[Source]:
         """The episodes that were downloaded."""
@@ -132,6 +140,7 @@ class _Dataset:
                 for key, frames in films.items()
             },
             partial(self._actions, row, self._action) if self._action else None,
+            tables=partial(self._tables, row),
             rows=row["length"],
             text=next(iter(row.get("tasks") or []), ""),
             failed=failed,
@@ -184,7 +193,13 @@ class _Dataset:
             yield media.picture(stored)
 
     def _actions(self, row: Row, key: str) -> Array:
-        return np.array(list(self._column(row, key)), float).reshape(row["length"], -1)[:-1]
+        return self._numbers(row, key)[:-1]
+
+    def _tables(self, row: Row) -> dict[str, Array]:
+        return {key: self._numbers(row, key) for key in self._observed}
+
+    def _numbers(self, row: Row, key: str) -> Array:
+        return np.array(list(self._column(row, key)), float).reshape(row["length"], -1)
 
     def _column(self, row: Row, key: str) -> Iterator[Any]:
         path, wanted = self._locate(row), dataset.field("episode_index") == row["episode_index"]
