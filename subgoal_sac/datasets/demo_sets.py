@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from subgoal_sac.config import Config
 from subgoal_sac.config.demos import READING_KEYS
@@ -25,6 +24,7 @@ from subgoal_sac.perception.encoders.backbones import Backbone, load_backbone
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.perception.encoders.frozen import FrozenEncoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
+from subgoal_sac.utils import console
 from subgoal_sac.utils.cores import usable_cores
 from subgoal_sac.utils.hardware import Hardware
 
@@ -90,7 +90,7 @@ class DemoSet:
             yield demo, encoder.features(demo.frames[times]), times
 
     def _read(self, title: str) -> Iterator[Demo]:
-        yield from tqdm(self.demos, title, len(self.demos), unit="demo")
+        return console.track(self.demos, title, len(self.demos), "demos")
 
 
 @contextmanager

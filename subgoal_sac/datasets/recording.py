@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Protocol
 
-from tqdm import tqdm
-
 from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec
 from subgoal_sac.datasets.store import MANIFEST, Store
 from subgoal_sac.utils import stopping, storage
+from subgoal_sac.utils.console import ProgressBar
 
 SPARE_ATTEMPTS = 20
 ATTEMPTS_PER_SUCCESS = 10
@@ -60,7 +59,7 @@ def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:
 
 
 def _fill(demos: Store, experts: Experts, episodes: int) -> None:
-    with tqdm(desc="Recording demos", total=episodes, initial=demos.episodes, unit="demo") as bar:
+    with ProgressBar("Recording demos", episodes, "demos", demos.episodes) as bar:
         while demos.episodes < episodes:
             check_expert(experts, demos.episodes, demos.attempts)
             stopping.check()

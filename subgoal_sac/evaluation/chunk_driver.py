@@ -157,7 +157,7 @@ class ChunkDriver:
             rollout.actions += list(decisions[-1])
             rollout.prior, rollout.calls = chunk[execute:], rollout.calls + 1
             if options.dump:
-                images = {f"images/{camera}": film for camera, film in query.images.items()}
+                images = {f"images/{camera}": video for camera, video in query.images.items()}
                 actions = {"chunk": chunk, "actions": decisions[-1]}
                 rollout.dumps.append({**images, "state": query.state, **actions})
         return decisions

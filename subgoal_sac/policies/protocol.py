@@ -31,7 +31,7 @@ def unpack(data: bytes | str) -> dict[str, Any]:
 def request(query: Query) -> dict[str, Any]:
     """Three cameras take ALOHA's layout, and fewer LIBERO's. One step has no history axis."""
     steps = 0 if len(query.state) == 1 else slice(None)
-    views, state = [film[steps] for film in query.images.values()], query.state[steps]
+    views, state = [video[steps] for video in query.images.values()], query.state[steps]
     common = {"prompt": query.text, "episode_id": query.episode_id}
     if len(views) > len(TWO_ARM_CAMERAS):
         raise UserError(f"openpi's protocol has names for three cameras, not {len(views)}.")
@@ -47,17 +47,17 @@ def query_in(message: dict[str, Any], episode_id: str, seed: int) -> Query:
         for key in TWO_ARM_CAMERAS:
             if key in message.get("images", {}):
                 images[key] = np.moveaxis(message["images"][key], -3, -1)
-        films = {key: np.array(view, ndmin=4) for key, view in images.items()}
+        videos = {key: np.array(view, ndmin=4) for key, view in images.items()}
         given = message.get("observation/state", message.get("state", []))
         state = np.array(given, np.float32, ndmin=2)
     except (TypeError, ValueError) as error:
         raise UserError(f"The observation's arrays cannot be read: {error}") from None
-    for key, film in films.items():
-        if film.dtype != np.uint8 or film.shape[3:] != (3,) or not film.size:
-            raise UserError(f"{key} must be uint8 RGB, not {film.dtype} {images[key].shape}.")
+    for key, video in videos.items():
+        if video.dtype != np.uint8 or video.shape[3:] != (3,) or not video.size:
+            raise UserError(f"{key} must be uint8 RGB, not {video.dtype} {images[key].shape}.")
     if state.ndim != 2 or not np.isfinite(state).all():
         raise UserError("The state must be a vector of finite numbers.")
-    return Query(episode_id, str(message.get("prompt", "")), films, state, seed)
+    return Query(episode_id, str(message.get("prompt", "")), videos, state, seed)
 
 
 def _encode(value: Any) -> dict[bytes, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.datasets.late_starts import lead_in
 from subgoal_sac.models import Models
 from subgoal_sac.perception.appearance import without_offset
+from subgoal_sac.perception.fingers import finger_places
 from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo
 from subgoal_sac.perception.silhouettes import Silhouettes
@@ -122,7 +124,9 @@ class PlannerTrainer:
             poses[demo], added[demo] = np.r_[way, poses[demo]], len(way)
             padded[demo] = np.pad(tracks[demo], [(len(way), 0), (0, 0), (0, 0)], mode="edge")
         shape = self.duration, config.sample_per_seq, config.planner.overshoot
-        line = timeline(poses, padded, dynamics, *shape)
+        fingers, height = reader.fingers, config.render.image_size
+        places = None if fingers is None else partial(finger_places, fingers, height)
+        line = timeline(poses, padded, dynamics, *shape, places)
         return models, line._replace(frames=(line.frames - added).clip(0))
 
     def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:

@@ -39,16 +39,16 @@ class Progress:
 class Schedule:
     """`before` is the count of simulator steps before the latest segment."""
 
-    def __init__(self, job: Job, progress: Progress, labels_demos: bool) -> None:
+    def __init__(self, job: Job, progress: Progress, collects: bool) -> None:
         self._job, self._config, self._progress = job, job.config, progress
-        self._labels_demos = labels_demos
-        self._turns = len(job.tasks) if labels_demos else 1  # each task collects its own data
+        self._collects = collects  # whether the pose reader learns online
+        self._turns = len(job.tasks) if collects else 1  # each task collects its own data
 
     def crossed(self, frequency: int, before: int) -> bool:
         return frequency > 0 and self._progress.sim_steps // frequency > before // frequency
 
     def collecting(self, sim_steps: int) -> bool:
-        return self._labels_demos and sim_steps < self._turns * self._config.practice.steps
+        return self._collects and sim_steps < self._turns * self._config.practice.steps
 
     def plan_refit_due(self, before: int, episodes_ended: bool) -> bool:
         """With no warm-up behind it, a run learns much from each of its first episodes."""

@@ -73,7 +73,8 @@ class Trainer:
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
         self._restore_simulators()
-        self._schedule = Schedule(job, self.progress, self.planner is not None)
+        collects = bool(self.planner and self.planner.needs_collection)
+        self._schedule = Schedule(job, self.progress, collects)
         self._evaluator = Evaluator(job, pool, self.learner.demos)
         self._logger, self._status = Logger(job), ConsoleStatus(job, self.progress)
 

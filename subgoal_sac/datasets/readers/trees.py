@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.datasets.readers import films, names
-from subgoal_sac.datasets.readers.films import Stored
+from subgoal_sac.datasets.readers import frame_arrays, names
+from subgoal_sac.datasets.readers.frame_arrays import Stored
 from subgoal_sac.datasets.sources import MAX_COLUMNS, UNNAMED, Source, View
 from subgoal_sac.utils.naming import natural_order
 
@@ -44,7 +44,7 @@ Opener = Callable[[], AbstractContextManager[Any]]  # gives the tree, to be inde
 
 
 @dataclass(frozen=True)
-class Episode:
+class StoredEpisode:
     """Its arrays can be read only while the tree is open; `source` opens it again when needed."""
 
     group: str
@@ -89,25 +89,27 @@ class Episode:
         return table(array, self.rows(key)) if array.shape else np.asarray(array[()], float)
 
 
-def episodes(path: Path, arrays: Mapping[str, Stored]) -> list[Episode]:
+def episodes(path: Path, arrays: Mapping[str, Stored]) -> list[StoredEpisode]:
     """Those with frames, states or actions."""
     groups: dict[str, dict[str, Stored]] = defaultdict(dict)
     for key, array in arrays.items():
         groups[_group_of(key)][key] = array
     names_in_order = sorted(groups, key=natural_order)
-    found = [Episode(name, groups[name], _cameras(name, groups[name])) for name in names_in_order]
+    found = [
+        StoredEpisode(name, groups[name], _cameras(name, groups[name])) for name in names_in_order
+    ]
     found = [episode for episode in found if episode.timed]
     if not any(episode.cameras or episode.states for episode in found):
         largest = sorted(arrays, key=lambda key: -math.prod(arrays[key].shape))
         shapes = [f"{key} {list(arrays[key].shape)}" for key in largest]
         log.info("No array in %s holds frames. It has %s.", path, names.some(shapes) or "none")
     if len(found) == 1 and not names.NUMBERED_EPISODE.search(found[0].group):
-        whole = Episode(found[0].group, arrays, found[0].cameras)
-        return [Episode(whole.group, arrays, whole.cameras, span) for span in _spans(whole)]
+        whole = StoredEpisode(found[0].group, arrays, found[0].cameras)
+        return [StoredEpisode(whole.group, arrays, whole.cameras, span) for span in _spans(whole)]
     return found
 
 
-def sources(path: Path, found: list[Episode], opener: Opener) -> list[Source]:
+def sources(path: Path, found: list[StoredEpisode], opener: Opener) -> list[Source]:
     read = []
     for index, (episode, failed) in enumerate(zip(found, _failures(found), strict=True)):
         views = {
@@ -171,7 +173,7 @@ def _cameras(group: str, arrays: Mapping[str, Stored]) -> dict[str, str]:
     """Grey frames count only where there are no coloured ones."""
     inside = {key: key.removeprefix(group).strip("/_") for key in arrays}
     depths = {
-        key: films.channels(array)
+        key: frame_arrays.channels(array)
         for key, array in arrays.items()
         if array.shape and not names.is_aside(inside[key])
         if not re.search(r"(^|[/_])(next|goal)[/_]", inside[key])
@@ -189,7 +191,7 @@ def _camera(key: str) -> str:
     return next(filter(names.trimmed, reversed(parts)), parts[-1]) or UNNAMED
 
 
-def _spans(whole: Episode) -> list[range | None]:
+def _spans(whole: StoredEpisode) -> list[range | None]:
     """Where episodes lie in arrays that they share."""
     length = len(whole.rows(whole.timed))
 
@@ -214,7 +216,7 @@ def _spans(whole: Episode) -> list[range | None]:
     return [range(*pair) for pair in pairwise([0, *map(int, ends)]) if pair[0] < pair[1]]
 
 
-def _failures(found: list[Episode]) -> list[bool]:
+def _failures(found: list[StoredEpisode]) -> list[bool]:
     """By a success label; or else by a sparse reward that others earned, and this one did not."""
     rewards = [e.values(key) if (key := e.key(*REWARDS)) else np.zeros(0) for e in found]
     levels = np.unique(np.concatenate([np.zeros(0), *(each.ravel() for each in rewards)]))
@@ -228,4 +230,4 @@ def _failures(found: list[Episode]) -> list[bool]:
 
 def _frames(opener: Opener, key: str, rows: range) -> Iterator[Array]:
     with opener() as tree:
-        yield from films.frames(tree[key], rows)
+        yield from frame_arrays.frames(tree[key], rows)

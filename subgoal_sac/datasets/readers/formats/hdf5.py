@@ -15,7 +15,7 @@ from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import States
 from subgoal_sac.datasets.actions import are_poses
-from subgoal_sac.datasets.readers import films, trees
+from subgoal_sac.datasets.readers import frame_arrays, trees
 from subgoal_sac.datasets.sources import Source, View, unless_damaged
 
 NAME, RANK = "HDF5", 30
@@ -28,7 +28,7 @@ ROBOTWIN_CAMERAS = {
     "cam_left_wrist": "left_camera",
     "cam_right_wrist": "right_camera",
 }
-ROBOTWIN_FILM = re.compile(r"observation/\w+_camera/rgb|vision/\w+/colors")
+ROBOTWIN_VIDEO = re.compile(r"observation/\w+_camera/rgb|vision/\w+/colors")
 ROBOTWIN_TRUE_RGB = b"XPL-RGB1"  # a JPEG comment
 ROBOTWIN_JOINTS = "joint_action/vector"
 ROBOTWIN_ACTIONS = [
@@ -62,13 +62,13 @@ def _episodes(path: Path, file: h5py.File) -> Iterator[Source]:
         if masks:
             own = episode.group.rpartition("/")[2]
             source = replace(source, splits=frozenset(m for m in masks if own in masks[m]))
-        if any(map(ROBOTWIN_FILM.fullmatch, episode.cameras.values())):
+        if any(map(ROBOTWIN_VIDEO.fullmatch, episode.cameras.values())):
             yield _robotwin(path, episode, source)
         else:
             yield _robomimic(path, episode, source, group.parent.attrs)
 
 
-def _robomimic(path: Path, episode: trees.Episode, source: Source, attributes: Any) -> Source:
+def _robomimic(path: Path, episode: trees.StoredEpisode, source: Source, attributes: Any) -> Source:
     """Adds what robomimic, MimicGen, LIBERO and robosuite keep beside the frames."""
     header = {key: _text(value) for key, value in attributes.items()}
     settings = header.get("env_args") or header.get("env_info") or "{}"
@@ -93,7 +93,7 @@ def _robomimic(path: Path, episode: trees.Episode, source: Source, attributes: A
     )
 
 
-def _holds_poses(episode: trees.Episode) -> bool:
+def _holds_poses(episode: trees.StoredEpisode) -> bool:
     """Diffusion Policy's `*_abs.hdf5` files keep the controller's settings of their originals."""
     actions, hand = episode.key(*trees.ACTIONS), episode.key("robot0_eef_pos")
     return bool(actions) and are_poses(
@@ -101,7 +101,7 @@ def _holds_poses(episode: trees.Episode) -> bool:
     )
 
 
-def _robotwin(path: Path, episode: trees.Episode, source: Source) -> Source:
+def _robotwin(path: Path, episode: trees.StoredEpisode, source: Source) -> Source:
     actions = source.actions
     if ROBOTWIN_JOINTS in episode.arrays:  # the joints in the next frame are the action
         actions = _table(path, [ROBOTWIN_JOINTS], range(1, source.rows))
@@ -109,9 +109,9 @@ def _robotwin(path: Path, episode: trees.Episode, source: Source) -> Source:
         actions = _table(path, ROBOTWIN_ACTIONS, range(source.rows - 1))
     views = {}
     for name, view in source.views.items():
-        film = episode.arrays[episode.cameras[name]]
+        video = episode.arrays[episode.cameras[name]]
         # Without the comment, RGB was handed to an encoder that expects BGR.
-        swapped = film.ndim < 3 and ROBOTWIN_TRUE_RGB not in films.packed(film, 0)
+        swapped = video.ndim < 3 and ROBOTWIN_TRUE_RGB not in frame_arrays.packed(video, 0)
         frames = partial(_swapped, view.frames) if swapped else view.frames
         views[ROBOTWIN_CAMERAS.get(name, name)] = View(view.count, frames)
     return replace(source, views=views, actions=actions)

@@ -129,15 +129,15 @@ class _Dataset:
         return {index for index, solved in outcomes.items() if not solved}, damage
 
     def _source(self, row: Row, failed: bool) -> Source:
-        films = {k: self._film for k in self._videos if _is_there(self._path(row, k))}
-        films |= {k: self._stills for k in self._pictures if _is_there(self._path(row))}
+        streams = {k: self._video for k in self._videos if _is_there(self._path(row, k))}
+        streams |= {k: self._stills for k in self._pictures if _is_there(self._path(row))}
         return Source(
             f"{self._root}:episode {row['episode_index']}",
             {
                 re.sub(r"^observation\.(images\.)?", "", key): View(
                     partial(int, row["length"]), partial(frames, row, key)
                 )
-                for key, frames in films.items()
+                for key, frames in streams.items()
             },
             partial(self._actions, row, self._action) if self._action else None,
             tables=partial(self._tables, row),
@@ -176,7 +176,7 @@ class _Dataset:
             )
         return path
 
-    def _film(self, row: Row, key: str) -> Iterator[Array]:
+    def _video(self, row: Row, key: str) -> Iterator[Array]:
         path = self._locate(row, key)
         from_s = row.get(f"videos/{key}/from_timestamp", 0) - 0.5 / self._info["fps"]
         with reading(path):
