@@ -14,10 +14,10 @@ from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import EnvSettings, EnvSpec
 from subgoal_sac.envs import displacement
-from subgoal_sac.envs.rendering import Cameras, Follower
+from subgoal_sac.envs.rendering import Cameras, HandCamera
 from subgoal_sac.envs.simulator import Mover, Simulator
 
-HAND = Follower("hand", position=(0.22, -0.18, 0.16), target=(0, 0.02, -0.06))
+HAND = HandCamera("hand", position=(0.22, -0.18, 0.16), target=(0, 0.02, -0.06))
 IGNORE_THEIR_OBJECT = ("coffee-button", "reach", "reach-wall")
 REACH_MARGIN = 0.05  # the hand needs room to get behind an object
 

@@ -20,7 +20,7 @@ from subgoal_sac.envs import displacement
 from subgoal_sac.envs.adapters import lift_cube, robosuite_control, robosuite_experts
 from subgoal_sac.envs.adapters.scenes import arranged_as
 from subgoal_sac.envs.randomness import seed_attributes
-from subgoal_sac.envs.rendering import Cameras, Follower
+from subgoal_sac.envs.rendering import Cameras, HandCamera
 from subgoal_sac.envs.simulator import Mover, Simulator
 
 logging.getLogger("robosuite_logs").disabled = True  # it greets every import and reset
@@ -115,7 +115,7 @@ class Robosuite(Simulator):
         """Takes hold of the env's present model."""
         self._model, self._data = self.env.sim.model._model, self.env.sim.data._data
         self.grippers = [_right(robot.gripper) for robot in self.env.robots]
-        hand = Follower(self.grippers[0].root_body, (0.26, 0.12, 0.06), (0, 0, -0.12))
+        hand = HandCamera(self.grippers[0].root_body, (0.26, 0.12, 0.06), (0, 0, -0.12))
         self._cameras = Cameras(self._model, self.settings, hand)
         self._cameras.options.geomgroup[0] = False  # collision shapes
         # Teleoperation's markers wait under the floor, but as glass would have all drawn whole.
