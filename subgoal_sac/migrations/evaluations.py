@@ -14,7 +14,7 @@ def stored_settings(settings: Row) -> Row:
 def stored_episode(row: Row, stopped_at_success: bool) -> Row:
     """Clipping was not counted, and `success` was copied into a final one that nobody saw."""
     unknown = {"final_success": None} if stopped_at_success else {}
-    return {"clipped_actions": None} | row | unknown
+    return row | {"clipped_actions": row.get("clipped_actions")} | unknown
 
 
 def stored_score(row: Row) -> Row:

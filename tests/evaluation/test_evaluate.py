@@ -16,6 +16,7 @@ from subgoal_sac.evaluation import loading
 from subgoal_sac.evaluation.results import Folder
 from subgoal_sac.policies.options import Options
 from subgoal_sac.policies.run import RunPolicy
+from subgoal_sac.runs.packing import unpacked
 from subgoal_sac.utils import storage, tensor_files
 
 SCENE = {"episode_length": 20, "render.image_size": 64}
@@ -82,7 +83,7 @@ def test_a_run_is_known_by_more_than_its_actor(tmp_path, caplog):
         assert evaluate(run, **options) == first
     assert "already has 1" in caplog.text
     (path,) = run.glob("checkpoints/step_*.pt")
-    state = tensor_files.load(path)
+    state = unpacked(tensor_files.load(path))
     state["policy"]["tasks"][0]["clips"] //= 2
     tensor_files.save(state, path)
     with pytest.raises(UserError, match="holds another evaluation: policy was"):
