@@ -20,7 +20,7 @@ from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
-from subgoal_sac.evaluation.scores import evaluation_episodes
+from subgoal_sac.evaluation.scores import FLAGGED, evaluation_episodes
 from subgoal_sac.runs.saved_models import load_models
 from subgoal_sac.wiring import build_agent
 
@@ -52,7 +52,7 @@ def main(_: list[str]) -> None:
     job, models, _hardware = load_models(Path(RUN.value), best=False, device="cpu")
     settings = job.config.env_settings(job.env_name)
     with EnvPool(replace(settings, episode_length=2 * settings.episode_length), 1, 1) as pool:
-        driver = AgentDriver(pool, job.config, build_agent(models), until_solved=True)
+        driver = AgentDriver(pool, job.config, build_agent(models), until=FLAGGED)
         driver.options = EpisodeOptions(disturb="move_object")
         played = RolloutRunner(pool, driver).run(evaluation_episodes(STARTS))
         episode = next((e for e in played if e.solved and e.count(Event.STRAYED)), None)

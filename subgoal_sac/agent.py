@@ -12,15 +12,14 @@ import numpy as np
 
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import Event, Observation, Plan, Situation, State, Tracking
+from subgoal_sac.core.plans import Event, Moment, Observation, Plan, Situation, State, Tracking
 from subgoal_sac.perception.keypoints import is_visible
 
 POSE_REPEATS = 6  # The pose's few values would otherwise be drowned out by the 128 features.
 
 
 class Encoder(Protocol):
-    def encode(self, moments: Iterable[tuple[Array, Array, int]]) -> list[Observation]:
-        """Each moment is a frame, the robot's proprioception and a task's index."""
+    def encode(self, moments: Iterable[Moment]) -> list[Observation]: ...
 
 
 class Planner(Protocol):
@@ -60,7 +59,7 @@ class Agent:
 
     def see(self, state: State | None, frame: Array, proprio: Array, task: int, key: int) -> State:
         """`state` is None at an episode's start, and `key` seeds the episode's plans."""
-        (obs,) = self.encoder.encode([(frame, proprio, task)])
+        (obs,) = self.encoder.encode([Moment(frame, proprio, task, state.obs if state else None)])
         return self.observe(state, obs, task, key)
 
     def observe(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from subgoal_sac.agent import Agent, Parts, Planner
 from subgoal_sac.control.follower import Clone, Follower
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.perception.camera import TrainedView
 from subgoal_sac.perception.keypoints import KeypointDetector
 from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
 from subgoal_sac.rewards.keyframe_tracker import KeyframeTracker, TargetTracker
@@ -42,6 +43,10 @@ class TaskModel:
     @cached_property
     def guard(self) -> Guard:
         return Guard(self.clips)
+
+    @cached_property
+    def view(self) -> TrainedView:
+        return TrainedView.of(self.clips)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -101,7 +106,8 @@ def assemble(
     ]
     sizes = settings.action_dim, settings.subgoal_dim, settings.frame_stack
     detectors = [task.detector for task in tasks if task.detector]
-    encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors)
+    views = [task.view for task in tasks if task.detector]
+    encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors, views)
     return Agent(encoder, parts, networks.actor, *sizes)
 
 

@@ -1,6 +1,7 @@
 """A carrying task, really learned from videos. Later frames and generated ones must steer it."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import carrying
@@ -12,6 +13,7 @@ from common import ENCODER
 from toy import load_export, play, rows, small
 
 from subgoal_sac import api
+from subgoal_sac.core.episode import Episode
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.runs.saved_models import load_models
@@ -79,6 +81,26 @@ def test_only_later_frames_can_tell_it_where_the_object_went(run):
         env = gymnasium.wrappers.TimeLimit(Covered(), 240)
         solved[Covered.sees] = sum(play(policy, env, seed)[0] for seed in range(100, 110))
     assert solved[True] >= 8 and solved[False] <= 2
+
+
+def test_it_works_in_other_light(run):
+    class Dim(carrying.Carry):
+        def render(self):
+            return (super().render() * [0.6, 0.5, 0.4]).astype(np.uint8)
+
+    policy, env = api.load_policy(run.folder), gymnasium.wrappers.TimeLimit(Dim(), 120)
+    assert sum(play(policy, env, seed)[0] for seed in range(100, 110)) >= 8
+
+
+def test_without_the_flag_a_validation_goes_by_the_tracker(run, monkeypatch):
+    job, models, _ = load_models(run.folder, False, "cpu")
+    models = replace(models, config=job.config.model_copy(update={"use_success_flag": False}))
+    monkeypatch.delattr(Episode, "solved")
+    settings, found = job.config.env_settings(job.env_name), []
+    for limit in settings.episode_length, settings.episode_length // 4:
+        with EnvPool(replace(settings, episode_length=limit), 1, 1) as pool:
+            found.append(sum(scores.validate(models, pool, scores.evaluation_episodes(5))))
+    assert found[0] >= 4 and found[1] == 0
 
 
 def test_another_models_frames_decide_what_the_robot_does(run):

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import Event, Observation, Plan, State, Tracking, Waypoints
+from subgoal_sac.core.plans import Correction, Event, Observation, Plan, State, Tracking, Waypoints
 from subgoal_sac.core.records import StepResult
 
 
@@ -80,6 +80,15 @@ class Episode:
         return any(self.successes)
 
     @property
+    def seems_solved(self) -> bool:
+        """Whether the tracker has seen a plan's end reached. It needs no success flag."""
+        return any(
+            self.plans[step.plan].waypoints.progress[step.tracking.waypoint] == 1
+            and step.tracking.distance < 1
+            for step in self.steps
+        )
+
+    @property
     def generated_share(self) -> float:
         return sum(plan.generated for plan in self.plans) / len(self.plans)
 
@@ -113,7 +122,8 @@ class Episode:
         parts = dict(state)
         if latest := state["latest"]:
             latest = _tracked(latest) | {name: _plan(latest[name]) for name in ("plan", "target")}
-            latest["obs"] = Observation(**latest["obs"])
+            correction = Correction(**latest["obs"]["correction"])
+            latest["obs"] = Observation(**latest["obs"] | {"correction": correction})
             parts["latest"] = State(**latest)
         parts["steps"] = [Step(**_tracked(step)) for step in state["steps"]]
         parts["plans"] = [_plan(plan) for plan in state["plans"]]

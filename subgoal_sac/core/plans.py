@@ -4,8 +4,9 @@ Keypoints are in percent of the frame's height. Poses are standardised. A run wh
 follows no path has no keypoints, and its waypoints have no columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,12 +27,30 @@ class Maps:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """What turns an episode's frames into the view that the run was trained on."""
+
+    matrix: Array | None = None  # [3, 3] a homography, if the camera has been bumped
+    gain: Array | None = None  # [3] for each colour, if the light has changed
+
+
+@dataclass(frozen=True)
 class Observation:
-    frame: Array
+    frame: Array  # with its correction applied
     features: Array  # [dim]
     pose: Array  # [pose]
     keypoints: Array  # [keypoints, 2]
     confidence: Array  # [keypoints] the probability that each is in view
+    correction: Correction = field(default_factory=Correction)
+
+
+class Moment(NamedTuple):
+    """What the simulator shows of one step."""
+
+    frame: Array
+    proprio: Array
+    task: int
+    previous: Observation | None = None  # of the same episode
 
 
 @dataclass(frozen=True)

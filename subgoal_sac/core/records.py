@@ -14,7 +14,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.tasks import CORRECTED_STARTS
 
 HAND_CAMERA = "hand"  # ours, which travels with the gripper
-DISTURBANCES = ("move_object", "cover_camera")
+DISTURBANCES = ("move_object", "cover_camera", "bump_camera")
 SUCCESS_KEYS = ("success", "is_success")  # in the `info` of a Gymnasium env
 
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.perception.homography import SIZE, edges
+from subgoal_sac.perception.homography import SIZE, correlation, edges
 from subgoal_sac.utils.images import FLIPS, flip, resize
 
 PATCH_BLUR = 1.3
@@ -83,11 +83,6 @@ def same_side(shown: Firsts, turn: str, live: Firsts, axis: str) -> float:
     turned, unrest = flip(shown.edges, turn), flip(shown.unrest, turn) + live.unrest
     lopsided = [each - flip(each, axis) for each in (turned, live.edges)]
     return correlation(lopsided[0], lopsided[1], 1 / (0.02 + unrest + flip(unrest, axis)))
-
-
-def correlation(first: Array, second: Array, weights: Array | float = 1.0) -> float:
-    norms = np.vdot(first * weights, first) * np.vdot(second * weights, second)
-    return float(np.vdot(first * weights, second) / np.sqrt(norms + 1e-6))
 
 
 def strange_objects(shown: Firsts, live: Firsts, late: bool = False) -> float | None:

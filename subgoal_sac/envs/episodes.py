@@ -128,12 +128,13 @@ class Env:
         kind = self._options.disturb
         if kind and kind not in DISTURBANCES:
             raise UserError(f"No disturbance '{kind}'. Choose {' or '.join(DISTURBANCES)}.")
+        # A simulator may lay its scene out with the generator that `start` alone would give.
+        rng = np.random.default_rng([MOVE_AFTER_STEPS, start])
+        self._simulator.bump_camera(rng.uniform(0, 2 * np.pi) if kind == "bump_camera" else None)
         if kind != "move_object":
             return None
         if self._settings.episode_length <= MOVE_AFTER_STEPS:
             raise UserError(f"move_object needs an episode_length over {MOVE_AFTER_STEPS}.")
-        # A simulator may lay its scene out with the generator that `start` alone would give.
-        rng = np.random.default_rng([MOVE_AFTER_STEPS, start])
         return partial(self._simulator.object_mover(), rng)
 
     @timing.stage("physics")

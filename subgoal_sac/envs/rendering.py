@@ -16,6 +16,7 @@ EVERYTHING = int(mujoco.mjtCatBit.mjCAT_ALL)
 HAND_FOVY = 65
 SUPERSAMPLING = 2  # multisampling costs a software renderer far more
 SHADOW_SIZE = 512
+BUMP_METRES, BUMP_RADIANS = 0.03, np.radians(2)
 
 Offset = tuple[float, float, float]
 
@@ -49,6 +50,7 @@ class Cameras:
         self.names = [HAND_CAMERA, *(model.camera(index).name for index in range(model.ncam))]
         self.options = mujoco.MjvOption()
         self.options.sitegroup *= settings.goal_markers
+        self.bump: float | None = None  # the direction in which the model's cameras stand off
         self._model, self._hand, self._fast = model, hand, settings.quality != "stock"
         model.vis.global_.fovy = HAND_FOVY  # the model's own cameras do not read it
         self._viewport = mujoco.MjrRect(0, 0, size, size)
@@ -113,7 +115,7 @@ class Cameras:
         looks = (
             *(data.geom_xpos[geoms], data.geom_xmat[geoms], model.geom_size, model.geom_rgba),
             *(data.site_xpos[sites], data.site_xmat[sites], model.site_size, model.site_rgba),
-            *(data.cam_xpos[index], data.cam_xmat[index]),
+            *(data.cam_xpos[index], data.cam_xmat[index], np.array(self.bump, float)),
             *(data.light_xpos, data.light_xdir, model.mat_rgba),
         )
         key = b"".join(array.tobytes() for array in looks)
@@ -133,6 +135,14 @@ class Cameras:
     def _arrange(self, data: mujoco.MjData, view: mujoco.MjvCamera, categories: int) -> None:
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = bool(categories & STATIC)
         mujoco.mjv_updateScene(self._model, data, self.options, None, view, categories, self._scene)
+        if self.bump is not None and view.fixedcamid >= 0:
+            for eye in self._scene.camera:
+                side = (
+                    np.cos(self.bump) * np.cross(eye.forward, eye.up) + np.sin(self.bump) * eye.up
+                )
+                turn, _ = cv2.Rodrigues(BUMP_RADIANS * np.cross(eye.forward, side).astype(float))
+                eye.pos += BUMP_METRES * side
+                eye.forward, eye.up = turn @ eye.forward, turn @ eye.up
 
     def _draw(self, with_depth: bool) -> tuple[Array, Array]:
         shape = self._viewport.height, self._viewport.width

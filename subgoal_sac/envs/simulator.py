@@ -75,6 +75,11 @@ class Simulator(ABC):
         """What makes this episode's free object jump. It refuses a task that has none."""
         raise UserError(f"{self.settings.name} has no free object for move_object to move.")
 
+    def bump_camera(self, direction: float | None) -> None:
+        """Moves the fixed cameras toward an angle in their own picture. None puts them back."""
+        if direction is not None:
+            raise UserError(f"{self.settings.name} has no camera that bump_camera can move.")
+
     def expert_action(self) -> Array:
         """Only where `spec.has_expert`."""
         raise NotImplementedError

@@ -10,7 +10,7 @@ from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.core.plans import Plan
+from subgoal_sac.core.plans import Moment, Plan
 from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils import timing
@@ -19,7 +19,6 @@ RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene diff
 
 ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says which to end
 Exploration = Callable[[Episode], Callable[[Plan], Plan] | None]  # an episode's trajectory noise
-Moment = tuple[Array, Array, int]  # a frame, proprioception and a task
 
 
 @dataclass
@@ -29,7 +28,7 @@ class EpisodeDriver:
     pool: EnvPool
     config: Config
     external_reward: ExternalReward | None = field(default=None, kw_only=True)
-    until_solved: bool = field(default=False, kw_only=True)
+    until: Callable[[Episode], bool] | None = field(default=None, kw_only=True)  # ends it early
 
     def __post_init__(self) -> None:
         self.options = EpisodeOptions()  # so it gets no object's position, and no dense reward
@@ -72,10 +71,11 @@ class EpisodeDriver:
             for episode, result in zip(episodes, results, strict=True):
                 steps.append(result)
                 episode.add_result(result, self._proprio(result), bool(self.external_reward))
-                yield result.frame, episode.proprio[-1], episode.task
+                previous = episode.latest.obs if episode.latest else None
+                yield Moment(result.frame, episode.proprio[-1], episode.task, previous)
 
         self.look(episodes, moments())
-        stops = [self.until_solved and episode.solved for episode in episodes]
+        stops = [bool(self.until and self.until(episode)) for episode in episodes]
         if self.external_reward and steps[0].sim_steps:
             stops = self.external_reward(episodes)
         return [step.ended or stop for step, stop in zip(steps, stops, strict=True)]

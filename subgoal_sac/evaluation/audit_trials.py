@@ -11,7 +11,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes, moving
-from subgoal_sac.core.plans import Observation
+from subgoal_sac.core.plans import Moment, Observation
 from subgoal_sac.core.records import Demo, Outcomes
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
@@ -166,7 +166,9 @@ class _ScriptDriver(AgentDriver):
 
 def _observed(models: Models, task: int, frames: Array, poses: Array) -> list[Observation]:
     proprio = np.zeros(len(models.robot.pose_map.angles))
-    seen = build_agent(models).encoder.encode((frame, proprio, task) for frame in frames)
+    encoder = build_agent(models).encoder
+    (first,) = encoder.encode([Moment(frames[0], proprio, task)])
+    seen = encoder.encode(Moment(frame, proprio, task, first) for frame in frames)
     return [replace(obs, pose=pose) for obs, pose in zip(seen, poses, strict=True)]
 
 

@@ -1,8 +1,9 @@
 """Scores a policy on fixed starts. It draws on none of training's random streams."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
@@ -19,6 +20,7 @@ from subgoal_sac.wiring import build_agent
 
 FILMED_EPISODES = 4  # the first ones
 EXAMPLES = 2  # successes of each task, and as many failures
+FLAGGED, ESTIMATED = attrgetter("solved"), attrgetter("seems_solved")
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ def evaluation_episodes(count: int, tasks: int = 1) -> list[Episode]:
 
 def evaluate(models: Models, pool: EnvPool, episodes: list[Episode]) -> Score:
     quick = models.config.quick_evaluation
+    until = FLAGGED if quick else None
     kinds: Counter[tuple[int, bool]] = Counter()
-    for episode in _shown(_play(models, pool, episodes, quick), "Evaluating", len(episodes)):
+    for episode in _shown(_play(models, pool, episodes, until), "Evaluating", len(episodes)):
         kinds[kind := (episode.task, episode.solved)] += 1
         if kinds[kind] > EXAMPLES and not any(episode is e for e in episodes[:FILMED_EPISODES]):
             episode.drop_frames()
@@ -80,10 +83,9 @@ def validate(
 
     Once a success rate of `needed` is out of reach, it gives those that have ended.
     """
-    outcomes = []
-    ending = _play(models, pool, episodes, until_solved=True)
-    for episode in _shown(ending, "Validating", len(episodes)):
-        outcomes.append(episode.solved)
+    outcomes, solved = [], FLAGGED if models.config.use_success_flag else ESTIMATED
+    for episode in _shown(_play(models, pool, episodes, solved), "Validating", len(episodes)):
+        outcomes.append(solved(episode))
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
             break
     return outcomes
@@ -96,15 +98,14 @@ def base_success(models: Models, pool: EnvPool, played: list[Episode]) -> float 
     if not models.sac_acts:
         return fmean(episode.solved for episode in played)
     episodes = [Episode(each.key, each.start, each.task) for each in played]
-    return fmean(
-        episode.solved for episode in _play(replace(models, sac_acts=False), pool, episodes, True)
-    )
+    base = replace(models, sac_acts=False)
+    return fmean(episode.solved for episode in _play(base, pool, episodes, FLAGGED))
 
 
 def _play(
-    models: Models, pool: EnvPool, episodes: list[Episode], until_solved: bool
+    models: Models, pool: EnvPool, episodes: list[Episode], until: Callable[[Episode], bool] | None
 ) -> Iterator[Episode]:
-    driver = AgentDriver(pool, models.config, build_agent(models), until_solved=until_solved)
+    driver = AgentDriver(pool, models.config, build_agent(models), until=until)
     return RolloutRunner(pool, driver).run(episodes)
 
 

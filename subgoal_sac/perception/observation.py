@@ -7,7 +7,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import Maps, Observation
+from subgoal_sac.core.plans import Correction, Maps, Moment, Observation
+from subgoal_sac.perception.camera import TrainedView, corrected
 from subgoal_sac.perception.keypoints import KeypointDetector
 from subgoal_sac.robots.pose import PoseMap
 
@@ -28,22 +29,29 @@ class MapEncoder(Protocol):
 class ObservationEncoder:
     encoder: MapEncoder
     pose_map: PoseMap
-    detectors: Sequence[KeypointDetector] = ()  # by task, if plans have waypoints
+    # By task, if plans have waypoints:
+    detectors: Sequence[KeypointDetector] = ()
+    views: Sequence[TrainedView] = ()
 
-    def encode(self, moments: Iterable[tuple[Array, Array, int]]) -> list[Observation]:
+    def encode(self, moments: Iterable[Moment]) -> list[Observation]:
         """The frozen encoder runs once for each frame."""
-        taken: list[tuple[Array, Array, int]] = []
+        taken: list[tuple[Array, Array, int, Correction]] = []
 
         def frames() -> Iterator[Array]:
-            for moment in moments:
-                taken.append(moment)
-                yield moment[0]
+            for frame, proprio, task, previous in moments:
+                correction = previous.correction if previous else self._correction(frame, task)
+                taken.append((corrected(frame, correction), proprio, task, correction))
+                yield taken[-1][0]
 
         def observe(index: int, maps: Maps) -> Observation:
-            frame, proprio, task = taken[index]
+            frame, proprio, task, correction = taken[index]
             found = np.zeros((0, 2)), np.zeros(0)
             if self.detectors:
                 found = self.detectors[task](*maps.spatial)
-            return Observation(frame, self.encoder.project(maps), self.pose_map(proprio), *found)
+            features, pose = self.encoder.project(maps), self.pose_map(proprio)
+            return Observation(frame, features, pose, *found, correction)
 
         return self.encoder.each(frames(), observe)
+
+    def _correction(self, first_frame: Array, task: int) -> Correction:
+        return self.views[task].correction(first_frame) if self.views else Correction()

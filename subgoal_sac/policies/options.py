@@ -40,8 +40,10 @@ class Options(Section):
         "A run's plans: generated, demo, other_start (made for the next start), or expert (read "
         "off the scripted expert's frames).",
     )
-    disturb: Literal["none", "move_object", "cover_camera"] = _option(
-        "none", "move_object: it jumps 6 cm at step 12. cover_camera: all later frames are black."
+    disturb: Literal["none", "move_object", "cover_camera", "bump_camera"] = _option(
+        "none",
+        "move_object: it jumps 6 cm at step 12. cover_camera: all later frames are black. "
+        "bump_camera: it stands 3 cm and 2 degrees off.",
     )
     instruction: str = _option("", "The text that the policy gets, if not the task's.")
     timeout_s: float = _option(60.0, "The time that a server has for an answer.", gt=0, le=86_400)

@@ -17,6 +17,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.plans import Moment
 from subgoal_sac.core.tasks import GYM, Body, family
 from subgoal_sac.datasets import demo_actions, demo_sets
 from subgoal_sac.datasets.late_starts import missing_start
@@ -185,8 +186,11 @@ def _new_planner_trainer(
 def _tracked(random: Episode, agent: Agent) -> Episode:
     """A warm-up episode, as the agent would have seen it."""
     episode = replace(random, plans=[], steps=[])
-    moments = ((*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True))
-    for obs in agent.encoder.encode(moments):
+    moments = [
+        Moment(*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True)
+    ]
+    (first,) = agent.encoder.encode(moments[:1])
+    for obs in agent.encoder.encode(moment._replace(previous=first) for moment in moments):
         episode.add_state(agent.observe(episode.latest, obs, episode.task, episode.key))
     return episode
 

@@ -9,20 +9,22 @@ from users_code import Slider
 
 from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.plans import Correction
 from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.simulator import build
+from subgoal_sac.perception.camera import TrainedView, corrected
 
 MOVE = EpisodeOptions("low_dim", disturb="move_object")
 SETTINGS = Config(render={"image_size": 32}).env_settings("push")
 
 
 @contextmanager
-def opened(task):
+def opened(task, **changes):
     named = {"name": task} if isinstance(task, str) else {"name": "gym/own", "factory": task}
     camera = {"push": "corner4,hand", "Stack": "agentview"}.get(task, "hand")
     settings = replace(SETTINGS, camera="render" if "factory" in named else camera, **named)
-    with closing(build(settings)) as simulator:
+    with closing(build(replace(settings, **changes))) as simulator:
         yield Env(simulator)
 
 
@@ -104,6 +106,23 @@ def test_an_env_may_move_its_own_object():
     assert places[11] == 0 and 48 < places[12] < 49
 
 
+def test_a_bumped_camera_is_off_for_one_episode_and_can_be_aligned():
+    with opened("push", camera="corner4", image_size=112) as env:
+        clips = np.stack([env.demonstrate(start).frames[:48:8] for start in range(3)])
+        plain = env.reset(9).frame
+        bumped = env.reset(9, EpisodeOptions(disturb="bump_camera")).frame
+        np.testing.assert_array_equal(env.reset(9).frame, plain)
+    view = TrainedView.of(clips)
+    assert view.correction(plain) == Correction()
+    aligned = corrected(bumped, view.correction(bumped))
+    before, after = (
+        np.abs(x - plain.astype(int))[view.workspace].mean() for x in (bumped, aligned)
+    )
+    assert after < before / 3
+    with opened(Slider) as env, pytest.raises(UserError, match="no camera that bump_camera can"):
+        env.reset(1, EpisodeOptions(disturb="bump_camera"))
+
+
 def test_a_covered_camera_shows_only_the_first_frame():
     with opened("push") as env:
         first = env.reset(1, EpisodeOptions(disturb="cover_camera")).frame
@@ -111,5 +130,5 @@ def test_a_covered_camera_shows_only_the_first_frame():
         assert first.any() and later.shape == (2, *first.shape) and not later.any()
         env.reset(1)
         assert env.step(np.zeros((1, 4))).frame.any()
-        with pytest.raises(UserError, match="move_object or cover_camera"):
+        with pytest.raises(UserError, match="move_object or cover_camera or bump_camera"):
             env.reset(1, EpisodeOptions(disturb="shake"))

@@ -31,7 +31,7 @@ MODULES = {
     "control/": "follower",
     "core/": "arrays plans regression seeds",
     "deploy/export/": "runtime",
-    "perception/": "keypoints observation",
+    "perception/": "camera homography keypoints observation",
     "rewards/": "keyframe_tracker waypoint_tracker",
     "robots/": "dynamics pose robot",
     "video_planner/": "adapter decoder diffusion frame_planner guard planner prior",

@@ -100,6 +100,9 @@ class MetaWorld(Simulator):
         self.reward = float(reward)
         return bool(info["success"]), False
 
+    def bump_camera(self, direction: float | None) -> None:
+        self._cameras.bump = direction
+
     def render(self, camera: str) -> Array:
         frame = self._cameras.render(self.env.data, camera)
         return cv2.flip(frame, -1) if camera in tasks.METAWORLD.turned_cameras else frame

@@ -171,6 +171,9 @@ class Robosuite(Simulator):
         self.reward = float(reward)
         return bool(self.env._check_success()), bool(ended)
 
+    def bump_camera(self, direction: float | None) -> None:
+        self._cameras.bump = direction
+
     def render(self, camera: str) -> Array:
         return self._cameras.render(self._data, camera)
 
