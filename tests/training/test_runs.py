@@ -207,7 +207,8 @@ def test_a_run_scores_the_same_through_the_server_which_openpis_client_can_drive
                 return client.infer(seen | {"episode_id": episode})["actions"]
 
             assert infer(0, "a/1").shape == (4, 4)
-            assert (infer(1, "a/1") != infer(1, "b/1")).any(), "a new episode gets a new plan"
+            later, fresh = (infer(1, name, (0.02, 0.62, 0.18, 1.0)) for name in ("a/1", "b/1"))
+            assert (later != fresh).any(), "a new episode remembers nothing of another"
             with pytest.raises(RuntimeError, match="takes the 4 values"):
                 infer(0, "a/1", state=np.zeros(8))
             client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]))
@@ -267,7 +268,7 @@ def test_implausible_plans_are_replaced_and_counted(train):
 
 
 def test_a_collapse_brings_the_demos_plans_back(copied, train, monkeypatch):
-    monkeypatch.setattr(evaluation, "validate", lambda *_: -0.5)
+    monkeypatch.setattr(evaluation, "validate", lambda *_: [-0.5, -0.5])
     assert "back to demos" in train("--resume", "--config.num_train_steps=1300").err
     assert Checkpoints(copied).newest()["policy"]["switched"] is False
 
