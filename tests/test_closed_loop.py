@@ -18,6 +18,8 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.runs.saved_models import load_models
 
+pytestmark = pytest.mark.slow
+
 TWICE_THE_TIME = {"episode_length": 240}
 
 

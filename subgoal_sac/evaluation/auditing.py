@@ -14,7 +14,7 @@ from subgoal_sac.datasets.demo_sets import open_demos
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import audit, audit_trials
 from subgoal_sac.models import Models
-from subgoal_sac.perception.appearance import without_offset
+from subgoal_sac.perception.appearance import Appearance, as_live
 from subgoal_sac.runs.devices import prepare
 from subgoal_sac.runs.saved_models import read_state
 from subgoal_sac.utils.tensor_files import as_arrays
@@ -35,7 +35,7 @@ def audit_run(
             trials = audit_trials.run_trials(models, task, pool, count)
         else:
             own = state["practice"] and as_arrays(state["practice"]["tasks"][task])
-            reader = partial(_read_poses, models, task, own["offset"]) if own else None
+            reader = partial(_read_poses, models, task, own["appearance"]) if own else None
             # A run that labels its demos redraws its keyframes in the live camera's lighting.
             seen = own["frames"] if own else models.tasks[task].clips
             unseen = _held_out(config, demos, pool, count, seen)
@@ -45,8 +45,8 @@ def audit_run(
     return audit.verdict(trials) | {"plot": str(picture)}
 
 
-def _read_poses(models: Models, task: int, offset: Array, frames: Array) -> Array:
-    reader, live = models.readers[task], without_offset(frames, offset)
+def _read_poses(models: Models, task: int, stored: dict[str, Any] | None, frames: Array) -> Array:
+    reader, live = models.readers[task], as_live(frames, Appearance(**stored) if stored else None)
     return reader.read(reader.encode(live, live[0], models.encoder.frozen.fine_maps(live)))
 
 

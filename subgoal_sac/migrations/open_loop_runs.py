@@ -15,7 +15,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import appearance_offset, without_offset
+from subgoal_sac.perception.appearance import appearance_offset, as_live, fit_appearance
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.perception.fingers import CLOSE_UP
 from subgoal_sac.perception.keypoints import keypoint_track
@@ -100,11 +100,13 @@ def _refit_task(
     if practice:
         own = practice["tasks"][index]
         labeller, firsts = own["labeller"], np.stack(own["first_frames"])
-        offset = appearance_offset(labeller["stills"][:, 0], firsts) * bool(config.demos.path)
-        demos = without_offset(labeller["stills"], offset)
+        filmed, appearance = labeller["stills"][:, 0], None
+        if config.demos.path:
+            appearance = fit_appearance(filmed, appearance_offset(filmed, firsts))
+        demos = as_live(labeller["stills"], appearance)
         practice["tasks"][index] = {
             "frames": labeller["stills"],
-            "offset": offset,
+            "appearance": appearance and appearance._asdict(),
             "labels": None,
             "labelling": own["labelling"]
             and state["progress"]["sim_steps"] < config.practice.steps,

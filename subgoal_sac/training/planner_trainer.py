@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.datasets.late_starts import lead_in
 from subgoal_sac.models import Models
-from subgoal_sac.perception.appearance import without_offset
+from subgoal_sac.perception.appearance import Appearance, as_live
 from subgoal_sac.perception.fingers import finger_places
 from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo
@@ -34,7 +34,7 @@ UNCERTAINTY_DEMOS = 8  # More would only take longer.
 @dataclass
 class TaskDemos:
     frames: Array  # [demos, frames, height, width, 3] evenly spaced through each demo
-    offset: Array  # [height, width, 3] by which they differ from the live camera's
+    appearance: Appearance | None  # how they differ from the live camera's
     # By the index of each demo that began late: the frame that it should have begun with.
     late: dict[int, Array] = field(default_factory=dict)
     start: Array | None = None  # [pose] at which those should begin
@@ -44,16 +44,30 @@ class TaskDemos:
     labelling: bool = True
     _encoded: list[tuple[EncodedVideo, Array]] = field(default_factory=list)
 
+    @cached_property
+    def live_frames(self) -> Array:
+        return as_live(self.frames, self.appearance)
+
     def encoded(self, models: Models, task: int) -> list[tuple[EncodedVideo, Array]]:
         """Each demo as the pose reader takes it, and its keypoint track."""
         reader, detector = models.readers[task], models.tasks[task].detector
-        for recorded in self.frames[len(self._encoded) :]:
-            frames = without_offset(recorded, self.offset)
+        for frames in self.live_frames[len(self._encoded) :]:
             maps = list(models.encoder.frozen.maps(frames))
             track = keypoint_track(detector, maps) if detector else np.zeros((len(frames), 0, 2))
             first = self.late.get(len(self._encoded), frames[0])
             self._encoded.append((reader.encode(frames, first, (m[0] for m in maps)), track))
         return self._encoded
+
+    def state(self) -> dict[str, Any]:
+        kept = {name: vars(self)[name] for name in self.__dataclass_fields__ if name != "_encoded"}
+        appearance = self.appearance and self.appearance._asdict()
+        return kept | {"search": self.search.state(), "appearance": appearance}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "TaskDemos":
+        parts = state | {"search": PathSearch.from_state(state["search"])}
+        parts["appearance"] = state["appearance"] and Appearance(**state["appearance"])
+        return cls(**parts)
 
 
 @dataclass
@@ -140,18 +154,13 @@ class PlannerTrainer:
         modes = find_modes(line.paths[:, :duration] * scale)
         prior = Prior(line.paths, line.tracks, line.keyframes, modes, scale, uncertainty)
         picks = line.frames[:, line.keyframes]
-        clips = np.take_along_axis(task.frames, picks[..., None, None, None], axis=1)
-        clips = without_offset(clips, task.offset)
+        clips = np.take_along_axis(task.live_frames, picks[..., None, None, None], axis=1)
         rows = zip(demos, picks, strict=False)
         features = np.stack([keyframes(demo, task.frames.shape[1])[row] for demo, row in rows])
         return models.with_task(index, clips=clips, features=features, prior=prior)
 
     def state(self) -> dict[str, Any]:
-        tasks = [
-            {name: value for name, value in vars(task).items() if not name.startswith("_")}
-            | {"search": task.search.state()}
-            for task in self.tasks
-        ]
+        tasks = [task.state() for task in self.tasks]
         silhouettes = self.silhouettes and self.silhouettes.state()
         return vars(self) | {"tasks": tasks, "silhouettes": silhouettes}
 
@@ -159,10 +168,7 @@ class PlannerTrainer:
     def from_state(cls, state: dict[str, Any]) -> "PlannerTrainer":
         parts = as_arrays(state)
         parts["silhouettes"] = parts["silhouettes"] and Silhouettes(**parts["silhouettes"])
-        parts["tasks"] = [
-            TaskDemos(**task | {"search": PathSearch.from_state(task["search"])})
-            for task in parts["tasks"]
-        ]
+        parts["tasks"] = [TaskDemos.from_state(task) for task in parts["tasks"]]
         return cls(**parts)
 
 

@@ -25,7 +25,11 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.models import Models
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import appearance_offset, lighting_offset, without_offset
+from subgoal_sac.perception.appearance import (
+    appearance_offset,
+    fit_appearance,
+    lighting_offset,
+)
 from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
@@ -139,9 +143,10 @@ def _study_scenes(
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
         firsts = warm_up.first_frames(job, pool)
         tasks.append(task := _task_demos(job, demo_set, firsts, pool, calibration.robot))
-        demos = without_offset(task.frames, task.offset)
+        demos = task.live_frames
         # In a late first frame, the robot would pass for an object.
         if demo_set.late.all():
+            demos = demos.copy()
             demos[:, 0] = list(task.late.values())
         else:
             demos = demos[~demo_set.late]
@@ -160,15 +165,17 @@ def _task_demos(
 ) -> TaskDemos:
     """`firsts` are the live camera's first frames."""
     frames, late = np.stack(demo_set.frames_to_label), demo_set.late
+    if not job.config.demos.path:
+        return TaskDemos(frames, None)
     if late.all():
-        offset = lighting_offset(frames[:, 0], firsts)
-    else:  # Our own recordings already look like the live camera.
-        offset = appearance_offset(frames[~late, 0], firsts) * bool(job.config.demos.path)
+        appearance = fit_appearance(frames[:, 0], lighting_offset(frames[:, 0], firsts))
+    else:
+        appearance = fit_appearance(frames[~late, 0], appearance_offset(frames[~late, 0], firsts))
     if not late.any():
-        return TaskDemos(frames, offset)
-    starts = missing_start(without_offset(frames[:, 0], offset), firsts)
+        return TaskDemos(frames, appearance)
+    starts = missing_start(appearance.as_live(frames[:, 0]), firsts)
     pose = robot.pose_map(pool.first_proprio(seeds.start(seeds.Stream.DEMO_START, 0)))
-    return TaskDemos(frames, offset, {int(i): starts[i] for i in np.flatnonzero(late)}, pose)
+    return TaskDemos(frames, appearance, {int(i): starts[i] for i in np.flatnonzero(late)}, pose)
 
 
 def _new_planner_trainer(

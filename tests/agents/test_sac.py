@@ -47,6 +47,7 @@ def success_rate(agent):
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+@pytest.mark.slow
 def test_it_learns_a_sparse_reaching_task(precision):
     agent = new_agent()
     agent.actor.precision = agent.critics.precision = agent.target.precision = precision
@@ -126,11 +127,13 @@ def assert_accelerating_changes_nothing(device):
 @pytest.mark.parametrize(
     "device", [pytest.param("cpu", marks=NEEDS_COMPILER), pytest.param("cuda", marks=NEEDS_GPU)]
 )
+@pytest.mark.slow
 def test_accelerated_updates_match_plain_ones(device, caplog):
     assert_accelerating_changes_nothing(device)
     assert "uncompiled" not in caplog.text
 
 
+@pytest.mark.slow
 def test_it_runs_without_a_compiler(caplog):
     torch.compiler.reset()
     missing = {"cpp.cxx": ("no-such-compiler",), "force_disable_caches": True}

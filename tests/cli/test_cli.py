@@ -8,6 +8,8 @@ from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core import seeds
 
+pytestmark = pytest.mark.slow
+
 TRAIN = ["train", "--env_name=door-open"]
 
 

@@ -10,6 +10,8 @@ from packaging.utils import canonicalize_name
 from subgoal_sac.cli.main import COMMANDS
 from subgoal_sac.utils import extras
 
+pytestmark = pytest.mark.slow
+
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 # Versions that LeRobot 0.7.1 takes, of the packages that it holds below their newest.

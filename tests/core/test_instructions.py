@@ -15,6 +15,7 @@ FAUCETS = ["faucet open", "faucet close"]
 KNOWN = ["door open", "door close", "drawer open", "drawer close", "handle press", "handle pull"]
 
 
+@pytest.mark.slow
 def test_the_benchmarks_paraphrases_find_their_faucet():
     # Importing it would define its flags for every other test.
     body = ast.parse((ROOT / "benchmarks/paraphrases.py").read_text()).body

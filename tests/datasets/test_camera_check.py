@@ -20,6 +20,8 @@ from subgoal_sac.datasets.sources import Source, View
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.utils.images import square
 
+pytestmark = pytest.mark.slow
+
 
 def check(firsts, live):
     sources = [

@@ -224,6 +224,7 @@ def test_keys_for_stored_frames_are_refused_where_frames_are_drawn(tmp_path):
         opened(tmp_path, live("Lift", "lift"), flip="vertical")
 
 
+@pytest.mark.slow
 def test_commands_honour_or_refuse_typed_keys(cli):
     record = "record", "--env_name=door-open", "--config.render.image_size=32", "--out=ours"
     assert "Leave out demos.flip" in cli(*record, "--config.demos.flip=both").err

@@ -1,9 +1,12 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from common import read_demos
 
 from subgoal_sac.core.keyframes import keyframes, moving
+
+pytestmark = pytest.mark.slow
 
 RECORD = ["record", "--env_name=door-open", "--config.render.image_size=32"]
 

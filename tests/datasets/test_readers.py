@@ -140,6 +140,7 @@ def test_sizes_past_the_limits_are_refused_unread(tmp_path, shape, message):
         read_demos(tmp_path)
 
 
+@pytest.mark.slow
 def test_inspect_corrects_what_it_can_and_names_the_rest(cli):
     assert cli("record", "--env_name=door-open", "--episodes=1", "--out=ours").code == 0
     frames = np.load("ours/episode_00000.npz")["frames"][::10]

@@ -19,9 +19,12 @@ from subgoal_sac.runs import run_files
 DATA = Path(os.environ.get("SUBGOAL_SAC_TEST_DATA", "")).resolve()
 LIBERO = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("SUBGOAL_SAC_TEST_DATA"), reason="SUBGOAL_SAC_TEST_DATA names no folder"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not os.environ.get("SUBGOAL_SAC_TEST_DATA"), reason="SUBGOAL_SAC_TEST_DATA names no folder"
+    ),
+]
 
 
 @pytest.mark.parametrize(

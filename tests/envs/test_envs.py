@@ -26,6 +26,8 @@ from subgoal_sac.envs.meshes import lighten
 from subgoal_sac.envs.pool import EnvPool, WorkerError
 from subgoal_sac.envs.rendering import Cameras
 
+pytestmark = pytest.mark.slow
+
 DOOR = Config().env_settings("door-open")
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (60, 4)).astype(np.float32)
 

@@ -24,6 +24,8 @@ from subgoal_sac.evaluation.agent_driver import EpisodeDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.runs.checkpoints import Checkpoints
 
+pytestmark = pytest.mark.slow
+
 CONFIG = Config(episode_length=20, render={"image_size": 32})
 SETTINGS = replace(CONFIG.env_settings(SLIDER), proprio="[0:1]")
 CREEP = np.tile([2.5, 0], (20, 1))

@@ -19,7 +19,7 @@ from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
 
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="needs LIBERO's venv")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHON, reason="needs LIBERO's venv")]
 
 
 def settings(task, **render):

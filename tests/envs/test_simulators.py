@@ -19,6 +19,8 @@ from subgoal_sac.envs.adapters.initial_states import read_initial_states
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.envs.simulator import build
 
+pytestmark = pytest.mark.slow
+
 # `make test-libero` names a venv with LIBERO and robosuite 1.4, which then runs the simulators.
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
 TASKS = ["Lift", "libero_goal/3"] if PYTHON else ["door-open", "Lift", SLIDER]

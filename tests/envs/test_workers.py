@@ -32,6 +32,8 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.envs.simulator import build
 from subgoal_sac.runs.devices import find_device, find_hardware
 
+pytestmark = pytest.mark.slow
+
 ROBOTWIN_TASK = """
 import importlib.util
 import numpy as np

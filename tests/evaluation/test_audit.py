@@ -10,6 +10,8 @@ from subgoal_sac import api
 from subgoal_sac.evaluation.audit import Scored, verdict
 from subgoal_sac.evaluation.auditing import audit_run
 
+pytestmark = pytest.mark.slow
+
 
 def trial(learned, flag=0.0):
     return Scored(np.array([learned + flag]), np.array([learned]), solved=flag > 0)

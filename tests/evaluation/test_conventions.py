@@ -12,6 +12,8 @@ from subgoal_sac.envs.adapters.metaworld import MetaWorld, stock_env
 from subgoal_sac.evaluation.conventions import Conventions
 from subgoal_sac.policies.options import PRESETS, Options
 
+pytestmark = pytest.mark.slow
+
 
 def conventions(task="Lift", width=7, **options):
     return Conventions(Options(**options), task, EnvSpec(-np.ones(width), np.ones(width)))

@@ -15,6 +15,8 @@ from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.simulator import build
 from subgoal_sac.perception.camera import TrainedView, corrected
 
+pytestmark = pytest.mark.slow
+
 MOVE = EpisodeOptions("low_dim", disturb="move_object")
 SETTINGS = Config(render={"image_size": 32}).env_settings("push")
 

@@ -19,6 +19,8 @@ from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.runs.packing import unpacked
 from subgoal_sac.utils import storage, tensor_files
 
+pytestmark = pytest.mark.slow
+
 SCENE = {"episode_length": 20, "render.image_size": 64}
 RUN = ROOT / "tests/formats/v5/run"
 FLAGS = [f"--env_name={SLIDER}", *(f"--config.{key}={value}" for key, value in SCENE.items())]

@@ -21,6 +21,8 @@ from subgoal_sac.runs import checkpoints, run_files
 from subgoal_sac.utils import tensor_files
 from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
 
+pytestmark = pytest.mark.slow
+
 V1 = ROOT / "tests/formats/v1"
 V5 = V1.with_name("v5")
 

@@ -15,6 +15,8 @@ from subgoal_sac.perception.encoders.projection import Projection, principal_com
 from subgoal_sac.perception.encoders.selection import Probe, choose_encoder
 from subgoal_sac.utils.hardware import Hardware
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 ONE_CORE = Hardware(CPU, 1)
 

@@ -8,7 +8,7 @@ from my_simulator import Reach
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import appearance_offset
+from subgoal_sac.perception.appearance import appearance_offset, fit_appearance
 from subgoal_sac.perception.fingers import close_up_share, close_ups, locate_fingers
 from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
 
@@ -82,6 +82,20 @@ def test_a_change_of_lighting_is_told_from_the_luck_of_the_starts():
     found = appearance_offset(filmed + shade, live)
     plain = (filmed + shade).mean(0) - live.mean(0)
     assert np.square(found - shade).mean() < np.square(plain - shade).mean() / 3
+
+
+def test_videos_get_the_live_look_wherever_the_robot_goes():
+    def filmed(frames):
+        return (255 * (0.8 * frames / 255) ** 0.7 * [1, 0.9, 0.7]).astype(np.uint8)
+
+    rng = np.random.default_rng(0)
+    (live, _), (firsts, targets) = starts(60, rng), starts(8, rng)
+    appearance = fit_appearance(filmed(firsts), offset := appearance_offset(filmed(firsts), live))
+    later = pictures([np.array([0.2, 0.5])] * 8, targets)
+    moved = (later != firsts).any(-1)
+    ours, by_pixel = appearance.as_live(filmed(later)), filmed(later) - offset
+    errors = [np.abs(x - later.astype(int))[moved].mean() for x in (ours, by_pixel)]
+    assert errors[0] < 4 < errors[1] / 3
 
 
 @pytest.mark.parametrize(("body", "seen"), [(Body.HAND, False), (Body.HAND_WITH_WRIST, True)])

@@ -10,6 +10,8 @@ from subgoal_sac.reports.diagnosis import causes
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training.signals import scene_signals
 
+pytestmark = pytest.mark.slow
+
 CONFIG = Config(demos={"path": "videos"}).for_task("door-open")
 FAILING = {
     "success_rate": 0,

@@ -274,6 +274,7 @@ def test_the_latex_table_compiles_with_no_package(cli, drawn, three_methods):
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_a_report_needs_no_torch():
     write_run("ours", "reach", 0, [0, 1])
     command = [sys.executable, "-X", "importtime", "-m", "subgoal_sac", "report", "runs"]

@@ -92,12 +92,14 @@ def progress_along(model, features):
 
 
 @pytest.mark.parametrize("loss", ["time", "tcc"])
+@pytest.mark.slow
 def test_progress_rises_along_an_unseen_demo(loss):
     demo = curve(40, np.random.default_rng(1))
     progress = progress_along(fitted(loss, demo[:0]), demo)
     assert np.abs(progress - np.linspace(0, 1, 40)[1:]).max() < 0.15
 
 
+@pytest.mark.slow
 def test_a_look_alike_stops_paying_once_it_is_seen_to_fail():
     cheat = curve(40, np.random.default_rng(1))[-5:]
     cheat[:, :3] += 3

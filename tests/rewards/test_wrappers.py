@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from subgoal_sac.api import RewardWrapper, SubgoalProgress, UserError, VectorRewardWrapper, make_env
 from subgoal_sac.rewards import prediction
 
+pytestmark = pytest.mark.slow
+
 FRAME = gymnasium.spaces.Box(0, 255, (1, 1, 3), np.uint8)
 
 

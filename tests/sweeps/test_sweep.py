@@ -17,6 +17,8 @@ from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.sweeps import grid, local, states
 from subgoal_sac.utils import storage
 
+pytestmark = pytest.mark.slow
+
 SWEEP = ["sweep", "--tasks=reach", "--seeds=0", "--config.save_dir=runs"]
 JOB = Job(env_name="reach", experiment_name="sweep/reach", config=Config(save_dir="runs"))
 

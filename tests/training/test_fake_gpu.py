@@ -92,6 +92,7 @@ def test_the_pretence_catches_a_tensor_left_on_the_host():
 
 
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+@pytest.mark.slow
 def test_choosing_the_encoder_and_encoding():
     backbone, frames = Backbone("any", timm.create_model("resnet10t"), "map", (32, 32)), CLIPS[0]
     probe = Probe(frames, RNG.normal(size=(3, 2)))

@@ -26,6 +26,8 @@ from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training.switch import Switch
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

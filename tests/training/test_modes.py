@@ -6,6 +6,7 @@ import cv2
 import gymnasium
 import my_simulator
 import numpy as np
+import pytest
 from toy import BRIEF, load_export, play, small
 
 from subgoal_sac import api
@@ -14,6 +15,8 @@ from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.saved_models import load_models
 from subgoal_sac.utils.video import write_video
 from subgoal_sac.wiring import build_agent
+
+pytestmark = pytest.mark.slow
 
 MIDDLE, RADIUS = np.array([0.5, 0.5]), 0.12
 

@@ -20,6 +20,8 @@ from subgoal_sac.runs.run_files import read_config
 from subgoal_sac.runs.saved_models import load_models
 from subgoal_sac.utils.video import write_video
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples/own_robot"
 
 

@@ -21,6 +21,8 @@ from subgoal_sac.runs import run_files
 from subgoal_sac.training import inputs
 from subgoal_sac.training.evaluator import Evaluator
 
+pytestmark = pytest.mark.slow
+
 make_env = partial(gymnasium.make, "my_simulator:Reach-v0", render_mode="rgb_array")
 
 

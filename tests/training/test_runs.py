@@ -35,6 +35,8 @@ from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.utils import storage
 from subgoal_sac.video_planner.video_reader import VideoReader
 
+pytestmark = pytest.mark.slow
+
 RUN = Path("runs/door-open/0")
 
 

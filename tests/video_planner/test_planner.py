@@ -18,6 +18,8 @@ from subgoal_sac.video_planner.pixels import pixel_training
 from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.text import nearest_text
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 RNG = np.random.default_rng(0)
 

@@ -14,6 +14,8 @@ from subgoal_sac.config import PlannerConfig
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.video_planner import outside
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 FRAME = np.full((32, 32, 3), 200, np.uint8)
 

@@ -105,6 +105,7 @@ def test_a_path_is_made_for_its_start_and_moves_toward_the_noise_that_paid():
     assert shift[0] > 0.008 > abs(shift[1])
 
 
+@pytest.mark.slow
 def test_samples_take_both_modes_where_one_step_gives_their_mean():
     rng, sides = np.random.default_rng(0), np.tile([-1, -1, 1, 1, 1, 1, -1, -1, -1, 1], 8)
     ahead = np.linspace(0, 0.4, 9)
