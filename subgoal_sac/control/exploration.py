@@ -11,10 +11,12 @@ from subgoal_sac.robots.dynamics import InverseDynamics
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
 KNOTS = 5
-WIDE = 3.0  # times the usual spread, in half of the episodes that collect poses
+WIDE_SHARE = 0.5  # of the episodes, which search where the labels are uncertain
+WIDE = 3.0  # times the usual spread, in those of them that collect poses
 FAMILIAR = 0.08  # an uncertainty below which labels can be trusted
 GRIPPER_SHIFT = 4.0  # agent steps, for each unit of spread
 RANDOM_GRIPPER_SHARE = 0.4
+LET_GO_SHARE = 0.5  # of the other episodes, in which the gripper changes at the path's end
 GRIPPER_HOLD = 4  # agent steps
 CARRIED = 2.0  # percent of the frame's height by which an agent step moves a held object, about
 
@@ -54,16 +56,20 @@ class TrajectoryNoise:
             return interpolate(rng.standard_normal((knots, len(reach))), progress * (knots - 1))
 
         doubt = interpolate(self.uncertainty, progress * (len(self.uncertainty) - 1))
-        spread = self.spread * (rng.choice([1, WIDE]) if self.collecting else 1)
+        # The other episodes keep near the path, or none would ever get hold of an object.
+        wide = rng.random() < WIDE_SHARE
+        spread = self.spread * (WIDE if wide and self.collecting else 1)
         offsets = spread * reach * smooth_noise(KNOTS)
-        offsets += (
-            self.search * (doubt[:, None] - FAMILIAR).clip(0) * reach * smooth_noise(2 * KNOTS - 1)
-        )
+        search = wide * self.search * (doubt[:, None] - FAMILIAR).clip(0)
+        offsets += search * reach * smooth_noise(2 * KNOTS - 1)
         if self.dynamics.gripper.size:
             time = np.arange(len(poses))
             commands = interpolate(poses[:, -1], time + rng.normal(0, GRIPPER_SHIFT * self.spread))
             # If the gripper only ever closed in one place, one would be read off the other.
             if self.collecting and rng.random() < RANDOM_GRIPPER_SHARE:
                 commands = rng.integers(2, size=len(poses))[time // GRIPPER_HOLD]
+            elif self.collecting and rng.random() < LET_GO_SHARE:
+                # Random commands seldom grasp, so they never show an object being let go.
+                commands = np.where(progress < 1, commands, 1 - commands)
             offsets[:, -1] = commands - poses[:, -1]
         return offsets

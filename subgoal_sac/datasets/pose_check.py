@@ -11,6 +11,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.datasets.likeness import correlation
+from subgoal_sac.robots.pose import POSITION
 from subgoal_sac.robots.robot import Robot
 
 START_MARGIN = 0.15  # under 2 cm for a robosuite hand; a larger shift would spoil a grasp
@@ -38,11 +39,13 @@ def check_candidates(
     assert robot.dynamics
     arm, live, ranked = robot.dynamics.arm > 0, robot.pose_map(starts).astype(float), []
     margins = np.where(arm, START_MARGIN, GRIPPER_MARGIN) + live.std(0) / 2
+    # The reader can hardly tell a wrist's tilt, so a hand's motion is judged by its position.
+    judged = POSITION if robot.pose_map.wrist.size else arm
     for name, readings in candidates.items():
         with np.errstate(over="ignore"):  # Other units may be too large for half precision.
             poses = np.nan_to_num(robot.pose_map(readings)).astype(float)
         beyond = np.maximum(live.min(0) - poses[:, 0], poses[:, 0] - live.max(0))
-        match, fault = _against_videos(poses[..., arm], seen[..., arm])
+        match, fault = _against_videos(poses[..., judged], seen[..., judged])
         if np.mean((beyond <= margins).all(1)) < ON_TIME:
             theirs, ours = _shown(np.median(readings[:, 0], 0)), _shown(np.median(starts, 0))
             fault = f"begins at {theirs}, and the live robot at {ours}"

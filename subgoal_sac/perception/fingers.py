@@ -19,7 +19,7 @@ REWEIGHTINGS = 15
 SPOT = 0.036
 NEAR_MISS = 0.018
 CLOSE_UP = 0.18
-WIDE_CLOSE_UP = 0.27
+WIDE_CLOSE_UP = 0.39
 
 
 def locate_fingers(videos: Sequence[Array], poses: Sequence[Array]) -> Array:
@@ -50,18 +50,16 @@ def close_up_share(body: Body) -> float:
 
 
 def close_ups(maps: Array, poses: Array, fingers: Array, share: float) -> Array:
-    """`[frames, dim]`: the cells around the fingers."""
+    """`[frames, channels, side, side]`: the cells around the fingers."""
     height, found = maps.shape[1], []
     side = round(share * height)
     for each, centre in zip(maps, (_places(poses) @ fingers).clip(0, height - 1), strict=True):
         shift = np.c_[np.eye(2), (side - 1) / 2 - centre]
-        # OpenCV warps at most four channels at a time.
-        groups = np.array_split(each.astype(np.float32), -(-each.shape[2] // 4), axis=2)
         found += [
-            cv2.warpAffine(group, shift, (side, side), borderMode=cv2.BORDER_REPLICATE).ravel()
-            for group in groups
+            cv2.warpAffine(plane, shift, (side, side), borderMode=cv2.BORDER_REPLICATE)
+            for plane in each.transpose(2, 0, 1).astype(np.float32, order="C")
         ]
-    return np.concatenate(found).reshape(len(maps), -1).astype(np.float16)
+    return np.array(found, np.float16).reshape(len(maps), -1, side, side)
 
 
 def finger_places(fingers: Array, height: int, poses: Array) -> Array:

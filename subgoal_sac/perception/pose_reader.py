@@ -10,7 +10,8 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.fingers import CLOSE_UP, close_ups
-from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.perception.gripper_reader import GripperReader
+from subgoal_sac.perception.pose_estimator import ExtrapolatingEstimator, thumbnails
 from subgoal_sac.perception.silhouettes import Silhouettes
 
 # Set by the reader's error on the robot's own held-out episodes.
@@ -18,7 +19,6 @@ MAX_POSE_FRAMES = 2400  # the fit's cost is cubic in them
 WARM_UP_SHARE = 0.2  # of those, which the first episodes keep, since they range widest
 CHANNELS = 8
 MOVED = 20  # of 255
-GRIPPER_RIDGE = 0.01
 
 
 class EncodedVideo(NamedTuple):
@@ -41,7 +41,8 @@ class PoseReader:
     # For each of the latest episodes:
     seen: list[Array] = field(default_factory=list)  # thumbnails
     poses: list[Array] = field(default_factory=list)  # less the prior's estimate
-    grips: list[Array] = field(default_factory=list)  # close-ups, each with the gripper's reading
+    grips: list[Array] = field(default_factory=list)  # close-ups
+    openings: list[Array] = field(default_factory=list)  # the gripper's readings
 
     @classmethod
     def of_scene(cls, firsts: Iterable[Array], others: Iterable[Array]) -> "PoseReader":
@@ -81,12 +82,14 @@ class PoseReader:
         self.seen.append(video.thumbnails)
         self.poses.append(poses - self.prior.read(video.frames) if self.prior else poses)
         if self.fingers is not None:
-            self.grips.append(np.c_[self._close_ups(video, poses), poses[:, -1]])
+            self.grips.append(self._close_ups(video, poses))
+            self.openings.append(poses[:, -1])
         while sum(map(len, self.seen)) > MAX_POSE_FRAMES:
             kept = np.cumsum([len(each) for each in self.seen]) <= WARM_UP_SHARE * MAX_POSE_FRAMES
             if (oldest := int(kept.sum())) >= len(self.seen) - 1:
                 break
-            del self.seen[oldest], self.poses[oldest], self.grips[oldest : oldest + 1]
+            for each in self.seen, self.poses, self.grips, self.openings:
+                del each[oldest : oldest + 1]
 
     def read(self, video: EncodedVideo) -> Array:
         """`[frames, pose]`."""
@@ -94,7 +97,7 @@ class PoseReader:
         parts = [self.prior.read(video.frames)] if self.prior else []
         poses = np.sum([*parts, arm(video.thumbnails)] if arm else parts, axis=0)
         if gripper:
-            poses[:, -1:] = gripper(self._close_ups(video, poses))
+            poses[:, -1] = gripper(self._close_ups(video, poses))
         return poses
 
     def uncertainty(self, videos: Sequence[EncodedVideo]) -> Array:
@@ -107,15 +110,15 @@ class PoseReader:
         return np.min(parts, axis=0)
 
     @cached_property
-    def _estimators(self) -> tuple[PoseEstimator | None, PoseEstimator | None]:
+    def _estimators(self) -> tuple[ExtrapolatingEstimator | None, GripperReader | None]:
         """Of the whole pose, and of the gripper alone."""
         if not self.seen:
             return None, None
-        arm = PoseEstimator(np.concatenate(self.seen), np.concatenate(self.poses))
+        seen, poses = np.concatenate(self.seen), np.concatenate(self.poses)
+        arm = ExtrapolatingEstimator(seen, poses, self.channels.shape[1])
         if not self.grips:
             return arm, None
-        grips = np.concatenate(self.grips)
-        return arm, PoseEstimator(grips[:, :-1], grips[:, -1:], GRIPPER_RIDGE)
+        return arm, GripperReader(np.concatenate(self.grips), np.concatenate(self.openings))
 
     def _close_ups(self, video: EncodedVideo, poses: Array) -> Array:
         assert self.fingers is not None

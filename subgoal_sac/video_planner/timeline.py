@@ -18,6 +18,8 @@ BETWEEN_FINGERS = 6.0  # percent of the frame's height
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
+CARRYING = 0.8  # percent of the frame's height in a waypoint; a keypoint's jitter is less
+AWAITED = 0.15  # of the duration, for which a grasp may be read before its object moves
 OPENING = 0.2  # of the duration. Fingers that are open by then had only begun half shut
 # The change of grip that counts as much as one agent step of the arm:
 GRIPPER_UNIT = 0.05  # in alignment, where a grasp is the surest landmark
@@ -50,11 +52,12 @@ def timeline(
     paths, moments = align(poses, duration, scale)
     if dynamics.gripper.size:
         speeds = np.linalg.norm(np.gradient(paths * dynamics.scale, axis=1), axis=-1)
-        closed = _commands(np.median(paths[..., -1], axis=0), np.median(speeds, axis=0))
+        moving = _objects_move(_at(keypoints, moments))
+        closed = _commands(np.median(paths[..., -1], axis=0), np.median(speeds, axis=0), moving)
         paths[..., -1], times = closed, _with_dwells(closed, dynamics.dwell)
         paths = np.stack([interpolate(path, times) for path in paths])
         moments = interpolate(moments.T, times).T
-    tracks = np.stack([interpolate(*pair) for pair in zip(keypoints, moments, strict=True)])
+    tracks = _at(keypoints, moments)
     carried = _carried(tracks, fingers(paths), paths[0, :, -1] > 0.5) if fingers else 0
     tracks = with_hidden_filled(tracks - carried, paths * dynamics.scale) + carried
     turns = paths.mean(0) / np.where(dynamics.arm, scale, GRIPPER_CORNER)
@@ -81,6 +84,16 @@ def with_hidden_filled(tracks: Array, poses: Array) -> Array:
             slopes = ridge(known - centre, moved - mean, FILLING_RIDGE, trust)
             track[hidden, now] = starts[hidden, 0] + mean + (inputs[hidden, now] - centre) @ slopes
     return filled
+
+
+def _at(keypoints: Sequence[Array], moments: Array) -> Array:
+    return np.stack([interpolate(*pair) for pair in zip(keypoints, moments, strict=True)])
+
+
+def _objects_move(tracks: Array) -> Array:
+    """`[time]`: whether most demos show a keypoint moving on from there."""
+    steps = np.linalg.norm(np.diff(tracks, axis=1, append=tracks[:, -1:]), axis=-1)
+    return ((steps > CARRYING).mean(0) > 0.5).any(1)
 
 
 def _carried(tracks: Array, fingers: Array, closed: Array) -> Array:
@@ -118,7 +131,7 @@ def _grips(demos: Sequence[Array]) -> list[Array]:
     return [np.c_[demo[:, :-1], (demo[:, -1] / usual).clip(0, 1)] for demo in demos]
 
 
-def _commands(grips: Array, speeds: Array) -> Array:
+def _commands(grips: Array, speeds: Array, moving: Array) -> Array:
     """Whether to close, at each moment. Doubtful labels change nothing, so it does not chatter."""
     closed, opened = grips > COMMANDED, np.argmax(grips <= RELEASED)
     if opened < OPENING * len(grips):
@@ -131,7 +144,10 @@ def _commands(grips: Array, speeds: Array) -> Array:
             first = time
             while first > 1 and grips[first - 1] > GRIPPING and not closed[first - 2]:
                 first -= 1
-            closed[first + speeds[first : time + 1].argmin() : time] = True
+            # An object behind open fingers makes them look shut, so its own motion is awaited.
+            last = time + int(moving[time : time + round(AWAITED * len(grips)) + 1].argmax())
+            grasp = first + int(speeds[first : last + 1].argmin())
+            closed[min(grasp, time) : max(grasp, time)] = grasp < time
     return closed
 
 

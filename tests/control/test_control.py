@@ -49,3 +49,14 @@ def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():
     noises = (TrajectoryNoise(GRIPPER, uncertainty, 0.3, 9, False, key) for key in range(50))
     found = np.stack([noise.offsets(*path) for noise in noises])
     assert found[:, 20:, :2].std() > 5 * found[:, :20, :2].std() > 0
+    calm = found[:, 20:, :2].std((1, 2)) < 2 * found[:, :20, :2].std()
+    assert 0.3 < calm.mean() < 0.7, "the others keep near the path, so that some of them grasp"
+
+
+def test_some_episodes_of_data_collection_let_go_at_the_end():
+    poses, progress = np.zeros((40, 3)), (np.arange(40) / 32).clip(max=1)
+    poses[10:, 2] = 1
+    for collecting, least, most in (True, 0.15, 0.45), (False, 0, 0):
+        noises = (TrajectoryNoise(GRIPPER, np.zeros(2), 0.3, 9, collecting, k) for k in range(100))
+        closed = np.stack([(poses + n.offsets(poses, progress))[:, 2] > 0.5 for n in noises])
+        assert least <= (closed[:, 15:32].all(1) & ~closed[:, 32:].any(1)).mean() <= most

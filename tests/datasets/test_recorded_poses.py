@@ -90,6 +90,16 @@ def test_where_starts_range_widely_the_videos_tell_the_hand_from_an_object():
     assert "begins at" in verdict(pixels=hand * 100).fault
 
 
+def test_a_wrist_that_the_reader_cannot_read_does_not_refuse_true_poses():
+    rng = np.random.default_rng(0)
+    walk = rng.normal(0, 0.1, (20, 30, 3)).cumsum(1)
+    readings = np.dstack([walk, np.broadcast_to([*np.eye(3)[:2].ravel(), 1], (20, 30, 7))])
+    pose_map = PoseMap(np.zeros(7), np.eye(7), np.full(10, np.nan), np.eye(3))
+    robot = SimpleNamespace(pose_map=pose_map, dynamics=SimpleNamespace(arm=np.arange(7) < 6))
+    seen = pose_map(readings) + rng.normal(0, [0, 0, 0, 1, 1, 1, 0], (20, 30, 7))
+    assert check_candidates({"hand": readings}, readings[:, 0], seen, robot) == ("hand", "")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["states", "robomimic", "LIBERO", "LeRobot"])
 def test_what_robosuite_records_becomes_the_live_proprioception(tmp_path, lift, layout):

@@ -10,7 +10,8 @@ from subgoal_sac.core.tasks import Body
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance import appearance_offset, fit_appearance
 from subgoal_sac.perception.fingers import close_up_share, close_ups, locate_fingers
-from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
+from subgoal_sac.perception.gripper_reader import GripperReader
+from subgoal_sac.perception.pose_estimator import ExtrapolatingEstimator, PoseEstimator, thumbnails
 
 
 def pictures(fingers, targets):
@@ -30,6 +31,30 @@ def test_the_estimator_reads_new_poses_and_knows_those_that_it_cannot():
     assert (
         estimator.uncertainty(seen[-10:]).mean() > 2 * estimator.uncertainty(seen[300:320]).mean()
     )
+
+
+def test_far_from_its_data_the_trend_still_says_where_the_robot_went():
+    fingers = np.random.default_rng(0).uniform([0.15, 0.2], [0.4, 0.8], (220, 2))
+    fingers[200:, 0] += 0.45
+    frames = pictures(fingers, np.full((220, 2), 5.0)).astype(int)
+    seen = thumbnails(frames - np.median(frames))
+    fits = (
+        ExtrapolatingEstimator(seen[:200], fingers[:200], 3),
+        PoseEstimator(seen[:200], fingers[:200]),
+    )
+    ours, plain = (np.abs(fit(seen[200:]) - fingers[200:]).mean() for fit in fits)
+    assert ours < plain / 2
+
+
+def test_an_object_between_open_fingers_does_not_pass_for_shut_ones():
+    rng = np.random.default_rng(0)
+    gaps, found = rng.integers(1, 5, 240), np.zeros((240, 2, 14, 14))
+    for close_up, gap, x in zip(found, gaps, rng.integers(5, 9, 240), strict=True):
+        close_up[0, 3:7, [x - gap, x + gap]] = 1
+        close_up[1, 8:12, x - 1 : x + 2] = gap == 1 or rng.random() < 0.1
+    reader, held_out = GripperReader(found[:200], gaps[:200]), found[200:].astype(np.float16)
+    held_out[:, 1, 8:12, 5:8] = 1
+    assert np.abs(reader(held_out) - gaps[200:]).mean() < 0.3
 
 
 def filmed_hand(rng, box):

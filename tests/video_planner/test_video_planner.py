@@ -50,6 +50,14 @@ def test_an_object_that_the_hand_hides_as_it_grasps_goes_with_it_and_another_sta
     np.testing.assert_allclose(line.tracks[:, 31, 1], 90, atol=0.1)
 
 
+def test_fingers_that_look_shut_too_soon_close_only_as_the_object_is_about_to_move():
+    heights = np.r_[np.linspace(1, 0, 15), 0, np.linspace(0, 1, 16)]
+    demo = np.c_[np.zeros(32), heights, np.where(np.arange(32) < 11, 1, 0.4)]
+    lifted = 50 - 30 * np.maximum.accumulate(heights * (np.arange(32) > 15))
+    path = timeline([demo] * 3, [np.dstack([lifted] * 2).reshape(32, 1, 2)] * 3, GRIPPER, 32, 5, 0)
+    assert path.paths[0, (path.paths[0, :, 2] > 0.5).argmax(), 1] < 0.1
+
+
 def test_a_demo_that_leaves_before_its_fingers_meet_grasps_where_it_turned():
     corners = np.array([[0, 1, 1], [0, 0.2, 1], [0, 0, 0.7], [0.2, 0.1, 0.5], [1, 0.5, 0.4]])
     path = aligned([interpolate(corners, np.arange(41) / 10)] * 3).paths[0]
