@@ -11,13 +11,17 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 from absl import app, flags
 from filelock import FileLock
 
 from subgoal_sac import api
+from subgoal_sac.config import Config
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.task_sets import expand_sets
+from subgoal_sac.datasets.recording import cached_recording
+from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.utils import storage
 
@@ -34,20 +38,34 @@ NOISE = {"planner.source": "closed_loop:noise", "switch.guard": False}
 class Experiment(NamedTuple):
     tasks: str
     options: dict[str, Any] | None = None  # of `evaluate`; None takes the run's own evaluation
-    demos: int = 20
+    run: str = "default"  # a key of RUNS
 
+
+RUNS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "five_videos": {"demos.episodes": 5},
+    "no_flag": {"use_success_flag": False},
+    "no_progress": {"reward.progress": 0},
+    "recorded_poses": {"demos.use_poses": True},
+}
 
 EXPERIMENTS = {
-    "default": Experiment(f"{TEN},pick-place,push,Lift"),
+    "default": Experiment(f"{TEN},pick-place,push,Lift,Stack"),
     "moved_object": Experiment(MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME}),
     "moved_object_no_replanning": Experiment(
         MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME | {"tracker.replan": False}}
     ),
+    "bumped_camera": Experiment(MOVABLE, {"disturb": "bump_camera"}),
     "expert_frames": Experiment(HARD, {"plans": "expert"}),
     "noise_frames": Experiment(HARD, {"config": NOISE}),
     "demo_plans": Experiment(HARD, {"plans": "demo"}),
-    "five_videos": Experiment("basketball,shelf-place", demos=5),
-    "five_videos_expert_frames": Experiment("basketball,shelf-place", {"plans": "expert"}, 5),
+    "five_videos": Experiment("basketball,shelf-place", run="five_videos"),
+    "five_videos_expert_frames": Experiment(
+        "basketball,shelf-place", {"plans": "expert"}, "five_videos"
+    ),
+    "no_flag": Experiment(HARD, run="no_flag"),
+    "no_progress": Experiment(HARD, run="no_progress"),
+    "recorded_poses": Experiment("Stack,PickPlaceCan,NutAssemblySquare", run="recorded_poses"),
 }
 
 
@@ -55,11 +73,30 @@ def noise(frame: Array, text: str) -> Array:
     return np.random.default_rng(0).integers(0, 256, (8, *frame.shape), dtype=np.uint8)
 
 
+def demos_with_poses(task: str) -> Path:
+    """The expert's demos in robomimic's layout, with the hand's readings and no actions."""
+    config, path = Config(), Path(f"datasets/{task}_poses.hdf5")
+    with EnvPool(config.env_settings(task), 1, 1) as pool:
+        store = cached_recording(pool, config.demos.episodes, path.parent)
+        readings = len(pool.first_proprio(0))
+    if not path.exists():
+        with h5py.File(path, "w") as file:
+            for index in range(store.episodes):
+                with np.load(store.path(index)) as demo:
+                    file[f"data/demo_{index}/obs/agentview_image"] = demo["frames"]
+                    file[f"data/demo_{index}/obs/hand"] = demo["low_dim"][:, :readings]
+    return path
+
+
 def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[str, Any]:
-    config = {"num_train_steps": given.steps, "cores": 1, "demos.episodes": experiment.demos}
+    config = {"num_train_steps": given.steps, "cores": 1, **RUNS.get(experiment.run, {})}
     config["stop_when_solved"] = given.stop_when_solved
-    name = f"closed_loop_{experiment.demos}/{task}"
-    folder = api.train(task, config=config, seed=given.seed, experiment_name=name).folder
+    name, demos = f"closed_loop_{experiment.run}/{task}", given.videos
+    if experiment.run == "recorded_poses":
+        demos = demos_with_poses(task)
+    folder = api.train(
+        task, demos=demos, config=config, seed=given.seed, experiment_name=name
+    ).folder
     last = run_files.read_scores(folder)[-1]
     score: dict[str, Any] = last
     if experiment.options:
@@ -90,11 +127,15 @@ def read_table(path: Path) -> list[dict[str, Any]]:
 
 def main(_: list[str]) -> None:
     given, table = flags.FLAGS, Path(flags.FLAGS.table)
-    for name in given.experiments:
-        for task in expand_sets(given.tasks) or EXPERIMENTS[name].tasks.split(","):
+    chosen = {name: EXPERIMENTS[name] for name in given.experiments}
+    if given.videos:
+        name = f"videos_{Path(given.videos).name}"
+        chosen = {name: Experiment("pick-place", run=name)}
+    for name, experiment in chosen.items():
+        for task in expand_sets(given.tasks) or experiment.tasks.split(","):
             key = {"experiment": name, "task": task, "seed": str(given.seed)}
             if not any(key.items() <= row.items() for row in read_table(table)):
-                row = key | measure(EXPERIMENTS[name], task, given)
+                row = key | measure(experiment, task, given)
                 with FileLock(table.with_suffix(".lock")):  # one process may run on each core
                     storage.write_csv(table, [*read_table(table), row])
 
@@ -102,6 +143,7 @@ def main(_: list[str]) -> None:
 if __name__ == "__main__":
     flags.DEFINE_list("experiments", list(EXPERIMENTS), "Which to measure.")
     flags.DEFINE_list("tasks", [], "Empty takes each experiment's own.")
+    flags.DEFINE_string("videos", None, "A folder to learn from, in place of the experiments.")
     flags.DEFINE_integer("seed", 0, "Of the runs.")
     flags.DEFINE_integer("steps", 25_000, "Of each run.")
     flags.DEFINE_float("stop_when_solved", 0.95, "Of each run.")

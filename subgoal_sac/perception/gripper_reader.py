@@ -14,6 +14,7 @@ from subgoal_sac.core.arrays import Array
 # Set by the error on Stack's and pick-place's demos.
 WIDTH = 24
 UPDATES, BATCH, RATE, DECAY = 600, 32, 5e-3, 0.05
+LEVELS = 3  # of the opening, which are sampled equally often
 PASTED = 0.5  # of the side: the largest patch of another close-up that is pasted over one
 
 
@@ -33,9 +34,12 @@ class GripperReader:
         self._biases = [torch.zeros(size[0]) for size in sizes]
         parameters = [each.requires_grad_() for each in (*self._weights, *self._biases)]
         optimiser = torch.optim.AdamW(parameters, weight_decay=DECAY, fused=True)
+        # If one opening were far the most common, it would learn to give only that.
+        levels = np.digitize(openings, np.histogram_bin_edges(openings.astype(float), LEVELS)[1:-1])
+        chances = 1 / np.bincount(levels)[levels] / len(np.unique(levels))
         for update in range(UPDATES):
             optimiser.param_groups[0]["lr"] = RATE * min(1 - update / UPDATES, (update + 1) / 20)
-            rows, others = torch.from_numpy(rng.integers(len(inputs), size=(2, BATCH)))
+            rows, others = torch.from_numpy(rng.choice(len(inputs), (2, BATCH), p=chances))
             read = self._network(_augmented(inputs[rows], inputs[others], rng))
             optimiser.zero_grad()
             functional.smooth_l1_loss(read, targets[rows], beta=0.05).backward()

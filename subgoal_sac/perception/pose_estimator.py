@@ -65,12 +65,14 @@ class ExtrapolatingEstimator:
     such labels would never get there. The trend, on where the motion lies, leads it on.
     """
 
-    def __init__(self, seen: Array, poses: Array, channels: int) -> None:
+    def __init__(self, seen: Array, poses: Array, channels: int, trending: slice) -> None:
+        """Only the readings `trending` get a trend."""
         self._channels = channels
         self._faint = FAINT * self._motion(seen).sum((1, 2)).mean() + 1e-6
         moments = self._moments(seen)
         self._centre, penalties = moments.mean(0), TREND_RIDGE * len(seen) * moments.var(0) + 1e-6
-        self._slopes = ridge(moments - self._centre, poses.astype(float), penalties)
+        self._slopes = np.zeros((moments.shape[1], poses.shape[1]))
+        self._slopes[:, trending] = ridge(moments - self._centre, poses[:, trending], penalties)
         self._process = PoseEstimator(seen, np.c_[poses, self._trend(seen)])
         self.uncertainty = self._process.uncertainty
 

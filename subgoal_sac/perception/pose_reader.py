@@ -13,6 +13,7 @@ from subgoal_sac.perception.fingers import CLOSE_UP, close_ups
 from subgoal_sac.perception.gripper_reader import GripperReader
 from subgoal_sac.perception.pose_estimator import ExtrapolatingEstimator, thumbnails
 from subgoal_sac.perception.silhouettes import Silhouettes
+from subgoal_sac.robots.pose import POSITION
 
 # Set by the reader's error on the robot's own held-out episodes.
 MAX_POSE_FRAMES = 2400  # the fit's cost is cubic in them
@@ -115,7 +116,9 @@ class PoseReader:
         if not self.seen:
             return None, None
         seen, poses = np.concatenate(self.seen), np.concatenate(self.poses)
-        arm = ExtrapolatingEstimator(seen, poses, self.channels.shape[1])
+        # Where a hand is in the picture says nothing of how it is turned.
+        trending = slice(None) if self.fingers is None else POSITION
+        arm = ExtrapolatingEstimator(seen, poses, self.channels.shape[1], trending)
         if not self.grips:
             return arm, None
         return arm, GripperReader(np.concatenate(self.grips), np.concatenate(self.openings))

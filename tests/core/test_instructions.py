@@ -26,6 +26,7 @@ def test_the_benchmarks_paraphrases_find_their_faucet():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "task"),
     [

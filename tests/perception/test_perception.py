@@ -39,7 +39,7 @@ def test_far_from_its_data_the_trend_still_says_where_the_robot_went():
     frames = pictures(fingers, np.full((220, 2), 5.0)).astype(int)
     seen = thumbnails(frames - np.median(frames))
     fits = (
-        ExtrapolatingEstimator(seen[:200], fingers[:200], 3),
+        ExtrapolatingEstimator(seen[:200], fingers[:200], 3, slice(2)),
         PoseEstimator(seen[:200], fingers[:200]),
     )
     ours, plain = (np.abs(fit(seen[200:]) - fingers[200:]).mean() for fit in fits)

@@ -61,6 +61,7 @@ demos:
   swap_colours: false
   check: true
   use_actions: false
+  use_poses: auto
 guide:
   fit_updates: 50
   input_noise: 0.5
