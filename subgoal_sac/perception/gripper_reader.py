@@ -4,6 +4,8 @@ Kernel regression would go by the whole close-up, so an object between open fing
 shut ones. Max-pooled convolutions go by the fingers, wherever those are in it.
 """
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -25,8 +27,8 @@ class GripperReader:
         self._mean, spread = inputs.mean((0, 2, 3), True), inputs.std((0, 2, 3), keepdim=True)
         self._spread = (spread + spread.mean()) / 2 + 1e-6
         inputs, targets = (inputs - self._mean) / self._spread, torch.tensor(openings).float()
-        sizes = [(WIDTH, inputs.shape[1], 3, 3), (2 * WIDTH, WIDTH, 3, 3)]
-        sizes += [(2 * WIDTH, 2 * WIDTH, 3, 3), (1, 2 * WIDTH)]
+        widths = pairwise([inputs.shape[1], WIDTH, 2 * WIDTH, 2 * WIDTH])
+        sizes = [*((after, before, 3, 3) for before, after in widths), (1, 2 * WIDTH)]
         self._weights = [
             torch.tensor(rng.uniform(-1, 1, size) / np.prod(size[1:]) ** 0.5).float()
             for size in sizes

@@ -162,7 +162,7 @@ def _mapped(matrix: Array, points: Array) -> Array:
 
 
 def _inside(points: Array) -> Array:
-    return (np.abs(points) <= 1).all(0)
+    return np.abs(points).max(0) <= 1
 
 
 @cache

@@ -65,7 +65,7 @@ class TaskDemos:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TaskDemos":
-        parts = state | {"search": PathSearch.from_state(state["search"])}
+        parts: dict[str, Any] = state | {"search": PathSearch.from_state(state["search"])}
         parts["appearance"] = state["appearance"] and Appearance(**state["appearance"])
         return cls(**parts)
 
