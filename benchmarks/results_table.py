@@ -1,39 +1,57 @@
-"""Prints the table of docs/results.md from docs/results.csv.
+"""Writes the tables of docs/results.md from docs/results.csv.
 
 python benchmarks/results_table.py
+
+A table follows a comment that names its experiments, as `<!-- default, noise_frames -->`.
 """
 
 import csv
+import re
 from pathlib import Path
 
-CSV = Path(__file__).parents[1] / "docs/results.csv"
-EXPERIMENTS = {
-    "moved_object": "Moved object",
-    "moved_object_no_replanning": "Moved, no replanning",
-    "expert_frames": "Expert's frames",
-    "noise_frames": "Noise frames",
-}
+DOCS = Path(__file__).parents[1] / "docs"
+TABLE = re.compile(r"(<!-- ([\w, ]+) -->\n)(?:\|.*\n)*")
+Row = dict[str, str]
 
 
-def table(path: Path = CSV) -> str:
-    rows = list(csv.DictReader(path.read_text().splitlines()))
-    rates = {(row["experiment"], row["task"], row["seed"]): row["success_rate"] for row in rows}
-    lines = [
-        ["Task", "Success", "At the end", "Acted by", "Steps", "Minutes", *EXPERIMENTS.values()]
-    ]
-    lines.append(["---"] * len(lines[0]))
-    for row in sorted(rows, key=lambda row: row["task"].lower()):
-        if row["experiment"] == "default":
-            others = [rates.get((name, row["task"], row["seed"])) for name in EXPERIMENTS]
-            scores = [percent(row[name]) for name in ("success_rate", "final_success_rate")]
-            cost = f"{int(row['steps']) / 1000:.0f}k", row["minutes"]
-            lines.append([row["task"], *scores, row["acted_by"], *cost, *map(percent, others)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def with_tables(page: str, rows: list[Row]) -> str:
+    return TABLE.sub(lambda found: found[1] + table(found[2].split(", "), rows), page)
 
 
-def percent(rate: str | None) -> str:
+def table(experiments: list[str], rows: list[Row]) -> str:
+    """One experiment is given in full, and several by their success rates side by side."""
+    rows = sorted(rows, key=lambda row: (row["task"].lower(), row["seed"]))
+    lines = _in_full(experiments[0], rows) if len(experiments) == 1 else _beside(experiments, rows)
+    lines.insert(1, ["---"] * len(lines[0]))
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _in_full(experiment: str, rows: list[Row]) -> list[list[str]]:
+    lines = [["Task", "Seed", "Success", "At the end", "Base", "Acted by", "Steps", "Minutes"]]
+    for row in (row for row in rows if row["experiment"] == experiment):
+        rates = (_percent(row[f"{kind}success_rate"]) for kind in ("", "final_", "base_"))
+        cost = f"{int(row['steps']) / 1000:.0f}k", row["minutes"]
+        lines.append([row["task"], row["seed"], *rates, row["acted_by"], *cost])
+    return lines
+
+
+def _beside(experiments: list[str], rows: list[Row]) -> list[list[str]]:
+    """It has the tasks of the last experiment."""
+    lines = [["Task", *(f"`{name}`" for name in experiments)]]
+    for task in dict.fromkeys(row["task"] for row in rows if row["experiment"] == experiments[-1]):
+        own = [row for row in rows if row["task"] == task]
+        cells = (
+            ", ".join(_percent(row["success_rate"]) for row in own if row["experiment"] == name)
+            for name in experiments
+        )
+        lines.append([task, *cells])
+    return lines
+
+
+def _percent(rate: str) -> str:
     return f"{100 * float(rate):.0f}" if rate else ""
 
 
 if __name__ == "__main__":
-    print(table())
+    page, results = DOCS / "results.md", (DOCS / "results.csv").read_text().splitlines()
+    page.write_text(with_tables(page.read_text(), list(csv.DictReader(results))))

@@ -14,7 +14,7 @@ from subgoal_sac.datasets.demo_sets import open_demos
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import audit, audit_trials
 from subgoal_sac.models import Models
-from subgoal_sac.perception.appearance import Appearance, as_live
+from subgoal_sac.perception.appearance_filter import Appearance, as_live
 from subgoal_sac.runs.devices import prepare
 from subgoal_sac.runs.saved_models import read_state
 from subgoal_sac.utils.tensor_files import as_arrays

@@ -15,7 +15,8 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import appearance_offset, as_live, fit_appearance
+from subgoal_sac.perception.appearance import appearance_offset
+from subgoal_sac.perception.appearance_filter import as_live, fit_appearance
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.perception.fingers import CLOSE_UP
 from subgoal_sac.perception.keypoints import keypoint_track

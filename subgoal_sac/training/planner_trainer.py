@@ -13,7 +13,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.datasets.late_starts import lead_in
 from subgoal_sac.models import Models
-from subgoal_sac.perception.appearance import Appearance, as_live
+from subgoal_sac.perception.appearance_filter import Appearance, as_live
 from subgoal_sac.perception.fingers import finger_places
 from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo

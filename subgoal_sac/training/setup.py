@@ -25,11 +25,8 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.models import Models
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import (
-    appearance_offset,
-    fit_appearance,
-    lighting_offset,
-)
+from subgoal_sac.perception.appearance import appearance_offset, lighting_offset
+from subgoal_sac.perception.appearance_filter import fit_appearance
 from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder

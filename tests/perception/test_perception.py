@@ -8,7 +8,8 @@ from my_simulator import Reach
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.perception import scene
-from subgoal_sac.perception.appearance import appearance_offset, fit_appearance
+from subgoal_sac.perception.appearance import appearance_offset
+from subgoal_sac.perception.appearance_filter import fit_appearance
 from subgoal_sac.perception.fingers import close_up_share, close_ups, locate_fingers
 from subgoal_sac.perception.gripper_reader import GripperReader
 from subgoal_sac.perception.pose_estimator import ExtrapolatingEstimator, PoseEstimator, thumbnails

@@ -9,6 +9,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium
 import my_simulator
@@ -20,6 +21,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toy import BLIND, TASK, load_export, play, rows, small
 
 from subgoal_sac import api
+from subgoal_sac.agent import Agent
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.rewards import model, terms
 from subgoal_sac.runs.checkpoints import Checkpoints
@@ -76,13 +78,15 @@ def test_another_starts_plan_takes_it_to_the_wrong_place(run):
     [("planner", "StraightLine"), ("tracker", "ByTheClock"), ("controller", "HalfSpeed")],
 )
 def test_a_part_from_outside_steers_a_trained_run(run, kind, name):
-    def finishes(config):
-        rollouts = api.evaluate(run.folder, config=config, episodes=3, num_envs=1)["rollouts"]
-        return [(row["finish_step"], row["replans"]) for row in rollouts]
+    def course(config):
+        with mock.patch.object(Agent, "act", autospec=True, side_effect=Agent.act) as act:
+            api.evaluate(run.folder, config=config, episodes=1, num_envs=1)
+        states = [call.args[1] for call in act.call_args_list]
+        return [(*state.obs.pose, state.tracking.waypoint, state.plans) for state in states]
 
     # The tracker waits for a hand that lags, unless it goes by the clock.
     usual = {"parts.controller": "users_code:Stuck"} if kind == "tracker" else {}
-    assert finishes(usual | {f"parts.{kind}": f"my_parts:{name}"}) != finishes(usual)
+    assert course(usual | {f"parts.{kind}": f"my_parts:{name}"}) != course(usual) == course(usual)
 
 
 @pytest.mark.parametrize(
