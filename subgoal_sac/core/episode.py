@@ -81,7 +81,13 @@ class Episode:
 
     @property
     def seems_solved(self) -> bool:
-        """Whether the tracker has seen a plan's end reached. It needs no success flag."""
+        """Whether the tracker has seen a plan's end reached. It needs no success flag.
+
+        An env that ends its episodes itself may do so on the way to the last subgoal.
+        """
+        last = self.steps[-1]
+        if self.terminated and last.subgoal == len(self.plans[-1].times) - 1:
+            return last.tracking.distance < 1
         return any(
             self.plans[step.plan].waypoints.progress[step.tracking.waypoint] == 1
             and step.tracking.distance < 1
