@@ -65,7 +65,7 @@ class Simulator(ABC):
         """At an episode's end, refuses an env whose episodes cannot be scored."""
 
     def report_rewards(self) -> None:  # noqa: B027
-        """Makes `reward` right, in an adapter that saves time by leaving it wrong."""
+        """From the next reset on, makes `reward` right where time is saved by leaving it wrong."""
 
     def use_absolute_actions(self) -> None:
         """Until the next reset, each arm takes a position and an axis-angle in the world."""

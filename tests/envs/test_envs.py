@@ -17,6 +17,7 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
 from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.core.tasks import METAWORLD_TASKS, canonical_name
 from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs import backend
@@ -207,3 +208,16 @@ def test_the_smooth_picture_is_near_a_stock_video_of_the_same_scene(task):
     stock = picture("stock", 256)
     smooth, fast = (np.abs(picture(quality, 112) - stock).mean() for quality in ("smooth", "fast"))
     assert smooth < fast / 2
+
+
+def test_every_task_resets_for_an_evaluation_and_gives_the_stock_reward():
+    for task in METAWORLD_TASKS:
+        stock = stock_env(task)
+        with mock.patch("subgoal_sac.envs.adapters.metaworld.Cameras"):
+            env = Env(simulator := MetaWorld(Config(settle_steps=0).env_settings(task)))
+        for start in 0, 1:
+            env.reset(start, EpisodeOptions(rewards=True), frames=0)
+        stock._freeze_rand_vec, stock._last_rand_vec = True, simulator.env._last_rand_vec
+        stock.reset()
+        (reward,) = env.step(np.zeros((1, 4)), frames=0).rewards
+        assert reward == pytest.approx(stock.step(np.zeros(4))[1], rel=0.02, abs=1e-3), task

@@ -78,7 +78,7 @@ class MetaWorld(Simulator):
         super().__init__(settings)
         self.env = stock_env(settings.name)
         self.env.max_path_length = np.inf  # the time limit is ours to keep
-        self.env._get_curr_obs_combined_no_goal = partial(_positions, self.env)
+        self._reports_rewards = False
         self.env.touching_object = partial(_touching, self.env)
         expert: Any = ENV_POLICY_MAP[f"{settings.name}-v3"]
         self._expert = expert()
@@ -87,9 +87,13 @@ class MetaWorld(Simulator):
         self.spec = EnvSpec(space.low, space.high, text, self._cameras.names, has_expert=True)
 
     def reset(self, start: int) -> None:
+        # A layout that is not settled has no orientations yet, and some tasks fail on reading them.
+        self.env._get_curr_obs_combined_no_goal = partial(_positions, self.env)
         _freeze_start(self.env, start)
         self.env._reset_hand = partial(_skip_settling_once, self.env)
         self._state, _ = self.env.reset()
+        if self._reports_rewards:
+            del self.env._get_curr_obs_combined_no_goal
         # Pegs and goal markers are moved last, and would be drawn where an earlier draw put them.
         mujoco.mj_kinematics(self.env.model, self.env.data)
         for _ in range(self.settings.settle_steps):
@@ -115,7 +119,7 @@ class MetaWorld(Simulator):
         return self._state[np.r_[:7, 11:14, -3:0]]
 
     def report_rewards(self) -> None:
-        vars(self.env).pop("_get_curr_obs_combined_no_goal", None)
+        self._reports_rewards = True
 
     def object_mover(self) -> Mover:
         env = self.env
