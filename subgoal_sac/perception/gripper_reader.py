@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
 
-# Set by the error on Stack's and pick-place's demos.
+# Set by the error on Stack's and PickPlaceCan's demos.
 WIDTH = 24
 UPDATES, BATCH, RATE, DECAY = 600, 32, 5e-3, 0.05
 LEVELS = 3  # of the opening, which are sampled equally often

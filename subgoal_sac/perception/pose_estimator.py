@@ -12,6 +12,7 @@ THUMBNAIL = 14  # pixels high
 BLUR = 1.5  # in pixels of a picture that is twice as high
 WIDTH = 0.7  # of the kernel, as a share of the frames' mean squared distance from their mean
 RIDGE = 2e-4
+# Set by hand, and checked on PickPlaceCan's and Stack's demos.
 TREND_RIDGE = 0.02  # for each frame
 TREND_FROM = 0.15, 0.4  # the uncertainties between which the trend sets in
 FAINT = 0.05  # of the usual motion in a thumbnail; with less, its moments fade to zero
