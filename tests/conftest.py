@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 # Tests share the cores, and a thread that spins for its turn would starve the one that it awaits.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import hypothesis
 import pytest

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import cv2
+import scipy.linalg  # noqa: F401  (only a BLAS that is loaded can be limited)
 import torch
+from threadpoolctl import threadpool_limits
 
 from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
@@ -73,6 +75,8 @@ def prepare(device_name: str, config: Config) -> Hardware:
     small = config.sac.batch_size * config.sac.hidden_dim**2 <= SMALL_UPDATE
     torch.set_num_threads(1 if small else hardware.cores)
     cv2.setNumThreads(1)
+    # BLAS threads would spin against the simulators, and their number would change the results.
+    threadpool_limits(1, "blas")
     return hardware
 
 
@@ -82,7 +86,8 @@ def restored() -> Iterator[None]:
     cudnn = torch.backends.cudnn
     before = torch.get_num_threads(), cv2.getNumThreads(), cudnn.deterministic, cudnn.benchmark
     try:
-        yield
+        with threadpool_limits(None):
+            yield
     finally:
         torch.set_num_threads(before[0])
         cv2.setNumThreads(before[1])
