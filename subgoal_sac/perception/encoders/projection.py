@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from scipy import linalg
 from torch import Tensor
+from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils.tensor_files import as_arrays
 
 MAX_FITTED_FRAMES = 2400
 LARGE_BASIS = 10**6  # values
-INT8_BLOCK = 32  # the int8 kernel reads whole blocks
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ class Projection:
         basis = torch.as_tensor(self.basis)
         if self.steps is None:
             return lambda row: row @ basis.T
-        steps = torch.from_numpy(self.steps).bfloat16()
-        return lambda row: torch._weight_int8pack_mm(row.bfloat16(), basis, steps)
+        levels, steps = basis.bfloat16(), torch.from_numpy(self.steps)  # These are exact.
+        return lambda row: functional.linear(row.bfloat16(), levels) * steps
 
     def quantised(self) -> "Projection":
         """In float32, a large basis would push all else out of the CPU's caches at each frame."""
         if self.basis is None or self.steps is not None:
             return self
         basis = torch.from_numpy(self.basis)
-        if basis.numel() < LARGE_BASIS or basis.shape[1] % INT8_BLOCK:
+        if basis.numel() < LARGE_BASIS:
             return self
         steps = (basis.abs().amax(dim=1) / 127).clamp(min=1e-20).bfloat16()
         levels = (basis / steps[:, None]).round().clamp(-127, 127).to(torch.int8)
