@@ -33,17 +33,42 @@ def _lighten_mesh(model: mujoco.MjModel, mesh: int, cell: float) -> None:
     if count <= INTACT_FACES or extent <= INTACT_EXTENT:
         return
     faces = model.mesh_face[first : first + count]
-    points, triangles, kept = cluster(vertices, faces, min(cell, extent / MIN_CELLS_ACROSS))
+    textured, cell = _is_textured(model, mesh), min(cell, extent / MIN_CELLS_ACROSS)
+    points, triangles, kept = cluster(vertices, faces, cell / 2 if textured else cell)
     span = slice(first, first + len(kept))
+    if textured:
+        _stretch_texture(model, mesh, kept, vertices[faces[kept]], points[triangles])
+    else:
+        model.mesh_facetexcoord[span] = model.mesh_facetexcoord[first + kept]
     vertices[: len(points)] = points
     model.mesh_face[span] = triangles
     model.mesh_facenum[mesh] = len(kept)
-    model.mesh_facetexcoord[span] = model.mesh_facetexcoord[first + kept]
-    if len(points) <= len(normals):  # shared normals let OpenGL light each vertex once
+    # Shared normals let OpenGL light each vertex once. But scanned objects, such as plates, are
+    # thinner than a cell, and the normals of their two sides would cancel.
+    if len(points) <= len(normals) and not textured:
         normals[: len(points)] = _vertex_normals(points, triangles)
         model.mesh_facenormal[span] = triangles
     else:
         model.mesh_facenormal[span] = model.mesh_facenormal[first + kept]
+
+
+def _is_textured(model: mujoco.MjModel, mesh: int) -> bool:
+    geoms = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_dataid == mesh)
+    materials = model.geom_matid[geoms & (model.geom_matid >= 0)]
+    return bool(model.mesh_texcoordadr[mesh] >= 0 and (model.mat_texid[materials] >= 0).any())
+
+
+def _stretch_texture(model: mujoco.MjModel, mesh: int, kept: Array, old: Array, new: Array) -> None:
+    """Extends each kept face's texture over what it now covers. Corners are `[faces, 3, 3]`."""
+    places = model.mesh_texcoord[model.mesh_texcoordadr[mesh] :][: model.mesh_texcoordnum[mesh]]
+    faces = model.mesh_facetexcoord[model.mesh_faceadr[mesh] :]
+    if 3 * len(kept) > len(places):
+        faces[: len(kept)] = faces[kept]
+        return
+    corners = places[faces[kept]]
+    slopes = np.linalg.pinv(old[:, 1:] - old[:, :1]) @ (corners[:, 1:] - corners[:, :1])
+    places[: 3 * len(kept)] = (corners[:, :1] + (new - old[:, :1]) @ slopes).reshape(-1, 2)
+    faces[: len(kept)] = np.arange(3 * len(kept)).reshape(-1, 3)
 
 
 def cluster(vertices: Array, faces: Array, cell: float) -> tuple[Array, Array, Array]:

@@ -17,6 +17,7 @@ from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
+from subgoal_sac.utils.images import resize
 
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHON, reason="needs LIBERO's venv")]
@@ -49,6 +50,16 @@ def test_every_suite_builds_and_steps_from_its_50_official_states(suite, text):
     frames = [start.frames[0] for start in starts]
     assert (frames[0] != frames[2]).any() and (step.frame != frames[2]).any()
     assert not any(step.successes)
+
+
+def test_the_default_picture_shows_thin_scanned_objects_as_the_stock_one_does():
+    def bowls_and_plate(**render):
+        with EnvPool(settings("libero_spatial/0", **render), 1, 1) as pool:
+            frame = pool.call("reset", seeds.start(seeds.Stream.EVALUATION_START, 0)).frame
+        return resize(frame[None], 112, 112)[0, 48:90, 72:104].astype(int)
+
+    gaps = bowls_and_plate() - bowls_and_plate(quality="stock", image_size=224)
+    assert (np.abs(gaps).max(2) > 60).mean() < 0.04
 
 
 def test_move_object_moves_the_tasks_own_object_and_no_other():
