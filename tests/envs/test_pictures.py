@@ -1,11 +1,15 @@
 """What a Gymnasium env's `render` may give."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 from small_robots import Hand
 
+from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs.adapters.gym import as_rgb
+from subgoal_sac.envs.simulator import build
 
 
 def picture(kind):
@@ -30,3 +34,12 @@ def test_floats_and_rgba_give_the_same_frame(kind):
 def test_any_other_is_refused_for_what_it_is(kind, message):
     with pytest.raises(UserError, match=message):
         as_rgb(picture(kind), "env")
+
+
+def test_a_camera_may_be_a_picture_in_the_observation_of_an_env_that_cannot_render():
+    env = {"kwargs": '{"layout": "pixels", "picture": "none"}'}
+    config = Config(env=env, render={"camera": "pixels/front"}, episode_length=10)
+    with closing(build(config.env_settings("gym/small_robots:Hand-v0"))) as simulator:
+        simulator.reset(0)
+        simulator.step(np.ones(3))
+        assert (simulator.render("pixels/front") == 104).all()

@@ -64,6 +64,7 @@ class Hand(gymnasium.Env):
         layouts = {
             "robot": {"robot": joints},
             "nested": {"agent": {"qpos": joints, "qvel": self.velocity}, "goal": self.goal},
+            "pixels": {"robot": joints, "pixels": {"front": np.full((32, 32, 3), 200 * joints[0])}},
             "blind": {"goal": self.goal},
             # As Gymnasium-Robotics' Fetch: the object relative to the hand, and two fingers.
             "flat": np.r_[

@@ -56,6 +56,10 @@ def as_rgb(picture: Any, name: str) -> Array:
     return np.rint(scale * frame).clip(max=255).astype(np.uint8)
 
 
+def _is_picture(value: Any) -> bool:
+    return np.shape(value)[2:] in ((3,), (4,)) and np.size(value) > MAX_READINGS
+
+
 def _described(array: Array) -> str:
     return f"{array.dtype} {list(array.shape)}"
 
@@ -104,20 +108,25 @@ class Gym(Simulator):
             raise UserError(f"{name} takes {space}, but only a bounded Box can be learned.")
         self._space = space
         self._info_keys: set[str] = set()
-        text, cameras = tasks.in_words(name), [tasks.GYM.camera]
-        self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), text, cameras)
-        repeatable = self._first_look() == self._first_look()
-        picture = np.asarray(self.env.render())
+        self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), tasks.in_words(name))
+        self.reset(0)
+        cameras = [key for key, value in _leaves(self._seen) if key and _is_picture(value)]
+        # An env whose observation holds the picture need not be able to render.
+        if not set(settings.cameras) <= set(cameras):
+            cameras.insert(0, tasks.GYM.camera)
+        camera = settings.cameras[0] if settings.cameras[0] in cameras else tasks.GYM.camera
+        repeatable = self._first_look(camera) == self._first_look(camera)
+        picture = np.asarray(self._picture(camera))
         self.spec = GymSpec(
-            **vars(replace(self.spec, repeatable=repeatable)),
+            **vars(replace(self.spec, cameras=cameras, repeatable=repeatable)),
             picture=_described(picture),
             picture_size=picture.shape[:2],
             vectors={key: len(values) for key, values in self._vectors().items()},
         )
 
-    def _first_look(self) -> bytes:
+    def _first_look(self, camera: str) -> bytes:
         self.reset(0)
-        return self.render(tasks.GYM.camera).tobytes() + self.proprio().tobytes()
+        return self.render(camera).tobytes() + self.proprio().tobytes()
 
     def reset(self, start: int) -> None:
         """A first reading that is not finite has no earlier one to hold, so it draws again."""
@@ -163,8 +172,13 @@ class Gym(Simulator):
             )
 
     def render(self, camera: str) -> Array:
-        frame = as_rgb(self.env.render(), self.settings.name)
+        frame = as_rgb(self._picture(camera), self.settings.name)
         return square(frame, self.settings.image_size, self.settings.fit)
+
+    def _picture(self, camera: str) -> Any:
+        return (
+            self.env.render() if camera == tasks.GYM.camera else dict(_leaves(self._seen))[camera]
+        )
 
     def state(self, kind: str) -> Array:
         if kind != WHOLE_OBSERVATION:
