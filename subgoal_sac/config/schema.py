@@ -54,7 +54,7 @@ class PracticeConfig(Section):
 
 
 class EnvConfig(Section):
-    robot: str = "Panda"
+    robot: str = "auto"
     initial_states: Location = ""
     task_config: str = "demo_clean"
     python: Location = ""
@@ -298,6 +298,8 @@ class Config(Section):
     def env_settings(self, name: str) -> EnvSettings:
         config = self.for_task(name)
         sections = config.render.model_dump() | config.env.model_dump(exclude=LEARNERS_KEYS)
+        if tasks.family(name) != tasks.ROBOSUITE:  # No other simulator reads it.
+            sections["robot"] = tasks.ROBOT
         return EnvSettings(name, config.episode_length, config.settle_steps, **sections)
 
     def for_task(self, name: str) -> "Config":
@@ -319,6 +321,7 @@ class Config(Section):
             # Cloning needs a close view, but a user's own demos seldom have one.
             close = self.demos.use_actions and one_hand and not self.demos.path
             values["render"]["camera"] = HAND_CAMERA if close else tasks.family(names[0]).camera
+        values["env"]["robot"] = self._robot(names)
         config = Config(**values)
         if not (config.use_sac or config.has_base_policy):
             raise UserError("use_sac=false leaves nothing to act, since there is no base policy.")
@@ -328,6 +331,19 @@ class Config(Section):
                 "give a gym/ task env.proprio, or set base_policy=none."
             )
         return config
+
+    def _robot(self, names: list[str]) -> str:
+        families, typed = list(map(tasks.family, names)), self.env.robot
+        robots = {tasks.ROBOT if each == tasks.ROBOSUITE else each.robot for each in families}
+        if typed == "auto":
+            return (robots.pop() if len(robots) == 1 else "") or typed
+        for name, family in zip(names, families, strict=True):
+            if family != tasks.ROBOSUITE and typed != family.robot:
+                own = f"a {family.robot}" if family.robot else "its own"
+                raise UserError(
+                    f"env.robot is for robosuite, not {name}, whose robot is {own}. Leave it out."
+                )
+        return typed
 
     def _step_limit(self, name: str) -> int:
         own = tasks.family(name) == tasks.GYM and gym_limit(name, self.env.kwargs, self.env.python)

@@ -41,7 +41,7 @@ LIBERO_TASKS = [
 ]
 LISTED_TASKS = [*METAWORLD_TASKS, *ROBOSUITE_TASKS, *LIBERO_TASKS]
 FUNCTION_TASK = "gym/own"  # of a run whose envs a function made
-ROBOT, TASK_CONFIG = "Panda", "demo_clean"  # the defaults of env.robot and env.task_config
+ROBOT, TASK_CONFIG = "Panda", "demo_clean"  # robosuite's and RoboTwin's, unless they are set
 STEP_LIMIT = 200
 ROBOMIMIC_STEP_LIMITS = {
     "NutAssemblySquare": 400,
@@ -79,6 +79,7 @@ class Family:
     draws_states: bool = False
     turned_cameras: tuple[str, ...] = ()  # mounted upside down, so we turn their picture
     body: Body = Body.UNKNOWN
+    robot: str = ""  # its only one, if that is known
 
 
 METAWORLD = Family(
@@ -88,6 +89,7 @@ METAWORLD = Family(
     "gripperPOV",
     turned_cameras=("corner", "corner2", "corner3", "corner4"),
     body=Body.HAND,
+    robot="Sawyer",
 )
 ROBOSUITE = Family(
     "robosuite",
@@ -106,6 +108,7 @@ LIBERO = Family(
     "libero",
     draws_states=True,
     body=Body.HAND_WITH_WRIST,
+    robot="Panda",
 )
 ROBOTWIN = Family("RoboTwin", "robotwin:RoboTwin", "head_camera", "left_camera,right_camera")
 GYM = Family("Gymnasium envs", "gym:Gym", "render")

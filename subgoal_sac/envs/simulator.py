@@ -94,9 +94,7 @@ class Simulator(ABC):
 
 def _refuse_unused_keys(settings: EnvSettings) -> None:
     family = tasks.family(settings.name)
-    own_robot = family == tasks.METAWORLD and settings.robot == "Sawyer"
     changed = {
-        "env.robot": settings.robot != tasks.ROBOT and not own_robot,
         "env.initial_states": settings.initial_states,
         "env.task_config": settings.task_config != tasks.TASK_CONFIG,
         "env.proprio": settings.proprio,
@@ -104,7 +102,7 @@ def _refuse_unused_keys(settings: EnvSettings) -> None:
         "render.goal_markers": not settings.goal_markers,
     }
     for key, takers in tasks.KEY_TAKERS.items():
-        if changed[key] and family not in takers:
+        if changed.get(key) and family not in takers:
             names = " and ".join(taker.title for taker in takers)
             raise UserError(f"{key} is for {names}, not {settings.name}. Leave it at its default.")
 

@@ -69,6 +69,7 @@ def evaluate(
             prints = [each.fingerprint for each in policies]
             settings = {"policy": strong.name, **chosen.model_dump(exclude=CHANGEABLE)}
             settings |= scene_of(scene.model_dump()) | changes | _file_contents(chosen, scene)
+            settings["env.robot"] = scene.env_settings(names[0]).robot  # as the simulator is told
             proof = "+".join(prints) if all(prints) else ""
             folder = results.Folder(Path(chosen.out), settings, proof, chosen)
         done = {_place(row): row for row in (folder.rows if folder else [])}

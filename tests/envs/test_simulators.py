@@ -254,8 +254,6 @@ def test_a_task_of_robosuites_zoo_names_that_package(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "key", "value"),
     [
-        ("reach", "robot", "UR5e"),
-        ("libero_goal/3", "robot", "UR5e"),
         ("reach", "kwargs", '{"reward_function_version": "v1"}'),
         ("Lift", "kwargs", '{"control_freq": 10}'),
         ("Lift", "proprio", "robot0_joint_pos"),
