@@ -62,6 +62,11 @@ class Agent:
         (obs,) = self.encoder.encode([Moment(frame, proprio, task, state.obs if state else None)])
         return self.observe(state, obs, task, key)
 
+    def encode_video(self, moments: Sequence[Moment]) -> list[Observation]:
+        """Of a whole episode, whose first frame tells how the camera stands."""
+        (first,) = self.encoder.encode(moments[:1])
+        return [first, *self.encoder.encode(each._replace(previous=first) for each in moments[1:])]
+
     def observe(
         self,
         state: State | None,

@@ -9,8 +9,9 @@ from subgoal_sac.agent import Agent, Parts, Planner
 from subgoal_sac.control.follower import Clone, Follower
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.camera import TrainedView
-from subgoal_sac.perception.keypoints import KeypointDetector
+from subgoal_sac.perception.keypoints import Detector, KeypointDetector
 from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
+from subgoal_sac.perception.outlines import OutlineDetector
 from subgoal_sac.rewards.keyframe_tracker import KeyframeTracker, TargetTracker
 from subgoal_sac.rewards.waypoint_tracker import WaypointTracker
 from subgoal_sac.robots.dynamics import InverseDynamics
@@ -36,7 +37,7 @@ class TaskModel:
     clips: Array  # [demos, keyframes, height, width, 3]
     features: Array  # [demos, keyframes, dim]
     bounds: Array  # [2, action] in the simulator's own units
-    detector: KeypointDetector | None = None
+    detector: Detector | None = None
     prior: Prior | None = None
     diffusion: SubgoalDiffusion | None = None
 
@@ -59,7 +60,9 @@ class TaskModel:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TaskModel":
         kinds: dict[str, Any] = {
-            "detector": KeypointDetector,
+            "detector": OutlineDetector
+            if "area" in (state["detector"] or {})
+            else KeypointDetector,
             "prior": Prior,
             "diffusion": SubgoalDiffusion,
         }
@@ -124,7 +127,7 @@ def _following(
         sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
     return Parts(
         SubgoalPlanner(task.prior, task.clips, task.features, networks.encoder.features, sampling),
-        WaypointTracker(dynamics.scale * task.prior.trust, **settings.tracker),
+        WaypointTracker(dynamics.scale * task.prior.trust, task.prior.length, **settings.tracker),
         Follower(dynamics.trusting(task.prior.trust), settings.chunk_len),
     )
 

@@ -17,7 +17,7 @@ from subgoal_sac.video_planner.planner import SubgoalPlanner
 from subgoal_sac.video_planner.prior import Prior
 
 END, PATIENCE = 20, 3
-TRACKER = WaypointTracker(np.ones(2), **TrackerConfig(patience=PATIENCE).model_dump())
+TRACKER = WaypointTracker(np.ones(2), END, **TrackerConfig(patience=PATIENCE).model_dump())
 PATH = np.c_[np.arange(END + 4), np.zeros(END + 4)]
 PRIOR = Prior(
     np.stack([PATH] * 3),
@@ -52,6 +52,13 @@ def events(*arguments, **changes):
 def test_it_passes_every_subgoal_on_one_plan_and_then_stays():
     last = states([seen(min(time, END + 3)) for time in range(60)])[-1]
     assert (last.plans, last.tracking.passed, last.tracking.progress) == (1, 4, 1)
+
+
+def test_a_hand_that_rests_or_goes_back_to_its_start_has_made_no_progress():
+    there_and_back = [seen(time, confidence=0) for time in (*range(END), *range(END, -1, -1))]
+    progress = [state.tracking.progress for state in states(there_and_back)]
+    assert (progress[END], progress[-1]) == (1, 0)
+    assert max(state.tracking.progress for state in states([seen(0)] * 20)) < 1e-9
 
 
 def test_waypoints_advance_on_arrival_and_not_by_the_clock():

@@ -10,6 +10,7 @@ from subgoal_sac.datasets.likeness import Firsts, correlation
 from subgoal_sac.perception.appearance import changed
 
 OPENING = 0.15  # of a video's moving frames, in which only the robot is taken to move
+AT_HOME = 0.6  # of the videos first move at one place, if the robot has a usual start
 # A video's miss is one less the correlation of its robot's outline with the live one. On time, it
 # is 0.01 to 0.02 on Meta-World, and 0.12 to 0.36 in public LIBERO videos. A Meta-World hand that
 # has gone 1 cm gives 0.08, and its ghost in the appearance offset then shifts all labels.
@@ -22,24 +23,32 @@ class LateStarts:
     def __init__(self, videos: Iterable[Array], live: Firsts) -> None:
         """The best of `videos` shows how well the two cameras' pictures can agree."""
         self._live = live
+        videos = list(videos)
         best = min((self._misses(frames)[0] for frames in videos), default=1.0)
+        # A robot that may begin anywhere has no start to have left.
+        self._has_home = bool(not videos or np.mean([*map(_opening, videos)], 0).max() > AT_HOME)
         self._allowed = min(TIMES_THE_BEST * best + MARGIN, ALWAYS_LATE)
 
     def is_late(self, frames: Array) -> bool:
         miss, among_live_starts = self._misses(frames)
-        return miss > self._allowed + TIMES_THE_BEST * among_live_starts
+        return self._has_home and miss > self._allowed + TIMES_THE_BEST * among_live_starts
 
     def _misses(self, frames: Array) -> tuple[float, float]:
         """That of the video's first frame, and that of a usual live start against the others."""
-        opening, live = Firsts(frames[: 2 + int(OPENING * len(frames))]), self._live
-        robot = np.any([changed(frame, opening.frames[0]) for frame in opening.frames], axis=0)
-        weights, starts = robot * live.edges**2 / (0.05 + live.unrest), live.each_edges
+        live = self._live
+        weights, starts = _opening(frames) * live.edges**2 / (0.05 + live.unrest), live.each_edges
 
         def miss(edges: Array, others: Array) -> float:
             return 1 - max(correlation(edges, other, weights) for other in others)
 
         usual = np.median([miss(own, np.delete(starts, at, 0)) for at, own in enumerate(starts)])
-        return miss(opening.each_edges[0], starts), float(usual)
+        return miss(Firsts(frames[:1]).each_edges[0], starts), float(usual)
+
+
+def _opening(frames: Array) -> Array:
+    """The pixels at which a video first moves."""
+    opening = Firsts(frames[: 2 + int(OPENING * len(frames))]).frames
+    return np.any([changed(frame, opening[0]) for frame in opening], axis=0)
 
 
 def lead_in(poses: Array, start: Array, scale: Array) -> Array:

@@ -166,9 +166,7 @@ class _ScriptDriver(AgentDriver):
 
 def _observed(models: Models, task: int, frames: Array, poses: Array) -> list[Observation]:
     proprio = np.zeros(len(models.robot.pose_map.angles))
-    encoder = build_agent(models).encoder
-    (first,) = encoder.encode([Moment(frames[0], proprio, task)])
-    seen = encoder.encode(Moment(frame, proprio, task, first) for frame in frames)
+    seen = build_agent(models).encode_video([Moment(frame, proprio, task) for frame in frames])
     return [replace(obs, pose=pose) for obs, pose in zip(seen, poses, strict=True)]
 
 

@@ -29,7 +29,7 @@ from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.prior import Prior
-from subgoal_sac.video_planner.timeline import with_hidden_filled
+from subgoal_sac.video_planner.timeline import steps_beyond, with_hidden_filled
 
 State = dict[str, Any]
 
@@ -141,8 +141,15 @@ def _refit_task(
         shown = [np.abs(frames.astype(np.int16) - each).sum((1, 2, 3)).argmin() for each in clip]
         moments = np.interp(time, times, np.maximum.accumulate(shown))
         tracks.append(interpolate(keypoint_track(detector, encode(frames)), moments))
-    filled = with_hidden_filled(np.stack(tracks), poses * dynamics.scale)
-    prior = Prior(poses, filled, times, modes, dynamics.scale, paths["novelty"])
+    filled, novelty = with_hidden_filled(np.stack(tracks), poses * dynamics.scale), paths["novelty"]
+    if practice and practice["tasks"][index]["labelling"]:
+        # What its next episodes teach must fit the timeline on which it will be labelled again.
+        duration = practice["duration"]
+        count = duration + steps_beyond(duration, config.planner.overshoot)
+        picks = (np.arange(count) * times[-1] / (duration - 1)).round().astype(int)
+        poses, filled = (each.take(picks, axis=1, mode="clip") for each in (poses, filled))
+        times, novelty = times * (duration - 1) // times[-1], novelty.take(picks, mode="clip")
+    prior = Prior(poses, filled, times, modes, dynamics.scale, novelty)
     task |= {"detector": detector._asdict(), "prior": prior.state()}
     if policy["switched"]:
         task["diffusion"] = fit_diffusion(prior, config.diffusion, rng)._asdict()

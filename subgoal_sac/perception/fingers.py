@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.regression import ridge
+from subgoal_sac.core.regression import robust_ridge
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.robots.pose import POSITION
 
@@ -14,7 +14,6 @@ from subgoal_sac.robots.pose import POSITION
 CANDIDATES = 300  # steps in which the gripper moved most, for how little the arm did
 SIGHTINGS = 80  # of those, in which the picture changed in one place only
 NEARLY_STILL = 0.2  # of the arm's usual step
-REWEIGHTINGS = 15
 # As shares of a frame's height:
 SPOT = 0.036
 NEAR_MISS = 0.018
@@ -36,12 +35,8 @@ def locate_fingers(videos: Sequence[Array], poses: Sequence[Array]) -> Array:
     spots = np.array([_spot(video[t], video[t + 1]) for video, _, t in chosen])
     clearest = np.argsort(-spots[:, -1])[:SIGHTINGS]
     places = _places(np.stack([pose[t] for _, pose, t in chosen])[clearest])
-    pixels, trust = spots[clearest, :2], np.ones((len(clearest), 1))
-    for _ in range(REWEIGHTINGS):  # some spots are of an object that was hit
-        weights = ridge(places, pixels, np.array([0.01, 0.01, 0.01, 0]), trust)
-        misses = np.linalg.norm(places @ weights - pixels, axis=1, keepdims=True)
-        trust = 1 / (1 + np.square(misses / (NEAR_MISS * videos[0].shape[1])))
-    return weights
+    penalty, near = np.array([0.01, 0.01, 0.01, 0]), NEAR_MISS * videos[0].shape[1]
+    return robust_ridge(places, spots[clearest, :2], penalty, near)  # Some are of a hit object.
 
 
 def close_up_share(body: Body) -> float:

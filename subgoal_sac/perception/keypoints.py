@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +11,15 @@ from subgoal_sac.core.arrays import Array, interpolate
 WINDOW = 6.0  # percent of the frame's height round a peak; further off, a response is another's
 # A heatmap is as sharp as one cell. Read this much softer, it places a keypoint between cells.
 SOFTNESS = 0.4
+
+
+class Detector(Protocol):
+    @property
+    def on_objects(self) -> Array: ...
+
+    def __call__(self, fine: Array, coarse: Array) -> tuple[Array, Array]: ...
+
+    def _asdict(self) -> dict[str, Any]: ...
 
 
 class KeypointDetector(NamedTuple):
@@ -77,7 +86,7 @@ def is_visible(confidence: Array) -> Array:
     return confidence > 0.5
 
 
-def keypoint_track(detector: KeypointDetector, maps: Iterable[tuple[Array, Array]]) -> Array:
+def keypoint_track(detector: Detector, maps: Iterable[tuple[Array, Array]]) -> Array:
     """`[time, keypoints, 2]` through a video. NaN where one is hidden, once it has been seen."""
     positions, confidence = map(np.stack, zip(*(detector(*each) for each in maps), strict=True))
     visible = is_visible(confidence)

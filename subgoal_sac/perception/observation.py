@@ -9,7 +9,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Correction, Maps, Moment, Observation
 from subgoal_sac.perception.camera import TrainedView, corrected
-from subgoal_sac.perception.keypoints import KeypointDetector
+from subgoal_sac.perception.keypoints import Detector
 from subgoal_sac.robots.pose import PoseMap
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class ObservationEncoder:
     encoder: MapEncoder
     pose_map: PoseMap
     # By task, if plans have waypoints:
-    detectors: Sequence[KeypointDetector] = ()
+    detectors: Sequence[Detector] = ()
     views: Sequence[TrainedView] = ()
 
     def encode(self, moments: Iterable[Moment]) -> list[Observation]:

@@ -13,7 +13,7 @@ from subgoal_sac.robots.dynamics import LOOKAHEAD
 # Set by hand, on validation starts of the tasks that the method was tuned on.
 LAG = 2  # waypoints by which an object may trail the hand
 NEAR = 4.0  # percent of the frame's height, within which keypoints mark one place
-FURTHEST = 2.0  # a greater distance costs no more progress
+FURTHEST = 2.0  # an object that is further off costs no more progress
 AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
 
 
@@ -22,6 +22,7 @@ class WaypointTracker:
     """A distance under 1 is an arrival."""
 
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
+    length: float  # agent steps that the hand travels in a whole demo
     hand_tolerance: float  # agent steps
     object_tolerance: float  # percent of the frame's height
     scatter: float  # times the demos' own miss, by which an object may also be off its plan
@@ -69,7 +70,9 @@ class WaypointTracker:
         tolerance = self.object_tolerance + self.scatter * waypoints.tolerance[near]
         objects = float(((gaps / tolerance).min(0) * tracking.visible).max(initial=0))
         distance = max(hand / self.hand_tolerance, objects)
-        progress = waypoints.progress[now] - min(distance, FURTHEST) / (len(plan.times) - 1)
+        # The way back to the plan is ground that is still to be covered.
+        lost = max(hand / self.length, min(objects, FURTHEST) / (len(plan.times) - 1))
+        progress = waypoints.progress[now] - lost
         passed = int((plan.times[1:] <= now).sum())
         values: dict[str, Any] = {
             "hand": hand,

@@ -110,10 +110,13 @@ def package_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {d.name: d.version for d in found if d}
 
 
-def write_config(job: Job, encoder: str, precision: str, device: str) -> None:
+def write_config(
+    job: Job, encoder: str, precision: str, device: str, demo_corrections: Mapping[str, Any]
+) -> None:
     """The file also works as `--config`. Its `run` section is a record, and is not read back."""
     run = job.model_dump(exclude={"config"})
     run |= {"encoder": encoder, "precision": precision, "device": device}
+    run["demo_corrections"] = dict(demo_corrections)
     document = {"run": run | {"versions": package_versions()}, **job.config.model_dump()}
     storage.write_text(job.folder / CONFIG, yaml.safe_dump(document, sort_keys=False))
 

@@ -59,10 +59,7 @@ class PathSearch:
     def refit(self, labelled: Prior, config: Config) -> Array:
         """The demos' paths, each moved toward the noise that scored above the rest."""
         paths = labelled.paths.copy()
-        # A run of an earlier release may be labelled again on a timeline of another length.
-        self.fitted = self.attempts = [a for a in self.attempts if len(a.noise) == paths.shape[1]]
-        if self.gains is not None and len(self.gains) != paths.shape[1]:
-            self.gains = None
+        self.fitted = self.attempts
         for mode in np.unique(labelled.modes):
             rows = labelled.modes == mode
             paths[rows] += self._corrections(labelled, mode, labelled.tracks[rows, 0], config)

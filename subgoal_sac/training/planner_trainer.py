@@ -38,7 +38,8 @@ class TaskDemos:
     # By the index of each demo that began late: the frame that it should have begun with.
     late: dict[int, Array] = field(default_factory=dict)
     start: Array | None = None  # [pose] at which those should begin
-    poses: Array | None = None  # [demos, frames, pose] if the files recorded them
+    poses: Array | None = None  # [demos, frames, pose] if they are recorded, or read off an outline
+    picture: Array | None = None  # See `Prior.picture`.
     labels: Array | None = None  # [demos, time, pose] the paths, before they are improved
     search: PathSearch = field(default_factory=PathSearch)
     labelling: bool = True
@@ -140,7 +141,7 @@ class PlannerTrainer:
         shape = self.duration, config.sample_per_seq, config.planner.overshoot
         fingers, height = reader.fingers, config.render.image_size
         places = None if fingers is None else partial(finger_places, fingers, height)
-        line = timeline(poses, padded, dynamics, *shape, places)
+        line = timeline(poses, padded, dynamics, *shape, places, task.picture is None)
         return models, line._replace(frames=(line.frames - added).clip(0))
 
     def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:
@@ -151,8 +152,9 @@ class PlannerTrainer:
         by_time = np.take_along_axis(by_frame, line.frames[: len(videos)], 1).mean(0)
         by_time *= task.poses is None  # Recorded poses are no guesses.
         uncertainty = np.pad(by_time, (0, line.paths.shape[1] - duration), mode="edge")
-        modes = find_modes(line.paths[:, :duration] * scale)
-        prior = Prior(line.paths, line.tracks, line.keyframes, modes, scale, uncertainty)
+        modes = find_modes(line.paths[:, :duration] * scale) * (task.picture is None)
+        course = line.paths, line.tracks, line.keyframes
+        prior = Prior(*course, modes, scale, uncertainty, task.picture)
         picks = line.frames[:, line.keyframes]
         clips = np.take_along_axis(task.live_frames, picks[..., None, None, None], axis=1)
         rows = zip(demos, picks, strict=False)

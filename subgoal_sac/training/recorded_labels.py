@@ -53,8 +53,9 @@ def choose(
     if name not in candidates:
         keys = (seeds.start(seeds.Stream.DEMO_START, number) for number in range(STARTS))
         starts = np.stack([pool.first_proprio(key) for key in keys])
-        videos = (video for video, _ in task.encoded(models, index))
-        seen = np.stack([models.readers[index].read(video) for video in videos])
+        if (seen := task.poses) is None:
+            videos = (video for video, _ in task.encoded(models, index))
+            seen = np.stack([models.readers[index].read(video) for video in videos])
         name, fault = check_candidates(candidates, starts, seen, models.robot)
         if fault:
             reason = f"no array is the live robot's pose. The nearest, {name}, {fault}"

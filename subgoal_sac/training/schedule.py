@@ -25,6 +25,8 @@ class Progress:
     wall_s: float = 0.0  # of earlier processes
     board_sizes: dict[str, int] = field(default_factory=dict)  # of TensorBoard's files
     phases: dict[str, float] = field(default_factory=dict)  # seconds, of earlier processes
+    # By task: the values that the check of the demos found for keys of `demos`.
+    demo_corrections: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def until_now(self) -> "Progress":
         """A copy whose times include this process's."""

@@ -31,11 +31,14 @@ from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
 from subgoal_sac.perception.fingers import close_up_share
+from subgoal_sac.perception.keypoints import Detector
+from subgoal_sac.perception.outline_training import fit_outlines
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.training import inheritance, recorded_labels, warm_up
 from subgoal_sac.training.clone_training import fit_clone
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
 from subgoal_sac.training.planner_trainer import PlannerTrainer, TaskDemos
+from subgoal_sac.training.schedule import Progress
 from subgoal_sac.training.switch import check_planner
 from subgoal_sac.utils import timing, user_code
 from subgoal_sac.utils.hardware import Hardware
@@ -47,8 +50,8 @@ log = logging.getLogger(__name__)
 
 def set_up(
     job: Job, pool: EnvPool, hardware: Hardware, external_reward: ExternalReward | None
-) -> tuple[Models, Learner, PlannerTrainer | None, list[Episode]]:
-    """Returns the first models, their two trainers, and the episodes that were run."""
+) -> tuple[Models, Learner, PlannerTrainer | None, Progress]:
+    """Returns the first models, their two trainers, and how far the warm-up has come."""
     config, pools = job.config, pool.by_task()
     if len({len(each.spec.low) for each in pools}) > 1:
         raise UserError(f"One policy cannot learn {job.env_name}: their actions differ in size.")
@@ -110,9 +113,8 @@ def set_up(
             for episode in episodes:
                 planner.add(episode, models)
             for index, task in enumerate(videos):
-                task.poses = recorded_labels.choose(
-                    recorded[index], models, index, task, pools[index]
-                )
+                poses = recorded_labels.choose(recorded[index], models, index, task, pools[index])
+                task.poses = task.poses if poses is None else poses
             models = planner.refit(models, features, planner.needs_collection)
         elif models.clone:
             actions = fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
@@ -122,7 +124,10 @@ def set_up(
         for episode in episodes:
             learner.add(_tracked(episode, agent))
         learner.refit(config.embedding.fit_updates)
-    return models, learner, planner, episodes
+    steps = sum(sum(episode.sim_steps) for episode in episodes)
+    pairs = zip(job.tasks, demos, strict=True)
+    found = {task: each.corrections for task, each in pairs if each.corrections}
+    return models, learner, planner, Progress(steps, len(episodes), demo_corrections=found)
 
 
 def _study_scenes(
@@ -150,9 +155,18 @@ def _study_scenes(
         reader = scene.new_reader(demos, encode)
         readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
         if config.follows:
-            videos = [np.stack(episode.frames) for episode in episodes if episode.task == index]
-            rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
-            detector = scene.fit_detector(firsts, demos, videos, encode, config.keypoints, rng)
+            own = [episode for episode in episodes if episode.task == index]
+            videos = [np.stack(episode.frames) for episode in own]
+            poses = [models.robot.pose_map(np.stack(each.proprio)).astype(float) for each in own]
+            detector: Detector
+            if outlines := fit_outlines(videos, poses, firsts, encode, config.keypoints.count):
+                hand, detector = outlines
+                task.poses = np.stack([hand.read(demo, encode) for demo in task.live_frames])
+                task.picture = hand.picture
+                log.info("The object may face any way, so it and the hand are read by outline.")
+            else:
+                rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
+                detector = scene.fit_detector(firsts, demos, videos, encode, config.keypoints, rng)
             models = models.with_task(index, detector=detector)
     return replace(models, readers=readers), tasks
 
@@ -193,8 +207,7 @@ def _tracked(random: Episode, agent: Agent) -> Episode:
     moments = [
         Moment(*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True)
     ]
-    (first,) = agent.encoder.encode(moments[:1])
-    for obs in agent.encoder.encode(moment._replace(previous=first) for moment in moments):
+    for obs in agent.encode_video(moments):
         episode.add_state(agent.observe(episode.latest, obs, episode.task, episode.key))
     return episode
 

@@ -55,9 +55,10 @@ class Trainer:
         self.checkpoints = checkpoints.Checkpoints(job.folder)
         self.switch, running, external = Switch(), {}, external_reward(job.config, pool, hardware)
         if state is None:
-            models, self.learner, self.planner, warm = set_up(job, pool, hardware, external)
+            models, self.learner, self.planner, self.progress = set_up(
+                job, pool, hardware, external
+            )
             self.switch.due = bool(job.init_from) and job.config.threshold_for_vgen <= 0
-            self.progress = Progress(sum(sum(e.sim_steps) for e in warm), len(warm))
         else:
             models = Models.from_state(state["policy"], job.config, hardware)
             self.learner = Learner(job, models.sizes, models.actor, models.rewards, [], hardware)
@@ -81,8 +82,8 @@ class Trainer:
     def train(self) -> None:
         progress, encoder = self.progress, self.models.encoder.frozen
         self.checkpoints.set_aside_after(progress.sim_steps)
-        device = str(self.hardware.device)
-        run_files.write_config(self.job, encoder.backbone.name, encoder.precision, device)
+        used = encoder.backbone.name, encoder.precision, str(self.hardware.device)
+        run_files.write_config(self.job, *used, progress.demo_corrections)
         self.writer = EventWriter(self.job.folder / "tb", progress.board_sizes, progress.sim_steps)
         total = progress.sim_steps if self._schedule.finished() else self.config.num_train_steps
         self._bar = ProgressBar(self._phase(), total, "steps", progress.sim_steps)

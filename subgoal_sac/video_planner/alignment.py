@@ -21,6 +21,12 @@ class Aligned(NamedTuple):
     frames: Array  # [demos, length] where in each demo each moment lies, in frames
 
 
+def stretch(paths: Sequence[Array], length: int) -> Aligned:
+    """For demos that have no course in common: each at an even pace."""
+    frames = np.stack([np.linspace(0, len(path) - 1, length) for path in paths])
+    return Aligned(np.stack(list(map(interpolate, paths, frames))), frames)
+
+
 def align(paths: Sequence[Array], length: int, scale: Array) -> Aligned:
     """Dynamic time warping onto the mean path. The videos' frame rate does not matter."""
     count = FINENESS * length

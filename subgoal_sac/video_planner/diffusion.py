@@ -45,8 +45,3 @@ def preconditioning(variances: Array, level: float | Array) -> tuple[Array, Arra
     """For `(1 - level) * clean + level * noise`: a Gaussian's denoiser, and its error."""
     total = (1 - level) ** 2 * variances + level**2
     return (1 - level) * variances / total, np.sqrt(variances / total) * level
-
-
-def condition_of(pose: Array, velocity: Array, keypoints: Array, scale: Array) -> Array:
-    flat = keypoints.reshape(*pose.shape[:-1], -1)
-    return np.concatenate([pose * scale, velocity * scale, flat], axis=-1)

@@ -9,7 +9,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import Plan, Situation, Waypoints
 from subgoal_sac.video_planner.decoder import decode
-from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion, condition_of
+from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion
 from subgoal_sac.video_planner.prior import Place, Prior
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
@@ -37,14 +37,13 @@ class SubgoalPlanner:
     sampling: Sampling | None  # from the switch on
 
     def plan(self, situation: Situation, rng: np.random.Generator) -> Plan:
-        place = self.prior.locate(situation, rng)
         if self.sampling and not self.sampling.model.has_prior:
-            return self._drawn(situation, *self._short(situation, place, self.sampling, rng))
-        place = self._backed_up(situation, place)
+            return self._drawn(situation, *self._short(situation, self.sampling, rng))
+        place = self._backed_up(situation, self.prior.locate(situation, rng))
         states = place.fit.predict(place.inputs)
         if self.sampling:
             fading = ((HORIZON - np.arange(HORIZON)) / (FADING + 1)).clip(max=1)[:, None]
-            sample = fading * self._sample(situation, place, self.sampling, rng)
+            sample = fading * self._sample(situation, place.keypoints, self.sampling, rng)
             states[1 : HORIZON + 1] += sample[: len(states) - 1]
             return self._drawn(situation, *self._joined(situation, place, states))
         demo, states = self._nearest_demo(place, states)
@@ -69,10 +68,12 @@ class SubgoalPlanner:
         return demo, np.c_[self.prior.paths[demo, place.time :], track - track[0]]
 
     def _sample(
-        self, situation: Situation, place: Place, sampling: Sampling, rng: np.random.Generator
+        self, situation: Situation, keypoints: Array, sampling: Sampling, rng: np.random.Generator
     ) -> Array:
-        given = condition_of(situation.pose, situation.velocity, place.keypoints, self.prior.scale)
-        return sampling.model.sample(given, sampling.steps, sampling.temperature, rng)
+        given = self.prior.condition(situation.pose, situation.velocity, keypoints)
+        sample = sampling.model.sample(given, sampling.steps, sampling.temperature, rng)
+        frame = self.prior.object_frame
+        return sample @ np.linalg.inv(frame.turn(keypoints)) if frame else sample
 
     def _joined(self, situation: Situation, place: Place, states: Array) -> tuple[Waypoints, Array]:
         """Waypoints that lead from the hand's pose onto `states`, and the keyframes' times."""
@@ -89,17 +90,19 @@ class SubgoalPlanner:
         return waypoints, np.where(prior.times > place.time, prior.times - place.time + lead, 0)
 
     def _short(
-        self, situation: Situation, place: Place, sampling: Sampling, rng: np.random.Generator
+        self, situation: Situation, sampling: Sampling, rng: np.random.Generator
     ) -> tuple[Waypoints, Array]:
         """Where no regression foretells the path, a sample is all, and it is soon drawn again."""
         prior, size = self.prior, len(self.prior.scale)
-        sample = self._sample(situation, place, sampling, rng)
-        states = np.r_[sample[:1] * np.r_[prior.scale == 0, 0 * place.keypoints.ravel()], sample]
+        usual = prior.tracks[:, 0].mean(0) if situation.expected is None else situation.expected
+        keypoints = np.where(situation.visible[:, None], situation.keypoints, usual)
+        sample = self._sample(situation, keypoints, sampling, rng)
+        states = np.r_[sample[:1] * np.r_[prior.scale == 0, 0 * keypoints.ravel()], sample]
         waypoints = Waypoints(
             situation.pose * (prior.scale > 0) + states[:, :size],
-            place.keypoints + states[:, size:].reshape(len(states), -1, 2),
-            np.full((len(states), len(place.keypoints)), np.inf),
-            ((place.time + np.arange(len(states))) / prior.end).clip(max=1),
+            keypoints + states[:, size:].reshape(len(states), -1, 2),
+            np.full((len(states), len(keypoints)), np.inf),
+            ((prior.nearest_time(keypoints) + np.arange(len(states))) / prior.end).clip(max=1),
             expires=FOLLOWED,
         )
         return waypoints, np.linspace(0, HORIZON, len(prior.times)).round().astype(int)

@@ -9,6 +9,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import Situation
+from subgoal_sac.video_planner.object_frame import ObjectFrame
 
 # The ridges span all that fits choose. The rest were set by hand, by the leave-one-out errors and
 # the validation episodes of the tasks that the method was tuned on.
@@ -63,6 +64,9 @@ class Prior:
     modes: Array  # [demos]
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
     uncertainty: Array  # [time] of the labels, from 0 to 1
+    # [3, 2] from the pose to the hand's place, if the object is read by its outline. Each heading
+    # then calls for another course, so no regression is fitted to the demos.
+    picture: Array | None = None
     _fits: dict[tuple[int, int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -85,6 +89,29 @@ class Prior:
     def distance(self, gap: Array) -> float:
         """Of a pose from a path, in agent steps."""
         return float(np.linalg.norm(gap * self.scale * self.trust))
+
+    @cached_property
+    def object_frame(self) -> ObjectFrame | None:
+        goal = np.median(self.tracks[:, self.end], axis=0)
+        return None if self.picture is None else ObjectFrame(self.picture, goal)
+
+    def condition(self, pose: Array, velocity: Array, keypoints: Array) -> Array:
+        """What the diffusion model is told of a moment."""
+        if self.object_frame:
+            return self.object_frame.condition(pose, velocity, keypoints)
+        flat = keypoints.reshape(*pose.shape[:-1], -1)
+        return np.concatenate([pose * self.scale, velocity * self.scale, flat], axis=-1)
+
+    def nearest_time(self, keypoints: Array) -> int:
+        """The usual moment at which the demos' objects are placed like these."""
+        squares = np.square(self.tracks[:, : self.end + 1] - keypoints).sum((2, 3)).ravel()
+        nearest = np.argsort(squares, kind="stable")[: len(self.tracks) // 4 + 1]
+        return int(np.median(nearest % (self.end + 1)))
+
+    @cached_property
+    def length(self) -> float:
+        """Of the demos' mean path in agent steps, or 1 if it is shorter."""
+        return max(sum(map(self.distance, np.diff(self.paths.mean(0)[: self.end + 1], axis=0))), 1)
 
     @cached_property
     def contact(self) -> Array:

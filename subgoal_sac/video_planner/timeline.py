@@ -8,7 +8,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.regression import ridge
 from subgoal_sac.robots.dynamics import InverseDynamics
-from subgoal_sac.video_planner.alignment import align, corners
+from subgoal_sac.video_planner.alignment import align, corners, stretch
 
 # Set by looking at the labels of the tasks that the method was tuned on.
 END_VELOCITY_STEPS = 3
@@ -41,15 +41,17 @@ def timeline(
     keyframes: int,
     overshoot: float,
     fingers: Callable[[Array], Array] | None = None,
+    alike: bool = True,
 ) -> Timeline:
     """Demos end on the very edge of success, so paths go on for `overshoot` of their duration.
 
-    `fingers` gives their place in the frame at each pose, if that is known.
+    `fingers` gives their place in the frame at each pose, if that is known. Demos that are not
+    `alike` are not warped onto each other.
     """
     scale = dynamics.unit
     if dynamics.gripper.size:
         poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
-    paths, moments = align(poses, duration, scale)
+    paths, moments = align(poses, duration, scale) if alike else stretch(poses, duration)
     if dynamics.gripper.size:
         speeds = np.linalg.norm(np.gradient(paths * dynamics.scale, axis=1), axis=-1)
         moving = _objects_move(_at(keypoints, moments))
@@ -115,11 +117,15 @@ def _carried(tracks: Array, fingers: Array, closed: Array) -> Array:
     return carried.cumsum(1)
 
 
+def steps_beyond(duration: int, overshoot: float) -> int:
+    return max(round(overshoot * duration), 1)
+
+
 def _overshot(series: Array, moving: Array, share: float) -> Array:
     """`[demos, time, ...]`, which goes on for a while at its last velocity where `moving` is 1."""
     steps = min(END_VELOCITY_STEPS, series.shape[1] - 1)
     velocity = moving * (series[:, -1] - series[:, -1 - steps]) / steps
-    beyond = range(1, 1 + max(round(share * series.shape[1]), 1))
+    beyond = range(1, 1 + steps_beyond(series.shape[1], share))
     return np.concatenate([series, np.stack([series[:, -1] + n * velocity for n in beyond], 1)], 1)
 
 

@@ -5,12 +5,14 @@ import logging
 import my_simulator
 import numpy as np
 import pytest
+import yaml
 from tabletop import SIZE, episode, live, moved, opened, scenery
 from toy import BLIND, small
 
 from subgoal_sac import api
 from subgoal_sac.datasets.endings import without_idle_ends
-from subgoal_sac.datasets.late_starts import lead_in, missing_start
+from subgoal_sac.datasets.late_starts import LateStarts, lead_in, missing_start
+from subgoal_sac.datasets.likeness import Firsts
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.perception.appearance import changed, lighting_offset
 from subgoal_sac.runs.checkpoints import Checkpoints
@@ -57,6 +59,18 @@ def test_late_videos_are_named_and_kept():
     assert mismatches(demos, demos.live) == []
 
 
+def test_no_video_is_late_where_the_robot_may_begin_anywhere():
+    rng, toy = np.random.default_rng(0), my_simulator.Reach()
+    toy.reset(seed=0)
+
+    def video():
+        start, step = rng.uniform(0.2, 0.8, 2), rng.normal(0, 0.02, 2)
+        return np.stack([toy.render() for toy.finger in start + step * np.arange(12)[:, None]])
+
+    videos, live = [video() for _ in range(12)], Firsts(np.stack([video()[0] for _ in range(16)]))
+    assert not any(map(LateStarts(videos, live).is_late, videos))
+
+
 def test_a_late_video_gets_the_start_that_it_lacks_and_no_ghost_of_the_robot():
     firsts, late = np.stack([episode(seed)[0] for seed in range(40)]), np.stack(VIDEOS)[:, 4]
     assert changed(late[0], VIDEOS[0][0]).sum() > 100
@@ -90,7 +104,7 @@ def test_idle_ends_are_trimmed_though_the_sensor_is_noisy():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("on_time", [0, 3])
-def test_a_run_leads_late_videos_in_from_the_robots_start(tmp_path, on_time):
+def test_a_run_turns_late_videos_upright_and_leads_them_in_from_the_robots_start(tmp_path, on_time):
     table = scenery()[:64, :64]
 
     class OnATable(my_simulator.Reach):
@@ -99,10 +113,12 @@ def test_a_run_leads_late_videos_in_from_the_robots_start(tmp_path, on_time):
 
     for seed in range(6):
         frames = np.minimum(my_simulator.demo(seed), table)
-        np.save(tmp_path / f"{seed}.npy", frames[6 * (seed >= on_time) :])
+        np.save(tmp_path / f"{seed}.npy", frames[6 * (seed >= on_time) :, ::-1])
     config = small(tmp_path) | BLIND | {"demos.reader": "my_demo_reader:npy_files", "cores": 1}
     config |= {"num_seed_steps": 600, "num_train_steps": 600, "episode_length": 60}
     run = api.train(OnATable, demos=tmp_path, config=config)
+    record = yaml.safe_load((run.folder / "config.yaml").read_text())["run"]
+    assert record["demo_corrections"] == {"gym/own": {"flip": "vertical"}}
     (task,) = PlannerTrainer.from_state(Checkpoints(run.folder).newest()["practice"]).tasks
     assert list(task.late) == list(range(on_time, 6))
     pose_map = load_models(run.folder, False, "cpu")[1].robot.pose_map

@@ -23,7 +23,7 @@ def write_run(name, task, seed, rates, steps=2000, **config):
     """`name` is the experiment's, with a * for the task."""
     config = Config(save_dir="runs", num_train_steps=steps, **config)
     job = Job(env_name=task, experiment_name=name.replace("*", task), seed=seed, config=config)
-    run_files.write_config(job, "r3m-18", "int8", "cpu")
+    run_files.write_config(job, "r3m-18", "int8", "cpu", {})
     rows = [
         {"sim_steps": 1000 * index + seed, "wall_s": 60 * index + seed, "success_rate": rate}
         for index, rate in enumerate(rates, 1)

@@ -24,7 +24,7 @@ JOB = Job(env_name="reach", experiment_name="sweep/reach", config=Config(save_di
 
 
 def write_run(steps):
-    run_files.write_config(JOB, "r3m-18", "int8", "cpu")
+    run_files.write_config(JOB, "r3m-18", "int8", "cpu", {})
     run_files.write_scores(JOB.folder, [{"sim_steps": steps, "wall_s": 1, "success_rate": 0.5}])
 
 

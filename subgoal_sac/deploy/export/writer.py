@@ -31,10 +31,10 @@ MODULES = {
     "control/": "follower",
     "core/": "arrays plans regression seeds",
     "deploy/export/": "runtime",
-    "perception/": "camera homography keypoints observation",
+    "perception/": "camera homography keypoints observation outlines",
     "rewards/": "keyframe_tracker waypoint_tracker",
     "robots/": "dynamics pose robot",
-    "video_planner/": "adapter decoder diffusion frame_planner guard planner prior",
+    "video_planner/": "adapter decoder diffusion frame_planner guard object_frame planner prior",
 }
 
 
