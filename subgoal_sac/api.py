@@ -1,4 +1,4 @@
-"""The public Python interface. docs/architecture.md says where each name is described."""
+"""The public Python interface. docs/reference.md describes each name."""
 
 from subgoal_sac.agent import Controller, Planner, Tracker
 from subgoal_sac.core.errors import UserError
