@@ -67,6 +67,8 @@ def planner_signals(task: TaskModel, episodes: Sequence[Episode]) -> dict[str, f
         for each in (fit.residuals, prior.paths[fit.rows] - fit.mean[:, :size])
     )
     signals = {"path_error": float(missed.max()), "path_spread": float(spread[missed.argmax()])}
+    if prior.object_frame:  # Its plans make no use of that regression.
+        signals = {}
     signals["keypoints"] = float((found := task.detector.on_objects).sum())
     if found.any() and len(episodes) >= LEAST_STARTS:
         live = np.stack([episode.steps[0].tracking.keypoints for episode in episodes])

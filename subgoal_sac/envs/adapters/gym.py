@@ -57,7 +57,7 @@ def as_rgb(picture: Any, name: str) -> Array:
 
 
 def _is_picture(value: Any) -> bool:
-    return np.shape(value)[2:] in ((3,), (4,)) and np.size(value) > MAX_READINGS
+    return isinstance(value, np.ndarray) and value.shape[2:] in ((3,), (4,))
 
 
 def _described(array: Array) -> str:
@@ -110,7 +110,12 @@ class Gym(Simulator):
         self._info_keys: set[str] = set()
         self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), tasks.in_words(name))
         self.reset(0)
-        cameras = [key for key, value in _leaves(self._seen) if key and _is_picture(value)]
+        # Floats of a picture's shape may be anything, such as a point cloud, unless they are named.
+        cameras = [
+            key
+            for key, value in _leaves(self._seen)
+            if key and _is_picture(value) and (value.dtype == np.uint8 or key in settings.cameras)
+        ]
         # An env whose observation holds the picture need not be able to render.
         if not set(settings.cameras) <= set(cameras):
             cameras.insert(0, tasks.GYM.camera)
