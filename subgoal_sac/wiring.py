@@ -74,7 +74,10 @@ def _steered(models: Models, task: int, parts: Parts, draw: Draw) -> Parts:
 
     def read_frames(frames: Array, first: Array) -> tuple[Array, Array, Array]:
         maps = list(models.encoder.frozen.maps(frames))
-        video = reader.encode(frames, first, (fine for fine, _ in maps), generated=True)
+        # To allow for blur costs precision, so it takes whichever reading is the more familiar.
+        fine = [each for each, _ in maps]
+        videos = [reader.encode(frames, first, fine, blurred) for blurred in (False, True)]
+        video = min(videos, key=lambda each: reader.uncertainty([each]).mean())
         return reader.read(video), reader.uncertainty([video]), keypoint_track(detector, maps)
 
     read = VideoReader(

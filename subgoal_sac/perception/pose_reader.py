@@ -57,13 +57,13 @@ class PoseReader:
         return cls(channels, usual @ channels)
 
     def encode(
-        self, frames: Array, first: Array, fine: Iterable[Array], generated: bool = False
+        self, frames: Array, first: Array, fine: Iterable[Array], blurred: bool = False
     ) -> EncodedVideo:
         """What has not moved since `first` is left out of thumbnails: it would pass for a pose.
 
-        In a `generated` video, what stands still may be blurred, or drawn a pixel off.
+        In a `blurred` video, as many a generated one is, what stands still may be a pixel off.
         """
-        near = np.ones((3, 3) if generated else (1, 1))
+        near = np.ones((3, 3) if blurred else (1, 1))
         low, high = cv2.erode(first, near), cv2.dilate(first, near)
         maps = np.stack([np.tensordot(each, self.channels, 1) for each in fine])
         height, width = maps.shape[1:3]
