@@ -95,6 +95,7 @@ def test_a_released_runs_config_loads_with_its_values():
     folder = ROOT / "tests/formats/v1/run"
     written = yaml.safe_load((folder / "config.yaml").read_text())
     del written["run"]
+    written["env"]["robot"] = "auto"  # It names a Panda, which Meta-World never used.
     before, loaded = (
         flatten(written),
         flatten(load_config(str(folder / "config.yaml"), {}).model_dump()),

@@ -12,7 +12,6 @@ from subgoal_sac.core.plans import Situation
 from subgoal_sac.core.records import Demo
 from subgoal_sac.evaluation.plan_quality import real_keyframes
 from subgoal_sac.training.path_search import Attempt, PathSearch
-from subgoal_sac.video_planner.diffusion import condition_of
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.modes import find_modes
 from subgoal_sac.video_planner.planner import SubgoalPlanner
@@ -120,7 +119,7 @@ def test_samples_take_both_modes_where_one_step_gives_their_mean():
     paths = np.stack([np.c_[side * rng.normal(1, 0.03) * ahead, ahead / 4] for side in sides])
     prior = prior_of(paths, np.full((len(sides), 2), 50.0))
     model = fit_diffusion(prior, DiffusionConfig(updates=1500), rng)
-    start = condition_of(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0), prior.scale)
+    start = prior.condition(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0))
 
     def ends(steps):
         return np.array([model.sample(start, steps, 1, rng)[-1, 0] for _ in range(100)]) / 0.4
