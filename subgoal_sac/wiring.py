@@ -74,11 +74,12 @@ def _steered(models: Models, task: int, parts: Parts, draw: Draw) -> Parts:
 
     def read_frames(frames: Array, first: Array) -> tuple[Array, Array, Array]:
         maps = list(models.encoder.frozen.maps(frames))
-        # To allow for blur costs precision, so it takes whichever reading is the more familiar.
+        # Allowing for blur costs precision, so it takes the reading with the lower uncertainty.
         fine = [each for each, _ in maps]
         videos = [reader.encode(frames, first, fine, blurred) for blurred in (False, True)]
-        video = min(videos, key=lambda each: reader.uncertainty([each]).mean())
-        return reader.read(video), reader.uncertainty([video]), keypoint_track(detector, maps)
+        doubts = [reader.uncertainty([video]) for video in videos]
+        best = int(doubts[1].mean() < doubts[0].mean())
+        return reader.read(videos[best]), doubts[best], keypoint_track(detector, maps)
 
     read = VideoReader(
         prior, dynamics, read_frames, models.encoder.features, models.config.planner.overshoot

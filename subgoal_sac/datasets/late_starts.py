@@ -6,8 +6,9 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.datasets.likeness import Firsts, correlation
+from subgoal_sac.datasets.likeness import SIZE, Firsts, correlation
 from subgoal_sac.perception.appearance import changed
+from subgoal_sac.utils.images import resize
 
 OPENING = 0.15  # of a video's moving frames, in which only the robot is taken to move
 AT_HOME = 0.6  # of the videos first move at one place, if the robot has a usual start
@@ -47,7 +48,7 @@ class LateStarts:
 
 def _opening(frames: Array) -> Array:
     """The pixels at which a video first moves."""
-    opening = Firsts(frames[: 2 + int(OPENING * len(frames))]).frames
+    opening = resize(frames[: 2 + int(OPENING * len(frames))], SIZE, SIZE)
     return np.any([changed(frame, opening[0]) for frame in opening], axis=0)
 
 

@@ -152,7 +152,9 @@ class PlannerTrainer:
         by_time = np.take_along_axis(by_frame, line.frames[: len(videos)], 1).mean(0)
         by_time *= task.poses is None  # Recorded poses are no guesses.
         uncertainty = np.pad(by_time, (0, line.paths.shape[1] - duration), mode="edge")
-        modes = find_modes(line.paths[:, :duration] * scale) * (task.picture is None)
+        modes = np.zeros(len(line.paths), int)
+        if task.picture is None:
+            modes = find_modes(line.paths[:, :duration] * scale)
         course = line.paths, line.tracks, line.keyframes
         prior = Prior(*course, modes, scale, uncertainty, task.picture)
         picks = line.frames[:, line.keyframes]

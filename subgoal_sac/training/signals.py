@@ -61,14 +61,14 @@ def planner_signals(task: TaskModel, episodes: Sequence[Episode]) -> dict[str, f
     """Whether the keypoints tell the planner what it needs, from these episodes' starts."""
     if not (task.detector and (prior := task.prior)):
         return {}
-    fit, size = prior.fit(int(np.bincount(prior.modes).argmax()), 0, True), len(prior.scale)
-    missed, spread = (
-        np.linalg.norm(each[:, prior.times, :size] * prior.scale, axis=2).mean(0)
-        for each in (fit.residuals, prior.paths[fit.rows] - fit.mean[:, :size])
-    )
-    signals = {"path_error": float(missed.max()), "path_spread": float(spread[missed.argmax()])}
-    if prior.object_frame:  # Its plans make no use of that regression.
-        signals = {}
+    signals = {}
+    if not prior.object_frame:  # Plans in an object's frame make no use of the regression.
+        fit, size = prior.fit(int(np.bincount(prior.modes).argmax()), 0, True), len(prior.scale)
+        missed, spread = (
+            np.linalg.norm(each[:, prior.times, :size] * prior.scale, axis=2).mean(0)
+            for each in (fit.residuals, prior.paths[fit.rows] - fit.mean[:, :size])
+        )
+        signals = {"path_error": float(missed.max()), "path_spread": float(spread[missed.argmax()])}
     signals["keypoints"] = float((found := task.detector.on_objects).sum())
     if found.any() and len(episodes) >= LEAST_STARTS:
         live = np.stack([episode.steps[0].tracking.keypoints for episode in episodes])

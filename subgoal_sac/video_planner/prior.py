@@ -65,7 +65,7 @@ class Prior:
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
     uncertainty: Array  # [time] of the labels, from 0 to 1
     # [3, 2] from the pose to the hand's place, if the object is read by its outline. Each heading
-    # then calls for another course, so no regression is fitted to the demos.
+    # then calls for another course, so generated plans do without the regression.
     picture: Array | None = None
     _fits: dict[tuple[int, int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
 
@@ -92,8 +92,9 @@ class Prior:
 
     @cached_property
     def object_frame(self) -> ObjectFrame | None:
-        goal = np.median(self.tracks[:, self.end], axis=0)
-        return None if self.picture is None else ObjectFrame(self.picture, goal)
+        if self.picture is None:
+            return None
+        return ObjectFrame(self.picture, np.median(self.tracks[:, self.end], axis=0))
 
     def condition(self, pose: Array, velocity: Array, keypoints: Array) -> Array:
         """What the diffusion model is told of a moment."""
