@@ -40,7 +40,16 @@ EXACT = 1.2
 HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cover to hide it
 TARGET_PIXELS = 64
 WIDTH, PAIRS, RATE, SHARPNESS = 32, 6, 1e-2, 3.0
-WEIGHTS = {"on_objects": 0.5, "cover": 1.0, "compact": 0.3, "steady": 1.0, "confident": 0.3}
+WEIGHTS = {
+    "on_objects": 0.5,
+    "cover": 1.0,
+    "every_patch": 0.5,
+    "compact": 0.3,
+    "steady": 1.0,
+    "confident": 0.3,
+}
+ENOUGH = 2.0  # keypoints on one patch of changed pixels
+CHANGED_CELL = 0.2  # the least share of a cell that must have changed, for it to be in a patch
 ROBOTS_PLACE = 0.6  # of the videos end with a pixel changed, if the robot starts on it
 
 
@@ -52,6 +61,7 @@ class _Views(NamedTuple):
     shifts: Tensor  # [rows, 2]
     covered: Tensor  # [rows, cells] how much of each cell's surroundings the robot hides
     objects: Tensor  # [rows, cells] how much of each cell differs from the usual first frame
+    patches: Tensor  # [clean rows, cells] the number of the connected patch of those; 0 for none
     targets: Tensor  # [starts, pixels, 2] such places before the shift, as many on each object
     shape: tuple[int, int]
     coarse_shape: tuple[int, int]
@@ -150,10 +160,20 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
     return {
         "on_objects": -on_objects.mean(),
         "cover": -(1 / (to_targets + COVER_RADIUS**2)).sum(-1).log().mean(),
+        "every_patch": _neglect(heat[:PAIRS], views.patches[rows[:PAIRS]]),
         "compact": (visible * (spread + LEAST_SPREAD**2).log()).mean(),
         "steady": (visible[PAIRS:] * torch.log1p(misses / SHIFT_ERROR) + fine_misses).mean(),
         "confident": confident.mean(),
     }
+
+
+def _neglect(heat: Tensor, patches: Tensor) -> Tensor:
+    """Of the separate patches that have changed. Once every keypoint has settled on a large object,
+    their positions have no gradient toward a small one, but their heat still has."""
+    empty = torch.zeros(len(patches), int(patches.max()) + 1)
+    masses = empty.scatter_add(1, patches, heat.sum(1))[:, 1:]
+    present = empty.scatter(1, patches, 1)[:, 1:]
+    return -(present * (masses.clamp(max=ENOUGH) + 1e-4).log()).sum() / present.sum().clamp(min=1)
 
 
 def _read(logits: Tensor, shape: tuple[int, int]) -> Tensor:
@@ -201,16 +221,23 @@ def _views(
         [cv2.resize(m, (width, height), interpolation=cv2.INTER_AREA) for m in p] for p in masks
     ]
     covered, on_objects = torch.from_numpy(np.array(small)).flatten(2).unbind(1)
+    patches = [_patches(changed) for _, changed in small[: CLEAN_VIEWS * len(firsts)]]
     return _Views(
         fine.flatten(1, 2),
         coarse.flatten(1, 2),
         torch.tensor(shifts).float(),
         covered,
         on_objects,
+        torch.from_numpy(np.stack(patches)).flatten(1).long(),
         torch.tensor(targets).float(),
         (height, width),
         (coarse.shape[1], coarse.shape[2]),
     )
+
+
+def _patches(changed: Array) -> Array:
+    cells = (changed > CHANGED_CELL).view(np.uint8)
+    return cells * cv2.connectedComponents(cv2.dilate(cells, np.ones((2, 2))))[1]
 
 
 def _edge_to(mask: Array, place: Array, rng: np.random.Generator) -> Array:

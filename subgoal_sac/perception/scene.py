@@ -18,6 +18,7 @@ JUMP = 2.0  # percent of the frame's height
 UNSTEADY = 0.12  # of the frames
 FIRST_STEPS = 5
 RESTING = 0.3  # of the videos, in whose first steps an object must be seen to stay
+FALLING, LEAST_VIDEOS = 0.6, 5  # or to fall in the same way, if there are enough to tell
 APPROACH = 4  # in the first of this many parts of a demo, the robot is taken to touch nothing
 
 
@@ -41,7 +42,7 @@ def fit_detector(
     starts = firsts if foreign else np.concatenate([firsts, demos[:MOST_DEMOS, 0]])
     detector = fit_keypoints(starts, [*videos, *approaches], encode, config, rng, worked_on)
     steady = _steady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
-    resting = _resting(detector, videos or approaches, encode)
+    resting = _resting(detector, videos or approaches, encode, random=bool(videos))
     return detector._replace(on_objects=detector.on_objects & steady & resting)
 
 
@@ -58,16 +59,24 @@ def _steady(detector: KeypointDetector, videos: Array, encode: Encode) -> Array:
     return jumps <= max(UNSTEADY, np.median(jumps))
 
 
-def _resting(detector: KeypointDetector, videos: Sequence[Array], encode: Encode) -> Array:
+def _resting(
+    detector: KeypointDetector, videos: Sequence[Array], encode: Encode, random: bool
+) -> Array:
     """False for keypoints that leave as soon as the robot does.
 
-    A robot whose start varies passes for an object in first frames.
+    A robot whose start varies passes for an object in first frames. What moves alike in all
+    `random` videos is not the robot, but an object that begins in the air.
     """
     pairs = np.stack(
         [video[[0, min(FIRST_STEPS, len(video) - 1)]] for video in videos[:MOST_DEMOS]]
     )
     found = np.stack([detector(*maps)[0] for maps in encode(np.concatenate(pairs))])
-    return (np.linalg.norm(found[::2] - found[1::2], axis=-1) < JUMP).mean(0) >= RESTING
+    moves = found[1::2] - found[::2]
+    still, alike = (
+        (np.linalg.norm(moves - usual, axis=-1) < JUMP).mean(0)
+        for usual in (0, np.median(moves, axis=0))
+    )
+    return (still >= RESTING) | (random & (len(moves) >= LEAST_VIDEOS) & (alike >= FALLING))
 
 
 def new_reader(demos: Array, encode: Encode) -> PoseReader:
