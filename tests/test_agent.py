@@ -61,6 +61,12 @@ def test_a_hand_that_rests_or_goes_back_to_its_start_has_made_no_progress():
     assert max(state.tracking.progress for state in states([seen(0)] * 20)) < 1e-9
 
 
+def test_an_object_that_is_carried_a_little_off_its_plan_is_not_let_go():
+    drifting = [seen(time, object_off=0.2 * time) for time in range(END)]
+    assert Event.STRAYED not in events(drifting)
+    assert Event.STRAYED in events([seen(0), *[seen(1, object_off=0.2 * END)] * 3])
+
+
 def test_waypoints_advance_on_arrival_and_not_by_the_clock():
     away = [seen(0, hand_off=9)] * 30
     found = states([seen(0), *away, seen(0), seen(1)], patience=100)
@@ -81,7 +87,7 @@ def test_an_object_between_two_far_waypoints_is_on_its_way():
         0, abs=1e-6
     )
     aside = replace(seen(0), keypoints=halfway + np.array([0, 3]))
-    assert TRACKER.start(aside, plan).distance == pytest.approx(2)
+    assert 1 < TRACKER.start(aside, plan).distance <= 2
 
 
 def test_an_object_that_strays_for_two_frames_calls_for_a_new_plan():

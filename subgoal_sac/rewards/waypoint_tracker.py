@@ -14,6 +14,7 @@ from subgoal_sac.robots.dynamics import LOOKAHEAD
 LAG = 2  # waypoints by which an object may trail the hand
 NEAR = 4.0  # percent of the frame's height, within which keypoints mark one place
 FURTHEST = 2.0  # an object that is further off costs no more progress
+DRIFT = 0.2  # of the way that an object has been moved, by which it may also be off its plan
 AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
 
 
@@ -69,7 +70,8 @@ class WaypointTracker:
         since = min(now, int((waypoints.progress < 1).sum()))
         near = slice(max(since - LAG, 0), now + LOOKAHEAD + 2)
         gaps = _off_course(tracking.keypoints, waypoints.keypoints[near])
-        tolerance = self.object_tolerance + self.scatter * waypoints.tolerance[near]
+        moved = np.linalg.norm(waypoints.keypoints[near] - waypoints.keypoints[0], axis=2)
+        tolerance = self.object_tolerance + self.scatter * waypoints.tolerance[near] + DRIFT * moved
         objects = float(((gaps / tolerance).min(0) * tracking.visible).max(initial=0))
         distance = max(hand / self.hand_tolerance, objects)
         # The way back to the plan is ground that is still to be covered.
