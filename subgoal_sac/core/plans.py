@@ -78,6 +78,7 @@ class Waypoints:
     progress: Array  # [time] from 0 at the task's start to 1 at its end
     mode: int = 0  # of those that the demos have
     expires: int = 0  # the waypoint at which they run out; 0 if they lead to the task's end
+    swept: int = 0  # how many of the last ones search round that end
 
     @classmethod
     def empty(cls, count: int) -> "Waypoints":

@@ -3,12 +3,18 @@
 Demos end on the very edge of success, so paths go on past them. Some then pass through the goal.
 """
 
+from collections.abc import Sequence
+from statistics import fmean
+
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.robots.dynamics import LOOKAHEAD
 
 MARGIN = 1.5  # episodes by which an earlier end must be better, since one alone may be chance
+TRIED_SWEEPS = 20
+LEAST_GAIN = 0.1  # the share of them that must find the goal
 
 
 def gains(episode: Episode, length: int, first: int) -> Array:
@@ -27,3 +33,18 @@ def best_end(total_gains: Array) -> int:
     """The last waypoint that no other is clearly better than."""
     worth = total_gains.cumsum()
     return int(np.flatnonzero(worth > worth.max() - MARGIN)[-1])
+
+
+def sweep_gain(episode: Episode) -> int:
+    """1 if the search at the last plan's end brought the episode's first success, and else 0."""
+    if not episode.solved:
+        return 0
+    step = episode.steps[int(np.flatnonzero(episode.successes)[0])]
+    waypoints = episode.plans[step.plan].waypoints
+    # The controller aims ahead of the waypoint that has been reached.
+    begins = len(waypoints.poses) - waypoints.swept - LOOKAHEAD
+    return int(bool(waypoints.swept) and step.tracking.waypoint >= begins)
+
+
+def worth_sweeping(found: Sequence[int]) -> bool:
+    return len(found) < TRIED_SWEEPS or fmean(found) >= LEAST_GAIN

@@ -1,6 +1,6 @@
 """How one task's planner learns from the robot's own episodes: by an evolution strategy."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from subgoal_sac.core.plans import Event
 from subgoal_sac.core.regression import kernel_inverse
 from subgoal_sac.models import Models
 from subgoal_sac.training import path_ending
+from subgoal_sac.video_planner import end_search
 from subgoal_sac.video_planner.prior import Prior
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
@@ -39,6 +40,7 @@ class PathSearch:
     attempts: list[Attempt] = field(default_factory=list)
     fitted: list[Attempt] = field(default_factory=list)  # those that the present paths learned from
     gains: Array | None = None  # [time] of going on to each waypoint, summed over episodes
+    sweeps: list[int] = field(default_factory=list)  # what each search at a plan's end gained
 
     def add(self, episode: Episode, models: Models) -> None:
         prior, noise = models.tasks[episode.task].prior, trajectory_noise(models, episode)
@@ -56,8 +58,8 @@ class PathSearch:
         attempt = Attempt(mode, keypoints, correction, offsets, episode_score(episode, models))
         self.attempts = [*self.attempts, attempt][-ATTEMPTS:]
 
-    def refit(self, labelled: Prior, config: Config) -> Array:
-        """The demos' paths, each moved toward the noise that scored above the rest."""
+    def refit(self, labelled: Prior, config: Config) -> Prior:
+        """With each demo's path moved toward the noise that scored above the rest."""
         paths = labelled.paths.copy()
         self.fitted = self.attempts
         for mode in np.unique(labelled.modes):
@@ -66,12 +68,18 @@ class PathSearch:
         if self.gains is not None:
             end = path_ending.best_end(self.gains)
             paths[:, end:] = paths[:, end, None]
-        return paths
+        wanted = path_ending.worth_sweeping(self.sweeps)
+        sweep = end_search.doubtful_direction(labelled) if wanted else None
+        return replace(labelled, paths=paths, sweep=sweep)
 
     def _add_ending(self, episode: Episode, prior: Prior) -> None:
-        if not episode.plans[-1].waypoints.expires:  # A short plan is not on the demos' timeline.
-            found = path_ending.gains(episode, prior.paths.shape[1], prior.end)
-            self.gains = found if self.gains is None else self.gains + found
+        last, length = episode.plans[-1].waypoints, prior.paths.shape[1]
+        if last.expires:  # A short plan is not on the demos' timeline.
+            return
+        found = path_ending.gains(episode, length + last.swept, prior.end)
+        self.gains = found[:length] + (0 if self.gains is None else self.gains)
+        if last.swept and episode.steps[-1].tracking.waypoint >= len(last.poses) - last.swept:
+            self.sweeps.append(path_ending.sweep_gain(episode))
 
     def _corrections(self, prior: Prior, mode: int, keypoints: Array, config: Config) -> Array:
         """`[starts, time, pose]`: Gaussian-process regression on the keypoints at each start."""
@@ -92,12 +100,12 @@ class PathSearch:
 
     def state(self) -> dict[str, Any]:
         rows = {name: list(map(list, vars(self)[name])) for name in ("attempts", "fitted")}
-        return rows | {"gains": self.gains}
+        return rows | {"gains": self.gains, "sweeps": self.sweeps}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "PathSearch":
         attempts, fitted = (list(map(Attempt._make, state[k])) for k in ("attempts", "fitted"))
-        return cls(attempts, fitted, state["gains"])
+        return cls(attempts, fitted, state["gains"], state["sweeps"])
 
 
 def trajectory_noise(models: Models, episode: Episode) -> TrajectoryNoise | None:

@@ -132,8 +132,8 @@ class PlannerTrainer:
                 else:
                     models = self._with_prior(index, models, line, features)
             if (prior := models.tasks[index].prior) and task.labels is not None:
-                paths = task.search.refit(replace(prior, paths=task.labels), models.config)
-                models = models.with_task(index, prior=replace(prior, paths=paths))
+                prior = task.search.refit(replace(prior, paths=task.labels), models.config)
+                models = models.with_task(index, prior=prior)
             # Later episodes vary too little to teach the reader, unless it has gaps to fill.
             task.labelling &= collecting or bool(prior and prior.uncertainty.max() > UNFAMILIAR)
         if examples:

@@ -10,6 +10,7 @@ from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import Plan, Situation, Waypoints
 from subgoal_sac.video_planner.decoder import decode
 from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion
+from subgoal_sac.video_planner.end_search import with_sweep
 from subgoal_sac.video_planner.prior import Place, Prior
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
@@ -87,6 +88,8 @@ class SubgoalPlanner:
         keypoints = place.keypoints + states[rows, size:].reshape(len(rows), -1, 2)
         tolerance, progress = usual_miss(prior, place)[rows], prior.progress[place.time + rows]
         waypoints = Waypoints(poses, keypoints, tolerance, progress, place.mode)
+        if prior.sweep is not None:
+            waypoints = with_sweep(waypoints, prior.sweep)
         return waypoints, np.where(prior.times > place.time, prior.times - place.time + lead, 0)
 
     def _short(

@@ -70,6 +70,7 @@ class Prior:
     picture: Array | None = None
     # [2, pose] the level move of the hand that shifts it by one percent of the frame, if known.
     sliding: Array | None = None
+    sweep: Array | None = None  # [pose] how far a plan's end searches to each side, if it does
     _fits: dict[tuple[int, int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
 
     @property

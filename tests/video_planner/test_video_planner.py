@@ -107,7 +107,7 @@ def test_a_path_is_made_for_its_start_and_moves_toward_the_noise_that_paid():
         Attempt(0, start.keypoints, 0 * noise, noise, 1.0 * (noise[0, 0] > 0))
         for start, noise in zip(starts, noises, strict=True)
     ]
-    improved = replace(prior, paths=PathSearch(attempts).refit(prior, Config()))
+    improved = PathSearch(attempts).refit(prior, Config())
     shift = np.mean(foretold(improved) - paths, axis=(0, 1))
     assert shift[0] > 0.008 > abs(shift[1])
 
