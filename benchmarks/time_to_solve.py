@@ -3,12 +3,10 @@
 Run it on an idle machine: python benchmarks/time_to_solve.py [--against=COMMIT] [--json]
 """
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -16,17 +14,18 @@ from typing import Any
 
 import yaml
 from absl import app, flags
+from commits import ROOT, checked_out
 
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
 
-ROOT = Path(__file__).parents[1]
 SOLVED = 0.9
 AS_MAKE_TRAIN = ["--config.stop_when_solved=0.95", "--config.quick_evaluation=true"]
 
 TASKS = flags.DEFINE_list("tasks", ["door-open", "stick-push"], "Each is timed in turn.")
 SEED = flags.DEFINE_integer("seed", 0, "Of every run.")
-AGAINST = flags.DEFINE_string("against", "", "A commit to time too, with its own defaults.")
+STEPS = flags.DEFINE_integer("steps", 50_000, "After which a run is given up.")
+AGAINST = flags.DEFINE_string("against", "", "A commit to time too, with the same flags.")
 JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 
 
@@ -36,11 +35,16 @@ def solving_row(run: Path) -> dict[str, str] | None:
     return next((row for row in generated if float(row["success_rate"]) >= SOLVED), None)
 
 
-def solve(code: Path, task: str, options: list[str]) -> dict[str, Any]:
+def solve(code: Path, task: str) -> dict[str, Any]:
     """The run is ended as soon as it has written such a score."""
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "checkpoints/runs", task, str(SEED.value))
-        arguments = [f"--env_name={task}", f"--seed={SEED.value}", *options]
+        arguments = [
+            f"--env_name={task}",
+            f"--seed={SEED.value}",
+            *AS_MAKE_TRAIN,
+            f"--config.num_train_steps={STEPS.value}",
+        ]
         command = [sys.executable, str(code / "train_sac.py"), *arguments]
         variables, began = os.environ | {"PYTHONPATH": str(code)}, time.perf_counter()
         with subprocess.Popen(command, cwd=folder, env=variables, stdout=sys.stderr) as trainer:
@@ -62,19 +66,12 @@ def solve(code: Path, task: str, options: list[str]) -> dict[str, Any]:
 
 def main(_: list[str]) -> None:
     result: dict[str, dict[str, Any]] = {}
-    with tempfile.TemporaryDirectory() as other:
+    for task in TASKS.value:
+        found = result[task] = {"this": solve(ROOT, task)}
         if AGAINST.value:
-            archive = subprocess.check_output(["git", "archive", "--", AGAINST.value], cwd=ROOT)
-            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-                files.extractall(other, filter="data")
-        for task in TASKS.value:
-            found = result[task] = {"this": solve(ROOT, task, AS_MAKE_TRAIN)}
-            if AGAINST.value:
-                theirs = found[AGAINST.value] = solve(Path(other), task, [])
-                if theirs["solved"] and found["this"]["solved"]:
-                    result[task]["times_sooner"] = round(
-                        theirs["seconds"] / found["this"]["seconds"], 2
-                    )
+            with checked_out(AGAINST.value) as other:
+                found[AGAINST.value] = solve(other, task)
+        print(task, found, file=sys.stderr)
     print(json.dumps(result) if JSON.value else yaml.safe_dump(result, sort_keys=False))
 
 

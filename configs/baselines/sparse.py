@@ -10,7 +10,6 @@ def get_config() -> ConfigDict:
     config.update(
         threshold_for_vgen=2.0,
         base_policy="none",
-        sac={"updates_per_step": 2},
         encoder={"subgoal_dim": 0},
         reward={"progress": 0.0},
     )

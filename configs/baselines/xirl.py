@@ -10,7 +10,6 @@ def get_config() -> ConfigDict:
     config.update(
         threshold_for_vgen=2.0,
         base_policy="none",
-        sac={"updates_per_step": 2},
         sample_per_seq=2,
         reward={"progress": 0.0, "distance": 1.0},
         embedding={"loss": "tcc", "refit_frequency": 0, "failure_weight": 0.0, "coarse_noise": 0.0},

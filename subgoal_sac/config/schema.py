@@ -32,8 +32,9 @@ from subgoal_sac.core.tasks import Body
 from subgoal_sac.utils.naming import shortened
 
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
-# Where there is a base policy, these are SAC's defaults: wide exploration drops what it grasps.
+# SAC's defaults by base policy. With one, wide exploration would drop what the robot grasps.
 SAC_DEFAULTS: dict[str, dict[str, float]] = {
+    "none": {"updates_per_step": 3},
     "follow": {"target_entropy": -1.4},
     "clone": {"target_entropy": -1.4, "updates_per_step": 2},
 }

@@ -32,12 +32,14 @@ def lighten(
     return light
 
 
+def texture_data(model: mujoco.MjModel) -> Array:
+    return model.tex_data if hasattr(model, "tex_data") else model.tex_rgb
+
+
 def _halve_texture(model: mujoco.MjModel, texture: int) -> None:
     """OpenGL would only read it at a coarser level, and would keep all the finer ones in memory."""
     height, width = model.tex_height[texture], model.tex_width[texture]
-    data = (model.tex_data if hasattr(model, "tex_data") else model.tex_rgb)[
-        model.tex_adr[texture] :
-    ]
+    data = texture_data(model)[model.tex_adr[texture] :]
     channels = model.tex_nchannel[texture] if hasattr(model, "tex_nchannel") else 3
     picture = data[: height * width * channels].reshape(height, width, channels)
     half = cv2.resize(picture, (width // 2, max(height // 2, 1)), interpolation=cv2.INTER_AREA)

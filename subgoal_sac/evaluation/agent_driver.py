@@ -1,5 +1,6 @@
 """Drives the learner's own episodes: frames become observations, and chunks become actions."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -96,9 +97,12 @@ class AgentDriver(EpisodeDriver):
     def look(self, episodes: list[Episode], moments: Iterator[Moment]) -> None:
         """Each frame is encoded while the next is rendered."""
         for episode, obs in zip(episodes, self.agent.encoder.encode(moments), strict=True):
+            began = time.perf_counter()
             with timing.stage("act"):
                 noise = self.exploration(episode) if self.exploration else None
                 state = self.agent.observe(episode.latest, obs, episode.task, episode.key, noise)
+            if state.plans > len(episode.plans):
+                timing.seconds["plan"] += time.perf_counter() - began
             episode.add_state(state)
 
     @timing.stage("act")

@@ -111,7 +111,7 @@ def _refit_task(
             "labels": None,
             "labelling": own["labelling"]
             and state["progress"]["sim_steps"] < config.practice.steps,
-            "search": {"attempts": [], "fitted": [], "gains": None, "sweeps": []},
+            "search": {"attempts": [], "fitted": [], "gains": None},
         }
     reader = scene.new_reader(demos, encode)
     reader.fingers, reader.close_up = labeller.get("fingers"), labeller.get("close_up", CLOSE_UP)

@@ -13,7 +13,7 @@ from subgoal_sac.utils.layers import mlp
 WIDTH = 128
 BATCH = 64  # from each group
 NOISE = 0.3
-UNFINISHED = 0.9  # of a demo: nearer to its end, a frame may show either
+UNFINISHED = 0.97  # of a demo: nearer to its end, a frame may show either
 
 
 class SuccessEstimator(nn.Module):

@@ -105,7 +105,7 @@ class PathSearch:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "PathSearch":
         attempts, fitted = (list(map(Attempt._make, state[k])) for k in ("attempts", "fitted"))
-        return cls(attempts, fitted, state["gains"], state["sweeps"])
+        return cls(attempts, fitted, state["gains"], state.get("sweeps", []))
 
 
 def trajectory_noise(models: Models, episode: Episode) -> TrajectoryNoise | None:

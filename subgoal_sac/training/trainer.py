@@ -33,7 +33,7 @@ from subgoal_sac.training.setup import set_up
 from subgoal_sac.training.status import ConsoleStatus, phase
 from subgoal_sac.training.switch import Switch
 from subgoal_sac.training.warm_up import new_episode
-from subgoal_sac.utils import stopping, timing
+from subgoal_sac.utils import memory, stopping, timing
 from subgoal_sac.utils.console import ProgressBar
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
@@ -78,6 +78,7 @@ class Trainer:
         self._schedule = Schedule(job, self.progress, collects)
         self._evaluator = Evaluator(job, pool, self.learner.demos, collects)
         self._logger, self._status = Logger(job), ConsoleStatus(job, self.progress)
+        memory.trim()
 
     def train(self) -> None:
         progress, encoder = self.progress, self.models.encoder.frozen
@@ -157,9 +158,9 @@ class Trainer:
         # Label the demos again, improve the plans, and refit the reward.
         with timing.phase("fits"):
             if self.planner and schedule.plan_refit_due(before, bool(ended)):
-                self._act_with(
-                    self.planner.refit(self.models, self.learner.demos, self._collecting())
-                )
+                with self.hardware.all_cores():
+                    models = self.planner.refit(self.models, self.learner.demos, self._collecting())
+                self._act_with(models)
             if schedule.reward_refit_due(before):
                 loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})

@@ -16,7 +16,7 @@ LEAST_MISS = 1.0  # agent steps
 
 
 def doubtful_direction(prior: Prior) -> Array | None:
-    """`[pose]`: the main axis of the demos' leave-one-out errors at their end, if they are large."""
+    """`[pose]`: the main axis of the demos' leave-one-out errors at their end, if that is long."""
     missed = prior.scatter[:, prior.end] * prior.scale * prior.trust
     _, singular, axes = np.linalg.svd(missed / len(missed) ** 0.5, full_matrices=False)
     if singular[0] < LEAST_MISS or prior.object_frame:

@@ -7,7 +7,7 @@ import numpy as np
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import Clips, FrameEncoder
-from subgoal_sac.utils import stopping, timing
+from subgoal_sac.utils import stopping
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.outside import OutsidePlanner
 from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
@@ -30,11 +30,9 @@ class Generator:
             real.append(encoder.features(clip[1:]))
         return Generator(self.planner, self.steps, Adapter.fit(np.stack(generated), np.stack(real)))
 
-    @timing.stage("plan", waiting=True)
     def keyframes(self, text: str, frame: Array, rng: np.random.Generator) -> Array:
         return self.planner.plan(frame, text, rng, self.steps)
 
-    @timing.stage("plan", waiting=True)
     def video(self, text: str, frame: Array, rng: np.random.Generator) -> Array:
         """All the frames that the model gives."""
         if isinstance(self.planner, OutsidePlanner):

@@ -1,7 +1,5 @@
 """From labelled demos to plans, each part against a known answer."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from grasping import GRIPPER, grasp

@@ -10,6 +10,8 @@ from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.adapters.initial_states import read_initial_states
 from subgoal_sac.envs.adapters.robosuite import HEADLESS, Robosuite
+from subgoal_sac.envs.meshes import texture_data
+from subgoal_sac.utils import memory
 
 
 def task_file(name: str, folder: str, suffix: str) -> Path:
@@ -39,6 +41,12 @@ class Libero(Robosuite):
     def __init__(self, settings: EnvSettings) -> None:
         super().__init__(settings)
         self.spec = replace(self.spec, bddl=task_file(settings.name, "", "").name)
+
+    def _attach(self) -> None:
+        """OpenGL has its own copy of the textures, which are two thirds of the model."""
+        super()._attach()
+        memory.discard(texture_data(self._model))
+        memory.trim()
 
     def _place_objects(self) -> None:
         """What lies on or in a fixture is placed as if that were still where it was built."""
