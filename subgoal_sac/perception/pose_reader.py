@@ -69,7 +69,8 @@ class PoseReader:
         height, width = maps.shape[1:3]
         moved = []
         for frame in frames:
-            changed = (cv2.absdiff(frame, frame.clip(low, high)).max(2) > MOVED).astype(np.float32)
+            gaps = cv2.add(cv2.subtract(frame, high), cv2.subtract(low, frame))
+            changed = (cv2.inRange(gaps, (0, 0, 0), (MOVED,) * 3) == 0).astype(np.float32)
             cells = cv2.resize(changed, (width, height), interpolation=cv2.INTER_AREA) > 0
             moved.append(cv2.dilate(cells.view(np.uint8), np.ones((3, 3))))
         small = thumbnails(np.array(moved)[..., None] * (maps - self.usual_start))
