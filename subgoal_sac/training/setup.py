@@ -96,7 +96,7 @@ def set_up(
             )
         tasks, features, shown = _encode_demos(job, sets, pools, encoder)
 
-    with timing.phase("fits"), hardware.all_cores():
+    with timing.phase("fits"):
         torch.manual_seed(job.seed)
         models = Models.untrained(config, encoder, calibration.robot, tasks, hardware.device)
         planner = None

@@ -158,9 +158,9 @@ class Trainer:
         # Label the demos again, improve the plans, and refit the reward.
         with timing.phase("fits"):
             if self.planner and schedule.plan_refit_due(before, bool(ended)):
-                with self.hardware.all_cores():
-                    models = self.planner.refit(self.models, self.learner.demos, self._collecting())
-                self._act_with(models)
+                self._act_with(
+                    self.planner.refit(self.models, self.learner.demos, self._collecting())
+                )
             if schedule.reward_refit_due(before):
                 loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})

@@ -34,8 +34,8 @@ MODULES = {
     "perception/": "camera homography keypoints observation outlines",
     "rewards/": "keyframe_tracker waypoint_tracker",
     "robots/": "dynamics pose robot",
-    "video_planner/": "adapter bearing decoder diffusion frame_planner guard object_frame "
-    "path_regression planner prior",
+    "video_planner/": "adapter bearing decoder diffusion end_search frame_planner guard "
+    "object_frame path_regression planner prior",
 }
 
 
