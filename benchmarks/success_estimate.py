@@ -56,10 +56,11 @@ def main(_: list[str]) -> None:
         "from_demos": SubgoalProgress.from_demos(env_name=job.env_name, config=config),
     }
     true, report = np.concatenate([episode.successes for episode in episodes]) > 0, {}
+    solved = np.array([episode.solved for episode in episodes])
+    report["tracker"] = {"episodes": rates(np.array([e.seems_solved for e in episodes]), solved)}
     for name, model in models.items():
         frames = [[frame[None] for frame in episode.frames[1:]] for episode in episodes]
         said = [model(film, [""] * len(film))[1] >= THRESHOLD for film in frames]
-        solved = np.array([episode.solved for episode in episodes])
         report[name] = {
             "frames": rates(np.concatenate(said), true),
             "episodes": rates(np.array([row.any() for row in said]), solved),

@@ -9,7 +9,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Waypoints
 from subgoal_sac.video_planner.prior import Prior
 
-# Set by the validation episodes of reach and pick-place.
+# Set by the validation episodes of Meta-World's reach.
 SWEEP = np.array([1, 1, 1, 1, -1, -1, -1, -1, -1, -1, 0])
 WIDTH = 2.5  # standard deviations to each side
 LEAST_MISS = 1.0  # agent steps
