@@ -7,6 +7,8 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Correction, Event, Observation, Plan, State, Tracking, Waypoints
 from subgoal_sac.core.records import StepResult
 
+NEARLY_DONE = 0.85  # of a plan; set by hand
+
 
 class Step(NamedTuple):
     """What the agent made of one frame, as it was acted on."""
@@ -83,10 +85,12 @@ class Episode:
     def seems_solved(self) -> bool:
         """Whether the tracker has seen a plan's end reached. It needs no success flag.
 
-        An env that ends its episodes itself may do so on the way to the last subgoal.
+        An env that ends its episodes itself may do so on the way to the last subgoal, or a little
+        sooner, since the last two may lie close together.
         """
-        last = self.steps[-1]
-        if self.terminated and last.subgoal == len(self.plans[-1].times) - 1:
+        last, plan = self.steps[-1], self.plans[-1]
+        nearly_done = plan.waypoints.progress[last.tracking.waypoint] >= NEARLY_DONE
+        if self.terminated and (nearly_done or last.subgoal == len(plan.times) - 1):
             return last.tracking.distance < 1
         return any(
             self.plans[step.plan].waypoints.progress[step.tracking.waypoint] == 1

@@ -14,7 +14,7 @@ from subgoal_sac.robots.dynamics import LOOKAHEAD
 
 MARGIN = 1.5  # episodes by which an earlier end must be better, since one alone may be chance
 TRIED_SWEEPS = 20
-LEAST_GAIN = 0.1  # the share of them that must find the goal
+LEAST_GAIN = 0.1  # their mean gain, below which plans sweep no more
 
 
 def gains(episode: Episode, length: int, first: int) -> Array:
@@ -35,15 +35,19 @@ def best_end(total_gains: Array) -> int:
     return int(np.flatnonzero(worth > worth.max() - MARGIN)[-1])
 
 
-def sweep_gain(episode: Episode) -> int:
-    """1 if the search at the last plan's end brought the episode's first success, and else 0."""
-    if not episode.solved:
-        return 0
-    step = episode.steps[int(np.flatnonzero(episode.successes)[0])]
-    waypoints = episode.plans[step.plan].waypoints
+def sweep_gain(episode: Episode) -> int | None:
+    """1 if the last plan's sweep found a goal that had been missed, 0 if it did not, and -1 if it
+    undid a success. None if it never began, or had nothing to find and did no harm."""
+    last, waypoints = len(episode.plans) - 1, episode.plans[-1].waypoints
     # The controller aims ahead of the waypoint that has been reached.
     begins = len(waypoints.poses) - waypoints.swept - LOOKAHEAD
-    return int(bool(waypoints.swept) and step.tracking.waypoint >= begins)
+    sweeping = [s.plan == last and s.tracking.waypoint >= begins for s in episode.steps[:-1]]
+    if not (waypoints.swept and any(sweeping)):
+        return None
+    before = episode.successes[: sweeping.index(True)]
+    if not any(before):
+        return int(episode.solved)
+    return -1 if before[-1] and not episode.successes[-1] else None
 
 
 def worth_sweeping(found: Sequence[int]) -> bool:

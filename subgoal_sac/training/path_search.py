@@ -78,8 +78,9 @@ class PathSearch:
             return
         found = path_ending.gains(episode, length + last.swept, prior.end)
         self.gains = found[:length] + (0 if self.gains is None else self.gains)
-        if last.swept and episode.steps[-1].tracking.waypoint >= len(last.poses) - last.swept:
-            self.sweeps.append(path_ending.sweep_gain(episode))
+        # While labels are still guesses, an episode fails long before its sweep.
+        if not episode.collecting and (gain := path_ending.sweep_gain(episode)) is not None:
+            self.sweeps.append(gain)
 
     def _corrections(self, prior: Prior, mode: int, keypoints: Array, config: Config) -> Array:
         """`[starts, time, pose]`: Gaussian-process regression on the keypoints at each start."""

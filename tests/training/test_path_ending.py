@@ -35,7 +35,10 @@ def test_a_path_ends_where_the_task_is_most_often_solved(episodes, end, lead):
 
 
 @pytest.mark.parametrize(
-    ("flags", "gain"), [("........#.", 1), ("...#....#.", 0), ("..........", 0)]
+    ("flags", "gain"),
+    [("........#.", 1), ("..........", 0), ("...####...", -1), ("...#######", None)],
+    ids=["it finds the goal", "it finds nothing", "it undoes a success", "it was not needed"],
 )
-def test_a_search_is_credited_only_with_a_first_success(flags, gain):
+def test_a_sweep_is_judged_only_by_what_it_changed(flags, gain):
     assert sweep_gain(episode(flags, swept=4)) == gain
+    assert sweep_gain(episode(flags)) is None
