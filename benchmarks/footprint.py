@@ -20,6 +20,7 @@ from commits import ROOT, checked_out
 
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.evidence import Evidence
+from subgoal_sac.utils.hardware import used_memory
 
 AGAINST = flags.DEFINE_string("against", None, "The other commit.", required=True)
 STEPS = flags.DEFINE_integer("steps", 6000, "Of each run, warm-up included.")
@@ -43,8 +44,7 @@ def measure(code: Path, options: list[str]) -> dict[str, float]:
         trainer.cpu_affinity(trainer.cpu_affinity()[:1])
         while trainer.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                processes = [trainer, *trainer.children()]
-                peak = max(peak, sum(each.memory_info().rss for each in processes))
+                peak = max(peak, used_memory(trainer.pid))
             time.sleep(0.5)
         if trainer.returncode:
             raise subprocess.CalledProcessError(trainer.returncode, command)

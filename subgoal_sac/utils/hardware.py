@@ -44,9 +44,9 @@ class Hardware:
         return int(psutil.virtual_memory().available)
 
 
-def used_memory() -> int:
-    """Resident bytes of this process and its workers."""
-    process, total = psutil.Process(), 0
+def used_memory(pid: int | None = None) -> int:
+    """Resident bytes of a process, by default this one, and its workers."""
+    process, total = psutil.Process(pid), 0
     for member in [process, *process.children()]:
         with suppress(psutil.NoSuchProcess):  # the pool reports a dead worker
             total += member.memory_info().rss

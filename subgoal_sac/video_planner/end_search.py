@@ -17,9 +17,11 @@ LEAST_MISS = 1.0  # agent steps
 
 def doubtful_direction(prior: Prior) -> Array | None:
     """`[pose]`: the main axis of the demos' leave-one-out errors at their end, if that is long."""
+    if prior.object_frame:  # Such plans make no use of the regression.
+        return None
     missed = prior.scatter[:, prior.end] * prior.scale * prior.trust
     _, singular, axes = np.linalg.svd(missed / len(missed) ** 0.5, full_matrices=False)
-    if singular[0] < LEAST_MISS or prior.object_frame:
+    if singular[0] < LEAST_MISS:
         return None
     return WIDTH * singular[0] * axes[0] / np.where(prior.scale > 0, prior.scale, np.inf)
 
