@@ -87,7 +87,8 @@ def test_an_object_between_two_far_waypoints_is_on_its_way():
         0, abs=1e-6
     )
     aside = replace(seen(0), keypoints=halfway + np.array([0, 3]))
-    assert 1 < TRACKER.start(aside, plan).distance <= 2
+    # The next waypoint is the nearer, as its tolerance has grown by a fifth of the way there.
+    assert TRACKER.start(aside, plan).distance == pytest.approx(np.hypot(5, 3) / (1.5 + 2))
 
 
 def test_an_object_that_strays_for_two_frames_calls_for_a_new_plan():
