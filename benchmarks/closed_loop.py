@@ -36,6 +36,7 @@ TEN = (
 )
 HARD = "basketball,disassemble,lever-pull,stick-push"
 MOVABLE = "pick-place,push,basketball,Lift"
+WITHOUT_A_BASE = "door-open,lever-pull,window-open"
 TWICE_THE_TIME = {"episode_length": 400}
 LIBERO_DEMOS = {f"libero_spatial/{task}": "libero_spatial_gr00t" for task in (0, 2, 3, 4)} | {
     f"libero_10/{task}": "libero_10_univla" for task in (1, 2, 5)
@@ -56,6 +57,8 @@ RUNS: dict[str, dict[str, Any]] = {
     "five_videos": {"demos.episodes": 5},
     "no_flag": {"use_success_flag": False},
     "no_progress": {"reward.progress": 0},
+    "sac_alone": {"base_policy": "none"},
+    "sac_alone_no_progress": {"base_policy": "none", "reward.progress": 0},
     "recorded_poses": {"demos.use_poses": True},
     "libero": {"num_eval_episodes": 25},
     "libero_no_sac": {"num_eval_episodes": 25, "use_sac": False},
@@ -77,6 +80,8 @@ EXPERIMENTS = {
     ),
     "no_flag": Experiment(HARD, run="no_flag"),
     "no_progress": Experiment(HARD, run="no_progress"),
+    "sac_alone": Experiment(WITHOUT_A_BASE, run="sac_alone"),
+    "sac_alone_no_progress": Experiment(WITHOUT_A_BASE, run="sac_alone_no_progress"),
     "recorded_poses": Experiment("Stack,PickPlaceCan,NutAssemblySquare", run="recorded_poses"),
     "libero": Experiment(",".join(LIBERO_DEMOS), run="libero"),
     "libero_no_sac": Experiment(",".join(LIBERO_DEMOS), run="libero_no_sac"),
@@ -125,7 +130,7 @@ def unseen_states(task: str, python: str) -> Path:
 
 def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[str, Any]:
     config = {"num_train_steps": given.steps, "cores": 1, **RUNS.get(experiment.run, {})}
-    config["stop_when_solved"] = given.stop_when_solved
+    config |= {"eval_frequency": given.steps, "stop_when_solved": given.stop_when_solved}
     name, demos = f"closed_loop_{experiment.run}/{task}", given.videos
     if experiment.run == "recorded_poses":
         demos = demos_with_poses(task)

@@ -42,7 +42,7 @@ class Evidence:
     sim_steps: int
     switched_at: int | None
     seconds: dict[str, float]  # by phase
-    signals: dict[str, float]  # what a diagnosis rests on; docs/runs.md defines them
+    signals: dict[str, float]  # what a diagnosis rests on; `training.signals` defines them
     outcomes: list[bool]  # of the filmed episodes
     arrays: dict[str, Array] = field(default_factory=dict)
 

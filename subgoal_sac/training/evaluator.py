@@ -46,29 +46,30 @@ class Evaluator:
         with_sac = self.validate(whole, to_beat)
         return (whole, with_sac) if sum(with_sac) / count >= to_beat else (base, outcomes)
 
-    def confirm(self, models: Models, validation: float, evaluations: int) -> float | None:
+    def confirm(self, models: Models, validation: float, earlier: int) -> float | None:
         """Success on starts that are used only once, if `validation` is enough to end the run.
 
         A run validates many times on the same few starts, so one pass may well be luck.
+        `earlier` counts the validations before this one.
         """
         config, tasks = self.job.config, len(self.job.tasks)
         if not models.switched or not 0 < config.stop_when_solved <= validation:
             return None
         count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
-        first = (evaluations + 1) * count
+        first = (earlier + 1) * count
         fresh = [new_episode(self.job, Stream.VALIDATION_START, first + i) for i in range(count)]
         return fmean(scores.validate(models, self.pool, fresh, config.stop_when_solved))
 
     def evaluate(
-        self, models: Models, validation: float, evaluations: int
+        self, models: Models, validation: float, confirmed: float | None
     ) -> tuple[dict[str, Any], list[Episode]]:
-        """The scores in a row of `eval.csv`, and the episodes. `evaluations` came before."""
+        """The scores in a row of `eval.csv`, and the episodes."""
         tasks = self.job.tasks
         episodes = scores.evaluation_episodes(self.job.config.num_eval_episodes, len(tasks))
         row = asdict(scores.evaluate(models, self.pool, episodes))
         row |= scores.success_by_task(episodes, tasks)
         row["validation_success_rate"] = validation
-        row[run_files.CONFIRMED] = self.confirm(models, validation, evaluations)
+        row[run_files.CONFIRMED] = confirmed
         row["acted_by"] = "sac" if models.sac_acts else "base"
         row["base_success_rate"] = scores.base_success(models, self.pool, episodes)
         filmed = episodes[: scores.FILMED_EPISODES]

@@ -1,6 +1,9 @@
 """Tells whether a resumed run still has the env and the demos that it began with.
 
-A config knows both only by name, so a run keeps a small record of what they were.
+A config knows both only by name, so a run keeps a small record of what they were. For the demos,
+that is their number, and each one's length, first, middle and last frames, and actions if they are
+used; demos that are gone are not missed. For a Gymnasium env, it is the action range and a few
+steps from a few starts. An env that a function makes also has its classes, code and arguments kept.
 """
 
 import ast

@@ -1,4 +1,18 @@
-"""Measures, on an evaluation's episodes, what could be making a run fail."""
+"""Measures, on an evaluation's episodes, what could be making a run fail.
+
+- `view_match_FLIP`: how well the demos' still edges match the live camera's, after each flip.
+- `start_coverage`: the spread of the demos' first keypoints, as a share of the live ones'.
+- `strange_objects`: how unlike the live ones the demos' objects are.
+- `keypoints`: how many have found an object.
+- `path_error`, `path_spread`: how far a held-out demo's path is from the planner's prediction,
+  and from the mean path, in agent steps.
+- `ending/*`: the share of the failures that the tracker saw end in each way.
+- `at_full_speed`, `path_lag`, `demo_frames`: the share of steps at the arm's limit, its distance
+  from its path in agent steps, and a demo's frames of motion.
+- `predictive_uncertainty`: that of the demos' least familiar pose, from 0 to 1.
+- `progress_of_*`: the learned progress at the ends of the demos, failures and successes.
+- `subgoals_in_failures`: the share of the plan that failures pass.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -118,7 +118,8 @@ class Trainer:
             self._status.show(self._bar, self._phase())
             free = schedule.may_interrupt() or not self.runner.running
             if free and schedule.evaluation_due():
-                self._evaluate(self._validate())
+                validation = self._validate()
+                self._evaluate(validation, self._confirm(validation))
             elif free and self.switch.check_due:
                 self._check()
             elif schedule.finished():
@@ -211,6 +212,14 @@ class Trainer:
         self._status.validated(result, needed)
         return result
 
+    @timing.phase("evaluation")
+    def _confirm(self, validation: Validation) -> float | None:
+        earlier = len(self.progress.validations)
+        confirmed = self._evaluator.confirm(self.models, validation.success_rate, earlier)
+        if confirmed is not None and confirmed < self.config.stop_when_solved:
+            log.info("Step %d: fresh starts do not confirm that", validation.sim_steps)
+        return confirmed
+
     def _record(self, validation: Validation) -> None:
         """Only once nothing can cut its check short, since a resume would repeat that."""
         self.progress.validations.append(validation._asdict())
@@ -222,20 +231,20 @@ class Trainer:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
         needed, switched = self._needed(), self.models.switched
         validation = self._validate(needed)
-        passed = validation.success_rate >= needed
-        if switched and passed:
-            self._evaluate(validation)
+        confirmed = self._confirm(validation)
+        if confirmed is not None and confirmed >= needed:
+            self._evaluate(validation, confirmed)
             return
         self._return_to_training()
         self._record(validation)
         self.switch.check_due = False
-        if passed:
+        if not switched and validation.success_rate >= needed:
             self.switch.review(validation.success_rate, self.models)
 
     @timing.phase("evaluation")
-    def _evaluate(self, result: Validation) -> None:
+    def _evaluate(self, result: Validation, confirmed: float | None) -> None:
         progress, models, validation = self.progress, self.models, result.success_rate
-        row, episodes = self._evaluator.evaluate(models, validation, len(progress.scores))
+        row, episodes = self._evaluator.evaluate(models, validation, confirmed)
         self._return_to_training()
         self._record(result)
         evidence = self._evaluator.evidence(

@@ -1,4 +1,4 @@
-"""Files that other people recorded. docs/demos.md says where they come from."""
+"""Files that other people recorded. CONTRIBUTING.md says where they come from."""
 
 import json
 import os

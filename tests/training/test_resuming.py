@@ -9,7 +9,7 @@ import gymnasium
 import my_simulator
 import numpy as np
 import pytest
-from toy import BRIEF, small
+from toy import BLIND, BRIEF, TASK, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.config import Config, Job
@@ -107,3 +107,20 @@ def test_a_lucky_validation_does_not_end_a_run(monkeypatch):
     for confirmed, solved in (0.72, False), ("", False), ("0.96", True):
         assert run_files.is_solved(row | {run_files.CONFIRMED: confirmed}, job.config) == solved
     assert run_files.is_solved(row, job.config), "an earlier release's run stays finished"
+
+
+def test_a_check_is_followed_by_an_evaluation_only_once_it_is_confirmed(tmp_path, monkeypatch):
+    my_simulator.write_videos(tmp_path / "videos", 3)
+    confirmations = iter([0.5, 0.5, 1.0])
+    monkeypatch.setattr(scores, "validate", lambda *_: [True])
+    monkeypatch.setattr(
+        Evaluator,
+        "confirm",
+        lambda _, models, *__: next(confirmations) if models.switched else None,
+    )
+    config = small(tmp_path) | BLIND | {"cores": 1, "save_video": False, "stop_when_solved": 0.9}
+    config |= {"num_seed_steps": 60, "switch.check_frequency": 100, "num_train_steps": 2000}
+    config["practice.early_switch"] = 0
+    run = api.train(TASK, demos=tmp_path / "videos", config=config)
+    (last,) = rows(run.folder)
+    assert last["confirmed_success_rate"] == "1.0" and int(last["sim_steps"]) < 2000

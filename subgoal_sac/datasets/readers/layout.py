@@ -1,7 +1,9 @@
 """Sorts clips into episodes and cameras, by one rule for videos and for pictures.
 
 Clips whose names differ in one place only are twins. That place names the camera if its words say
-so, or if twins are as long as each other and show different things.
+so, or if twins are as long as each other and show different things. A clip whose name is
+another's, with a word such as `stereo` or `copy` added, is no episode, and neither is depth or a
+mask. Pictures win over videos beside them, unless they are only a few stills.
 """
 
 import logging
