@@ -19,6 +19,8 @@ from subgoal_sac.training import signals
 from subgoal_sac.training.planner_trainer import pose_error
 from subgoal_sac.training.warm_up import new_episode
 
+CLEAR_LEAD = 0.3  # of the starts: two standard errors of the difference between two rates of 20
+
 
 @dataclass(frozen=True)
 class Evaluator:
@@ -28,23 +30,31 @@ class Evaluator:
     reads_poses: bool  # whether the run depends on its pose reader
 
     def validate(self, models: Models, needed: float = 0) -> list[bool]:
-        indices = range(self.job.config.num_validation_episodes * len(self.job.tasks))
-        held_out = [new_episode(self.job, Stream.VALIDATION_START, index) for index in indices]
-        return scores.validate(models, self.pool, held_out, needed)
+        return self._play(models, range(self._usual_starts), needed)
 
-    def better_policy(self, models: Models, needed: float = 0) -> tuple[Models, list[bool]]:
-        """Models that act with SAC only if it beats their base policy, and their validation."""
+    def better_policy(
+        self, models: Models, needed: float = 0, thorough: bool = False
+    ) -> tuple[Models, list[bool]]:
+        """Models that act with SAC only if it beats their base policy, and their validation.
+
+        If `thorough`, a narrow lead must hold over as many starts as an evaluation has.
+        """
         if not models.config.has_base_policy:
             return models, self.validate(models, needed)
         base, whole = replace(models, sac_acts=False), replace(models, sac_acts=True)
         outcomes = self.validate(base, needed)
         if models.actor.idle or all(outcomes):
             return base, outcomes
-        count = self.job.config.num_validation_episodes * len(self.job.tasks)
+        count = self._usual_starts
         # One more than the base policy solved; if that was cut short, it has failed `needed`.
         to_beat = max(needed, (sum(outcomes) + 0.5) / count)
         with_sac = self.validate(whole, to_beat)
-        return (whole, with_sac) if sum(with_sac) / count >= to_beat else (base, outcomes)
+        if sum(with_sac) / count < to_beat:
+            return base, outcomes
+        lead, more = sum(with_sac) - sum(outcomes), range(count, self._many_starts)
+        if thorough and more and lead < CLEAR_LEAD * count:
+            lead += sum(self._play(whole, more)) - sum(self._play(base, more))
+        return (whole, with_sac) if lead > 0 else (base, outcomes)
 
     def confirm(self, models: Models, validation: float, earlier: int) -> float | None:
         """Success on starts that are used only once, if `validation` is enough to end the run.
@@ -52,13 +62,22 @@ class Evaluator:
         A run validates many times on the same few starts, so one pass may well be luck.
         `earlier` counts the validations before this one.
         """
-        config, tasks = self.job.config, len(self.job.tasks)
-        if not models.switched or not 0 < config.stop_when_solved <= validation:
+        needed, first = self.job.config.stop_when_solved, (earlier + 1) * self._many_starts
+        if not models.switched or not 0 < needed <= validation:
             return None
-        count = max(config.num_eval_episodes, config.num_validation_episodes) * tasks
-        first = (earlier + 1) * count
-        fresh = [new_episode(self.job, Stream.VALIDATION_START, first + i) for i in range(count)]
-        return fmean(scores.validate(models, self.pool, fresh, config.stop_when_solved))
+        return fmean(self._play(models, range(first, first + self._many_starts), needed))
+
+    @property
+    def _usual_starts(self) -> int:
+        return self.job.config.num_validation_episodes * len(self.job.tasks)
+
+    @property
+    def _many_starts(self) -> int:
+        return max(self.job.config.num_eval_episodes * len(self.job.tasks), self._usual_starts)
+
+    def _play(self, models: Models, starts: range, needed: float = 0) -> list[bool]:
+        episodes = [new_episode(self.job, Stream.VALIDATION_START, index) for index in starts]
+        return scores.validate(models, self.pool, episodes, needed)
 
     def evaluate(
         self, models: Models, validation: float, confirmed: float | None

@@ -118,7 +118,7 @@ class Trainer:
             self._status.show(self._bar, self._phase())
             free = schedule.may_interrupt() or not self.runner.running
             if free and schedule.evaluation_due():
-                validation = self._validate()
+                validation = self._validate(thorough=True)
                 self._evaluate(validation, self._confirm(validation))
             elif free and self.switch.check_due:
                 self._check()
@@ -203,9 +203,9 @@ class Trainer:
         self.save()
 
     @timing.phase("evaluation")
-    def _validate(self, needed: float = 0) -> Validation:
+    def _validate(self, needed: float = 0, thorough: bool = False) -> Validation:
         self._check_finite()
-        self.models, outcomes = self._evaluator.better_policy(self.models, needed)
+        self.models, outcomes = self._evaluator.better_policy(self.models, needed, thorough)
         cut_short = len(outcomes) < self.config.num_validation_episodes * len(self.job.tasks)
         steps = self.progress.sim_steps
         result = Validation(steps, fmean(outcomes), len(outcomes), cut_short)

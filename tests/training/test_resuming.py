@@ -88,6 +88,26 @@ def test_sac_is_kept_only_if_it_solves_more_validation_starts(monkeypatch, base,
     assert (chosen.sac_acts, sum(outcomes), len(calls)) == (kept, max(base, sac), played)
 
 
+@pytest.mark.parametrize(
+    ("sac", "later", "kept", "played"),
+    [(13, 20, False, 100), (13, 24, True, 100), (18, 0, True, 40)],
+)
+def test_a_narrow_lead_of_sac_must_hold_on_more_starts(monkeypatch, sac, later, kept, played):
+    starts = []
+
+    def validate(models, _pool, episodes, _needed):
+        starts.extend(episode.start for episode in episodes)
+        solved = {20: (12, sac), 30: (24, later)}[len(episodes)][models.sac_acts]
+        return [index < solved for index in range(len(episodes))]
+
+    monkeypatch.setattr(scores, "validate", validate)
+    job = Job(env_name="reach", experiment_name="reach")
+    models = Models(job.config, *[None] * 4, SimpleNamespace(idle=False), None, [])
+    chosen, outcomes = Evaluator(job, None, [], False).better_policy(models, thorough=True)
+    assert (chosen.sac_acts, sum(outcomes)) == (kept, sac if kept else 12)
+    assert len(starts) == 2 * len(set(starts)) == played
+
+
 def test_a_lucky_validation_does_not_end_a_run(monkeypatch):
     starts = []
 
