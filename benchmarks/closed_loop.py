@@ -43,6 +43,8 @@ LIBERO_DEMOS = {f"libero_spatial/{task}": "libero_spatial_gr00t" for task in (0,
 }
 UNSEEN_STATES = slice(25, 50)  # Those demos begin from the official states before these.
 OTHER_ROBOTS = {"sawyer_videos": "Sawyer", "ur5e_videos": "UR5e"}
+UNTIL_SOLVED = {"num_train_steps": 25_000, "stop_when_solved": 0.95}
+FULL = {"num_train_steps": 50_000, "stop_when_solved": 0}
 NOISE = {"planner.source": "closed_loop:noise", "switch.guard": False}
 
 
@@ -57,15 +59,19 @@ RUNS: dict[str, dict[str, Any]] = {
     "five_videos": {"demos.episodes": 5},
     "no_flag": {"use_success_flag": False},
     "no_progress": {"reward.progress": 0},
-    "sac_alone": {"base_policy": "none"},
-    "sac_alone_no_progress": {"base_policy": "none", "reward.progress": 0},
-    "recorded_poses": {"demos.use_poses": True},
-    "libero": {"num_eval_episodes": 25},
-    "libero_no_sac": {"num_eval_episodes": 25, "use_sac": False},
+    "sac_alone": FULL | {"base_policy": "none"},
+    "sac_alone_no_progress": FULL | {"base_policy": "none", "reward.progress": 0},
+    "robosuite": FULL,
+    "square": FULL | {"num_train_steps": 100_000},
+    "recorded_poses": FULL | {"demos.use_poses": True},
+    "human": FULL,
+    "libero": FULL | {"num_eval_episodes": 25},
 }
 
 EXPERIMENTS = {
-    "default": Experiment(f"{TEN},pick-place,push,Lift,Stack,PickPlaceCan"),
+    "default": Experiment(f"{TEN},pick-place,push,Lift"),
+    "robosuite": Experiment("Stack,PickPlaceCan", run="robosuite"),
+    "square": Experiment("NutAssemblySquare", run="square"),
     "moved_object": Experiment(MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME}),
     "moved_object_no_replanning": Experiment(
         MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME | {"tracker.replan": False}}
@@ -84,7 +90,6 @@ EXPERIMENTS = {
     "sac_alone_no_progress": Experiment(WITHOUT_A_BASE, run="sac_alone_no_progress"),
     "recorded_poses": Experiment("Stack,PickPlaceCan,NutAssemblySquare", run="recorded_poses"),
     "libero": Experiment(",".join(LIBERO_DEMOS), run="libero"),
-    "libero_no_sac": Experiment(",".join(LIBERO_DEMOS), run="libero_no_sac"),
     "human": Experiment("Lift", run="human"),
     **{name: Experiment("Lift", run=name) for name in OTHER_ROBOTS},
 }
@@ -129,8 +134,9 @@ def unseen_states(task: str, python: str) -> Path:
 
 
 def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[str, Any]:
-    config = {"num_train_steps": given.steps, "cores": 1, **RUNS.get(experiment.run, {})}
-    config |= {"eval_frequency": given.steps, "stop_when_solved": given.stop_when_solved}
+    config: dict[str, Any] = UNTIL_SOLVED | RUNS.get(experiment.run, {})
+    steps = given.steps or config["num_train_steps"]
+    config |= {"num_train_steps": steps, "eval_frequency": steps, "cores": 1}
     name, demos = f"closed_loop_{experiment.run}/{task}", given.videos
     if experiment.run == "recorded_poses":
         demos = demos_with_poses(task)
@@ -204,8 +210,7 @@ if __name__ == "__main__":
     flags.DEFINE_string("data", ".", "The folder of other people's demos.")
     flags.DEFINE_string("python", ".venv-libero/bin/python", "That of LIBERO's venv.")
     flags.DEFINE_integer("seed", 0, "Of the runs.")
-    flags.DEFINE_integer("steps", 25_000, "Of each run.")
-    flags.DEFINE_float("stop_when_solved", 0.95, "Of each run.")
+    flags.DEFINE_integer("steps", 0, "Of each run, for a trial. 0 takes each experiment's own.")
     flags.DEFINE_integer("episodes", 50, "Of each evaluation after training.")
     flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
     app.run(main)

@@ -2,7 +2,9 @@
 
 python benchmarks/results_table.py
 
-A table follows a comment that names its experiments, as `<!-- default, noise_frames -->`.
+A table follows a comment that names its experiments. `<!-- default, noise_frames -->` sets their
+success rates side by side. `<!-- robosuite + square -->` gives their rows in full, and
+`<!-- default: push Lift -->` only those of some tasks.
 """
 
 import csv
@@ -10,25 +12,27 @@ import re
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-TABLE = re.compile(r"(<!-- ([\w, ]+) -->\n)(?:\|.*\n)*")
+TABLE = re.compile(r"(<!-- (.+) -->\n)(?:\|.*\n)*")
 Row = dict[str, str]
 
 
 def with_tables(page: str, rows: list[Row]) -> str:
-    return TABLE.sub(lambda found: found[1] + table(found[2].split(", "), rows), page)
+    return TABLE.sub(lambda found: found[1] + table(found[2], rows), page)
 
 
-def table(experiments: list[str], rows: list[Row]) -> str:
-    """One experiment is given in full, and several by their success rates side by side."""
-    rows = sorted(rows, key=lambda row: (row["task"].lower(), row["seed"]))
-    lines = _in_full(experiments[0], rows) if len(experiments) == 1 else _beside(experiments, rows)
+def table(comment: str, rows: list[Row]) -> str:
+    names, _, tasks = comment.partition(": ")
+    rows = [row for row in rows if not tasks or row["task"] in tasks.split()]
+    rows.sort(key=lambda row: (row["task"].lower(), row["seed"]))
+    beside = names.split(", ")
+    lines = _beside(beside, rows) if len(beside) > 1 else _in_full(names.split(" + "), rows)
     lines.insert(1, ["---"] * len(lines[0]))
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _in_full(experiment: str, rows: list[Row]) -> list[list[str]]:
+def _in_full(experiments: list[str], rows: list[Row]) -> list[list[str]]:
     lines = [["Task", "Seed", "Success", "At the end", "Base", "Acted by", "Steps", "Minutes"]]
-    for row in (row for row in rows if row["experiment"] == experiment):
+    for row in (row for row in rows if row["experiment"] in experiments):
         rates = (_percent(row[f"{kind}success_rate"]) for kind in ("", "final_", "base_"))
         cost = f"{int(row['steps']) / 1000:.0f}k", row["minutes"]
         lines.append([row["task"], row["seed"], *rates, row["acted_by"], *cost])

@@ -68,8 +68,9 @@ def hand_labels(
     handled = [model.camera.places(_handling(each)) for each in found]
     if lost := sum(np.abs(places).max() > 0.5 for places, _ in handled):
         log.warning(
-            "The hand works outside the picture in %d of the %d demos, or is lost there, so their "
-            "labels may be far off. Use a camera that keeps it in view, or demos with poses.",
+            "The hand works outside the picture in %d of the %d demos, or is lost there, so "
+            "labels from video may be far off. Recorded poses avoid that, as does a camera that "
+            "keeps it in view.",
             lost,
             len(found),
         )
