@@ -22,6 +22,9 @@ ON_TIME = 0.25  # of the demos must begin at a start. The others may be late.
 LEAST_CORRELATION = 0.6
 TRAVEL = (0.6, 2.4)  # times the reader's, which falls short in new places. True poses had 1.1.
 MAX_BIAS = 1.0
+# A hand's position and orientation at a fixed start already show the units and the frame. The
+# videos need then only roughly agree: on NutAssemblySquare, far from warm-up, true poses had 0.51.
+FIXED_START, LEAST_CORRELATION_FROM_IT = 0.5, 0.3
 
 
 class Verdict(NamedTuple):
@@ -41,11 +44,12 @@ def check_candidates(
     margins = np.where(arm, START_MARGIN, GRIPPER_MARGIN) + live.std(0) / 2
     # The reader can hardly tell a wrist's tilt, so a hand's motion is judged by its position.
     judged = POSITION if robot.pose_map.wrist.size else arm
+    fixed = bool(robot.pose_map.wrist.size and live[:, POSITION].std(0).max() < FIXED_START)
     for name, readings in candidates.items():
         with np.errstate(over="ignore"):  # Other units may be too large for half precision.
             poses = np.nan_to_num(robot.pose_map(readings)).astype(float)
         beyond = np.maximum(live.min(0) - poses[:, 0], poses[:, 0] - live.max(0))
-        match, fault = _against_videos(poses[..., judged], seen[..., judged])
+        match, fault = _against_videos(poses[..., judged], seen[..., judged], fixed)
         if np.mean((beyond <= margins).all(1)) < ON_TIME:
             theirs, ours = _shown(np.median(readings[:, 0], 0)), _shown(np.median(starts, 0))
             fault = f"begins at {theirs}, and the live robot at {ours}"
@@ -53,11 +57,14 @@ def check_candidates(
     return min(ranked)[-1]
 
 
-def _against_videos(poses: Array, seen: Array) -> tuple[float, str]:
+def _against_videos(poses: Array, seen: Array, fixed_start: bool) -> tuple[float, str]:
     """The correlation of their motions, and what is wrong, if anything is."""
     theirs, ours = (each - each.mean(axis=1, keepdims=True) for each in (poses, seen))
     travel = np.linalg.norm(theirs) / (np.linalg.norm(ours) + 1e-9)
-    if (match := correlation(theirs, ours)) < LEAST_CORRELATION:
+    match = correlation(theirs, ours)
+    if fixed_start and match >= LEAST_CORRELATION_FROM_IT:
+        return match, ""
+    if match < LEAST_CORRELATION:
         return match, f"does not move as the robot in the videos does (correlation {match:.2f})"
     if not TRAVEL[0] <= travel <= TRAVEL[1]:
         return match, f"moves {travel:.2g} times as far as the robot in the videos"

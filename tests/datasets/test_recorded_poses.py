@@ -99,6 +99,16 @@ def test_a_wrist_that_the_reader_cannot_read_does_not_refuse_true_poses():
     seen = pose_map(readings) + rng.normal(0, [0, 0, 0, 1, 1, 1, 0], (20, 30, 7))
     assert check_candidates({"hand": readings}, readings[:, 0], seen, robot) == ("hand", "")
 
+    # Far from warm-up it reads the position poorly too, which matters only if starts range widely.
+    rough = 0.3 * seen + rng.normal(0, 0.15, seen.shape)
+    wide = readings[:, 0] + rng.normal(0, [1] * 3 + [0] * 7, (20, 10))
+    for starts, shown, taken in (
+        (readings[:, 0], rough, True),
+        (readings[:, 0], -rough, False),
+        (wide, rough, False),
+    ):
+        assert (not check_candidates({"hand": readings}, starts, shown, robot).fault) == taken
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["states", "robomimic", "LIBERO", "LeRobot"])
