@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+import timm
+import torch
 from absl import app, flags
 from filelock import FileLock
 
@@ -35,6 +37,7 @@ TEN = (
     "stick-push,window-close,window-open"
 )
 HARD = "basketball,disassemble,lever-pull,stick-push"
+SLOW_TO_LEARN = "basketball,disassemble,lever-pull"
 MOVABLE = "pick-place,push,basketball,Lift"
 WITHOUT_A_BASE = "door-open,lever-pull,window-open"
 TWICE_THE_TIME = {"episode_length": 400}
@@ -59,6 +62,8 @@ RUNS: dict[str, dict[str, Any]] = {
     "five_videos": {"demos.episodes": 5},
     "no_flag": {"use_success_flag": False},
     "no_progress": {"reward.progress": 0},
+    "demo_plans": {"threshold_for_vgen": 2},
+    "soccer": FULL,
     "sac_alone": FULL | {"base_policy": "none"},
     "sac_alone_no_progress": FULL | {"base_policy": "none", "reward.progress": 0},
     "robosuite": FULL,
@@ -79,13 +84,16 @@ EXPERIMENTS = {
     "bumped_camera": Experiment(MOVABLE, {"disturb": "bump_camera"}),
     "expert_frames": Experiment(HARD, {"plans": "expert"}),
     "noise_frames": Experiment(HARD, {"config": NOISE}),
-    "demo_plans": Experiment(HARD, {"plans": "demo"}),
     "five_videos": Experiment("basketball,shelf-place", run="five_videos"),
     "five_videos_expert_frames": Experiment(
         "basketball,shelf-place", {"plans": "expert"}, "five_videos"
     ),
     "no_flag": Experiment(HARD, run="no_flag"),
-    "no_progress": Experiment(HARD, run="no_progress"),
+    "no_progress": Experiment(SLOW_TO_LEARN, run="no_progress"),
+    "no_replanning": Experiment(SLOW_TO_LEARN, {"config": {"tracker.replan": False}}),
+    "demo_plans": Experiment(SLOW_TO_LEARN, run="demo_plans"),
+    "untrained_encoder": Experiment(SLOW_TO_LEARN, run="untrained_encoder"),
+    "soccer": Experiment("soccer", run="soccer"),
     "sac_alone": Experiment(WITHOUT_A_BASE, run="sac_alone"),
     "sac_alone_no_progress": Experiment(WITHOUT_A_BASE, run="sac_alone_no_progress"),
     "recorded_poses": Experiment("Stack,PickPlaceCan,NutAssemblySquare", run="recorded_poses"),
@@ -120,6 +128,17 @@ def demos_by(robot: str, task: str) -> Path:
         return cached_recording(pool, config.demos.episodes, Path("datasets")).folder
 
 
+def untrained_resnet(seed: int) -> Path:
+    """Random weights in R3M's layout, so that they are cut and quantised like the real ones."""
+    path = Path(f"datasets/untrained_resnet18_{seed}.pt").resolve()
+    if not path.exists():
+        torch.manual_seed(seed)
+        weights = timm.create_model("resnet18", num_classes=0, zero_init_last=False).state_dict()
+        path.parent.mkdir(exist_ok=True)
+        torch.save({f"convnet.{key}": value for key, value in weights.items()}, path)
+    return path
+
+
 def unseen_states(task: str, python: str) -> Path:
     """A file of LIBERO's official initial states from which no demo begins."""
     program = (
@@ -142,6 +161,8 @@ def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[
         demos = demos_with_poses(task)
     elif experiment.run in OTHER_ROBOTS:
         demos = demos_by(OTHER_ROBOTS[experiment.run], task)
+    elif experiment.run == "untrained_encoder":
+        config["encoder.name"] = str(untrained_resnet(given.seed))
     elif experiment.run == "human":
         demos = Path(given.data, "robosuite_lift_v140.hdf5")
     elif task in LIBERO_DEMOS:
@@ -168,7 +189,7 @@ def row_of(folder: Path, score: dict[str, Any] | None = None) -> dict[str, Any]:
         **{rate: score.get(rate) for rate in rates},
         "acted_by": last["acted_by"],
         "minutes": round(float(last["wall_s"]) / 60, 1),
-        "encoder": run_files.read_config(folder)[1],
+        "encoder": run_files.read_config(folder)[1].removeprefix(f"{Path.cwd()}/datasets/"),
         "cpu": processor(),
     }
 
