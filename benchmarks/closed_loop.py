@@ -129,7 +129,7 @@ def demos_by(robot: str, task: str) -> Path:
 
 
 def untrained_resnet(seed: int) -> Path:
-    """Random weights in R3M's layout, so that they are cut and quantised like the real ones."""
+    """Random weights in R3M's layout, so that they give the same two maps as the real ones."""
     path = Path(f"datasets/untrained_resnet18_{seed}.pt").resolve()
     if not path.exists():
         torch.manual_seed(seed)

@@ -29,6 +29,7 @@ class Episode:
     start: int
     task: int = 0
     keep_frames: bool = False
+    explores: bool = True  # whether training adds noise to its waypoints
     collecting: bool = False  # whether it explores widely, to teach the pose reader
     # From the simulator:
     frames: list[Array] = field(default_factory=list)  # all, or else the first and the latest

@@ -42,8 +42,11 @@ def shows_another_robot(config: Config, demos: Array, videos: Sequence[Array]) -
     return True
 
 
-def object_tracks(detector: Detector, demos: Array, encode: Encode) -> Array:
-    return np.stack([retargeting.without_jumps(keypoint_track(detector, encode(d))) for d in demos])
+def object_tracks(detector: Detector, demos: Array, firsts: Array, encode: Encode) -> Array:
+    """`firsts` are the live camera's first frames."""
+    starts = np.stack([detector(*maps)[0] for maps in encode(firsts)])
+    tracks = (retargeting.from_a_start(keypoint_track(detector, encode(d)), starts) for d in demos)
+    return np.stack(list(map(retargeting.without_jumps, tracks)))
 
 
 def guessed_labels(

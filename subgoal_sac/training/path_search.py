@@ -112,7 +112,7 @@ class PathSearch:
 def trajectory_noise(models: Models, episode: Episode) -> TrajectoryNoise | None:
     """The exploration of a training episode, in a run that follows waypoints."""
     dynamics, prior = models.robot.dynamics, models.tasks[episode.task].prior
-    if not (dynamics and prior):
+    if not (dynamics and prior and episode.explores):
         return None
     uncertainty, options = prior.uncertainty[: prior.end + 1], models.config.practice
     scatter = prior.scatter[:, : prior.end + 1] if prior.picture is None else None

@@ -26,7 +26,6 @@ from subgoal_sac.utils import timing
 from subgoal_sac.utils.tensor_files import as_arrays
 from subgoal_sac.video_planner.modes import find_modes
 from subgoal_sac.video_planner.prior import Prior
-from subgoal_sac.video_planner.retargeting import without_jumps
 from subgoal_sac.video_planner.timeline import Timeline, timeline
 
 # Labels that proved right on Meta-World were less uncertain than this. Above it, labelling goes on.
@@ -48,6 +47,7 @@ class TaskDemos:
     labels: Array | None = None  # [demos, time, pose] the paths, before they are improved
     search: PathSearch = field(default_factory=PathSearch)
     trials: LabelTrials | None = None  # of the poses, if the demos show another robot
+    tracks: Array | None = None  # [demos, frames, keypoints, 2] of such demos, less that robot
     labelling: bool = True  # whether the pose reader learns from every episode
     wanted_successes: int = 0  # that it is still to learn from, even if it is no longer labelling
     stale: bool = False  # whether the labels have changed since the prior was fitted
@@ -56,6 +56,10 @@ class TaskDemos:
     @property
     def wants_frames(self) -> bool:
         return self.labelling or self.wanted_successes > 0
+
+    @property
+    def on_trial(self) -> bool:
+        return self.trials is not None and self.trials.chosen is None
 
     @cached_property
     def live_frames(self) -> Array:
@@ -150,7 +154,7 @@ class PlannerTrainer:
         if self.finds_grip and index == 0:
             dynamics = dynamics.with_gripper_polarity(poses)
             models = replace(models, robot=models.robot._replace(dynamics=dynamics))
-        padded = list(map(without_jumps, tracks) if task.trials else tracks)
+        padded = list(tracks if task.tracks is None else task.tracks)
         added = np.zeros((len(poses), 1), int)
         for demo in task.late:
             assert task.start is not None

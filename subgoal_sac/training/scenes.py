@@ -27,7 +27,7 @@ from subgoal_sac.training.hand_labels import hand_labels, own_hand
 from subgoal_sac.training.label_trials import LabelTrials
 from subgoal_sac.training.object_labels import guessed_labels, object_tracks, shows_another_robot
 from subgoal_sac.training.planner_trainer import TaskDemos
-from subgoal_sac.video_planner.retargeting import lost_keypoints
+from subgoal_sac.video_planner.retargeting import involved_keypoints
 
 log = logging.getLogger(__name__)
 
@@ -84,12 +84,13 @@ def study_scenes(
                 firsts, demos, videos, encode, config.keypoints, rng, worked_on, foreign
             )
             if foreign:
-                tracks = object_tracks(detector, demos, encode)
+                tracks = object_tracks(detector, demos, firsts, encode)
                 guesses = guessed_labels(
                     demos, tracks, videos, poses, robot, hand_model, detector, encode
                 )
                 task.trials, task.poses = LabelTrials(guesses), guesses[0]
-                kept = detector.on_objects & ~lost_keypoints(tracks)
+                kept = detector.on_objects & involved_keypoints(tracks)
+                task.tracks = np.where(kept[:, None], tracks, np.nan)
                 detector = detector._replace(on_objects=kept)
         models = models.with_task(index, detector=detector)
     return replace(models, readers=readers), tasks

@@ -176,8 +176,11 @@ class Trainer:
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
         self.progress.episodes += 1
-        filmed = bool(self.planner and self.planner.tasks[episode.task].wants_frames)
-        return replace(episode, keep_frames=filmed, collecting=self._collecting())
+        task = self.planner.tasks[episode.task] if self.planner else None
+        filmed, collecting = bool(task and task.wants_frames), self._collecting()
+        # Noise drops what the hand holds, so the right guess at the labels would seem wrong.
+        explores = collecting or not (task and task.on_trial)
+        return replace(episode, keep_frames=filmed, explores=explores, collecting=collecting)
 
     def _exploration(self, episode: Episode) -> TrajectoryNoise | None:
         return trajectory_noise(self.models, episode)

@@ -10,6 +10,7 @@ from subgoal_sac.core.arrays import Array, interpolate, smoothed
 # Set by hand, on Lift and on a toy task.
 MOVED = 2.0  # percent of the frame's height; a keypoint's jitter is less
 JUMP = 10.0  # percent in a frame, and one more for each frame since a keypoint was seen
+BESIDE_COURSE = 15.0  # percent; an object further from the one that moves plays no part
 GRASP_HEIGHT = 0.012  # metres above the lowest that the hand has been
 PUT_DOWN = 0.045, 0.0  # metres above where an object was grasped: on another, or on the table
 HOVER = 0.08  # metres
@@ -46,6 +47,14 @@ class Hand(NamedTuple):
         return self.at(places, np.array([0, 0, self.lowest + height]), (0, 0, 1))
 
 
+def from_a_start(track: Array, starts: Array) -> Array:
+    """`[frames, keypoints, 2]`, in which each keypoint begins where it is first seen near one of
+    the live `starts` `[resets, keypoints, 2]`. Until then it was on the other robot."""
+    near = (np.linalg.norm(track[:, None] - starts, axis=-1) < JUMP).any(1)
+    times = np.maximum(np.arange(len(track))[:, None], near.argmax(0))
+    return track[times, np.arange(track.shape[1])]
+
+
 def without_jumps(track: Array) -> Array:
     """`[frames, keypoints, 2]`, less the sightings that are on a like part of the other robot."""
     kept, last, waited = track.copy(), track[0], np.zeros(track.shape[1])
@@ -73,6 +82,18 @@ def lost_keypoints(tracks: Array) -> Array:
     offsets = tracks[:, 0] - tracks[:, 0, moving].mean(1, keepdims=True)
     scatter = np.linalg.norm(offsets - np.median(offsets, axis=0), axis=-1)
     return ~moving & (np.median(scatter, axis=0) < MOVED)
+
+
+def involved_keypoints(tracks: Array) -> Array:
+    """`[keypoints]`: those on the object that moves, and on others that it comes near.
+
+    The rest may be on this robot, whose start varies too, and which the videos do not show.
+    """
+    if not (moving := moving_keypoints(tracks)).any():
+        return moving
+    gaps = np.linalg.norm(tracks[:, :, moving, None] - tracks[:, :1, None], axis=-1)
+    nearest = np.nan_to_num(gaps, nan=np.inf).min((1, 2))
+    return (np.median(nearest, axis=0) < BESIDE_COURSE) & ~lost_keypoints(tracks)
 
 
 def course(track: Array, centre: Array) -> Course:

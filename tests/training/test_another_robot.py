@@ -1,5 +1,7 @@
 """A finger really learns to push from videos of a bar, which begins elsewhere and is wider."""
 
+from unittest import mock
+
 import gymnasium
 import numpy as np
 import pushing
@@ -11,6 +13,7 @@ from subgoal_sac import api
 from subgoal_sac.config import Config, Job
 from subgoal_sac.training.label_trials import EPISODES, LabelTrials
 from subgoal_sac.training.planner_trainer import TaskDemos
+from subgoal_sac.training.trainer import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +63,18 @@ def test_the_first_guess_that_works_is_kept():
     trials = LabelTrials(np.arange(3))
     assert tried(trials, 0.3) and trials.labels == 1
     assert not tried(trials, 0.9) and not tried(trials, 0.0) and trials.labels == 1
+
+
+@pytest.mark.parametrize(
+    ("chosen", "collecting", "noisy"), [(None, False, False), (0, False, True), (None, True, True)]
+)
+def test_a_guess_is_tried_without_exploration_noise(chosen, collecting, noisy):
+    task = TaskDemos(np.zeros(0), None, trials=LabelTrials(np.arange(3), chosen=chosen))
+    trainer = mock.MagicMock(job=Job(env_name="Lift", experiment_name="lift", config=Config()))
+    trainer.planner.tasks, trainer.progress.episodes = [task], 0
+    trainer._collecting.return_value = collecting
+    episode = Trainer._next_episode(trainer)
+    assert (Trainer._exploration(trainer, episode) is not None) == noisy
 
 
 def test_if_none_works_the_best_is_kept_also_after_a_resume():

@@ -71,3 +71,18 @@ def test_a_keypoint_that_the_other_robot_hides_on_the_object_is_lost_and_one_on_
     hidden = np.where(np.arange(8)[:, None] < 1, objects + 5, np.nan)
     tracks = np.stack([moving, hidden, goals.repeat(8, axis=1)], axis=2)
     assert retargeting.lost_keypoints(tracks).tolist() == [False, True, False]
+
+
+def test_a_keypoint_that_begins_on_the_other_robot_begins_where_it_is_first_on_its_object():
+    track = np.array([[4, 30], [4, 30], [52, 31], [60, 32]], float)[..., None].repeat(2, axis=2)
+    starts = np.array([[50, 28], [55, 33]], float)[..., None].repeat(2, axis=2)
+    found = retargeting.from_a_start(track, starts)[..., 0]
+    assert found.tolist() == [[52, 30], [52, 30], [52, 31], [60, 32]]
+
+
+def test_a_keypoint_far_from_the_objects_course_or_never_seen_plays_no_part():
+    objects, goals = np.random.default_rng(0).uniform(30, 80, (2, 10, 1, 2))
+    moving = objects + np.linspace(0, 1, 8)[:, None] * (goals - objects)
+    on_the_robot, unseen = np.full_like(moving, 4), np.full_like(moving, np.nan)
+    tracks = np.stack([moving, goals.repeat(8, axis=1), on_the_robot, unseen], axis=2)
+    assert retargeting.involved_keypoints(tracks).tolist() == [True, True, False, False]
