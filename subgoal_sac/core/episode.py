@@ -3,11 +3,16 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Correction, Event, Observation, Plan, State, Tracking, Waypoints
 from subgoal_sac.core.records import StepResult
 
-NEARLY_DONE = 0.85  # of a plan; set by hand
+# Set by hand.
+NEARLY_DONE = 0.85  # of a plan
+LEAST_SHARE_MOVED = 0.5
+LEAST_MOVE = 2.0  # percent of the frame's height; a keypoint's jitter is less
 
 
 class Step(NamedTuple):
@@ -92,12 +97,21 @@ class Episode:
         last, plan = self.steps[-1], self.plans[-1]
         nearly_done = plan.waypoints.progress[last.tracking.waypoint] >= NEARLY_DONE
         if self.terminated and (nearly_done or last.subgoal == len(plan.times) - 1):
-            return last.tracking.distance < 1
+            return self._on_plan(last)
         return any(
             self.plans[step.plan].waypoints.progress[step.tracking.waypoint] == 1
-            and step.tracking.distance < 1
+            and self._on_plan(step)
             for step in self.steps
         )
+
+    def _on_plan(self, step: Step) -> bool:
+        """A short move fits within the tracker's tolerance, so the objects must also have moved."""
+        tracking, starts = step.tracking, self.plans[0].waypoints.keypoints[0]
+        planned = self.plans[step.plan].waypoints.keypoints[tracking.waypoint] - starts
+        moving = tracking.visible & (np.linalg.norm(planned, axis=1) > LEAST_MOVE)
+        planned, moved = planned[moving], (tracking.keypoints - starts)[moving]
+        far_enough = (moved * planned).sum() >= LEAST_SHARE_MOVED * np.square(planned).sum()
+        return bool(tracking.distance < 1 and far_enough)
 
     @property
     def generated_share(self) -> float:

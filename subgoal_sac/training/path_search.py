@@ -11,6 +11,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Event
 from subgoal_sac.core.regression import kernel_inverse
+from subgoal_sac.evaluation.scores import solved_by
 from subgoal_sac.models import Models
 from subgoal_sac.training import path_ending
 from subgoal_sac.video_planner import end_search
@@ -122,7 +123,7 @@ def trajectory_noise(models: Models, episode: Episode) -> TrajectoryNoise | None
 
 def episode_score(episode: Episode, models: Models) -> float:
     """Success and progress, weighted as the reward has them. A second try counts for less."""
-    weights, solved = models.config.reward, episode.solved and models.config.use_success_flag
+    weights, solved = models.config.reward, solved_by(models.config)(episode)
     progress = max(step.tracking.progress for step in episode.steps)
     earned = weights.success * solved / (1 + episode.count(Event.STRAYED))
     return (earned + weights.progress * progress) / (weights.success + weights.progress or 1)
