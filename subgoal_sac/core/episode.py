@@ -108,7 +108,9 @@ class Episode:
         """A short move fits within the tracker's tolerance, so the objects must also have moved."""
         tracking, starts = step.tracking, self.plans[0].waypoints.keypoints[0]
         planned = self.plans[step.plan].waypoints.keypoints[tracking.waypoint] - starts
-        moving = tracking.visible & (np.linalg.norm(planned, axis=1) > LEAST_MOVE)
+        # A keypoint that the demos' hand hid is planned to go along with it for the last stretch.
+        ways = np.linalg.norm(planned, axis=1)
+        moving = tracking.visible & (ways > max(LEAST_MOVE, ways.max(initial=0) / 2))
         planned, moved = planned[moving], (tracking.keypoints - starts)[moving]
         far_enough = (moved * planned).sum() >= LEAST_SHARE_MOVED * np.square(planned).sum()
         return bool(tracking.distance < 1 and far_enough)

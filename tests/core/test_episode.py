@@ -29,6 +29,12 @@ def test_an_object_that_is_hidden_or_was_not_to_move_is_no_failure():
     assert lifted(0, visible=False).seems_solved and lifted(0, planned=1).seems_solved
 
 
+def test_only_the_object_that_goes_furthest_is_judged():
+    episode = lifted(12, planned=12, visible=False)
+    episode.plans[0].waypoints.keypoints[1, 1] += 3
+    assert episode.seems_solved
+
+
 def test_without_the_flag_paths_learn_from_the_estimate_and_not_from_the_flag():
     models = SimpleNamespace(config=Config(use_success_flag=False))
     assert episode_score(lifted(5, flag=0), models) == 1
