@@ -1,61 +1,55 @@
 """Success on tasks that a run has never seen, from 5 videos each: with `--init_from`, and without.
 
-Repeat the command to go on after a stop: python benchmarks/new_tasks.py --run=DIR [--json]
+Repeat the command to go on after a stop: python benchmarks/new_tasks.py --run=DIR
 """
 
-import json
+from functools import partial
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
-import yaml
 from absl import app, flags
+from closed_loop import add_row, row_of
 
 from subgoal_sac.api import train
 from subgoal_sac.config import Job
-from subgoal_sac.runs.run_files import read_curve
 from subgoal_sac.runs.saved_models import read_state
 
-STEPS = 2000
 UNSEEN = ["coffee-button", "door-unlock", "drawer-open", "plate-slide", "window-open"]
+# Whether each experiment inherits, and its steps. The second goes on with the run of the first.
+EXPERIMENTS = {
+    "init_from_no_steps": (True, 0),
+    "init_from": (True, 2000),
+    "from_nothing": (False, 2000),
+}
 
 RUN = flags.DEFINE_string("run", None, "The run to begin from.", required=True)
 TASKS = flags.DEFINE_list("tasks", UNSEEN, "A run for each.")
 SEED = flags.DEFINE_integer("seed", 0, "Of every run.")
-JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
+TABLE = flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
 
 
-def success(task: str, source: Job) -> dict[str, float]:
+def measure(task: str, source: Job, inherits: bool, steps: int) -> dict[str, Any]:
     config = {
         "render.camera": source.config.render.camera,
         "demos.episodes": 5,
+        "num_train_steps": steps,
         "quick_evaluation": True,
+        "cores": 1,
     }
-
-    def run(name: str, steps: int, init_from: str = "") -> Path:
-        return train(
-            task,
-            config=config | {"num_train_steps": steps},
-            seed=SEED.value,
-            experiment_name=f"new_tasks/{source.experiment_name}/{name}/{task}",
-            init_from=init_from,
-        ).folder
-
-    run("inherited", 0, RUN.value)
-    inherited, alone = (
-        read_curve(run("inherited", STEPS, RUN.value)),
-        read_curve(run("alone", STEPS)),
-    )
-    return {"no_steps": inherited[0][2], "init_from": inherited[-1][2], "alone": alone[-1][2]}
+    name = f"new_tasks/{source.experiment_name}/{'inherited' if inherits else 'alone'}/{task}"
+    init_from = RUN.value if inherits else ""
+    run = train(task, config=config, seed=SEED.value, experiment_name=name, init_from=init_from)
+    return row_of(run.folder)
 
 
 def main(_: list[str]) -> None:
     source = read_state(Path(RUN.value), best=False)["job"]
     if seen := set(TASKS.value) & set(source.tasks):
         raise app.UsageError(f"{RUN.value} has learned {', '.join(sorted(seen))}.")
-    tasks = {task: success(task, source) for task in TASKS.value}
-    means = {key: round(fmean(t[key] for t in tasks.values()), 4) for key in tasks[TASKS.value[0]]}
-    result = {**means, "tasks": tasks}
-    print(json.dumps(result) if JSON.value else yaml.safe_dump(result, sort_keys=False))
+    for task in TASKS.value:
+        for name, (inherits, steps) in EXPERIMENTS.items():
+            run = partial(measure, task, source, inherits, steps)
+            add_row(Path(TABLE.value), name, task, SEED.value, run)
 
 
 if __name__ == "__main__":

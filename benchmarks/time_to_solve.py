@@ -1,6 +1,8 @@
 """Seconds from empty demo and planner caches to 90% success on generated plans.
 
-Run it on an idle machine: python benchmarks/time_to_solve.py [--against=COMMIT] [--json]
+python benchmarks/time_to_solve.py [--against=COMMIT] [--json] [-- --device=cuda]
+
+The flags after `--` go to every run. Run it on an idle machine.
 """
 
 import json
@@ -35,7 +37,7 @@ def solving_row(run: Path) -> dict[str, str] | None:
     return next((row for row in generated if float(row["success_rate"]) >= SOLVED), None)
 
 
-def solve(code: Path, task: str) -> dict[str, Any]:
+def solve(code: Path, task: str, options: list[str]) -> dict[str, Any]:
     """The run is ended as soon as it has written such a score."""
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "checkpoints/runs", task, str(SEED.value))
@@ -44,6 +46,7 @@ def solve(code: Path, task: str) -> dict[str, Any]:
             f"--seed={SEED.value}",
             *AS_MAKE_TRAIN,
             f"--config.num_train_steps={STEPS.value}",
+            *options,
         ]
         command = [sys.executable, str(code / "train_sac.py"), *arguments]
         variables, began = os.environ | {"PYTHONPATH": str(code)}, time.perf_counter()
@@ -64,13 +67,13 @@ def solve(code: Path, task: str) -> dict[str, Any]:
         }
 
 
-def main(_: list[str]) -> None:
+def main(arguments: list[str]) -> None:
     result: dict[str, dict[str, Any]] = {}
     for task in TASKS.value:
-        found = result[task] = {"this": solve(ROOT, task)}
+        found = result[task] = {"this": solve(ROOT, task, arguments[1:])}
         if AGAINST.value:
             with checked_out(AGAINST.value) as other:
-                found[AGAINST.value] = solve(other, task)
+                found[AGAINST.value] = solve(other, task, arguments[1:])
         print(task, found, file=sys.stderr)
     print(json.dumps(result) if JSON.value else yaml.safe_dump(result, sort_keys=False))
 

@@ -236,7 +236,7 @@ class Config(Section):
     use_hand: bool = True
     use_success_flag: bool = True
     cores: Annotated[int, Field(ge=0, le=1024)] = 0
-    cudnn_deterministic: bool = False
+    cudnn_deterministic: bool = True
     cudnn_benchmark: bool = True
     demos: DemosConfig = DemosConfig()
     guide: GuideConfig = GuideConfig()

@@ -7,7 +7,6 @@ diffusion model are fitted from the demo frames that it holds.
 from typing import Any
 
 import numpy as np
-import torch
 
 from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.config import Config
@@ -25,7 +24,7 @@ from subgoal_sac.perception.pose_reader import MOVED
 from subgoal_sac.perception.silhouettes import Silhouettes
 from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.robots.pose import WRIST, PoseMap
-from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.utils.hardware import CPU, Hardware
 from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.prior import Prior
@@ -63,7 +62,7 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
     if practice:
         practice["duration"] = config.demo_duration
     if dynamics:
-        encoder = FeatureEncoder.from_state(old["senses"], config, Hardware(torch.device("cpu"), 1))
+        encoder = FeatureEncoder.from_state(old["senses"], config, Hardware(CPU, 1))
         for index in range(len(old["tasks"])):
             _refit_task(
                 state, index, old["paths"][index] if old["paths"] else None, encoder, config

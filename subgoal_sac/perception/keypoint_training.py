@@ -23,6 +23,7 @@ from subgoal_sac.perception.keypoints import (
     window_cells,
 )
 from subgoal_sac.utils import console, stopping
+from subgoal_sac.utils.hardware import repeatable
 from subgoal_sac.utils.precision import fastest_precision
 
 Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
@@ -108,14 +109,22 @@ def fit_keypoints(
     encode: Encode,
     config: KeypointsConfig,
     rng: np.random.Generator,
-    worked_on: Array | float = 1.0,
+    worked_on: Array | float,
+    device: torch.device,
 ) -> KeypointDetector:
     """`firsts` are first frames of different starts. Each video begins with one.
 
     Only the objects in the pixels that are `worked_on` get keypoints.
     """
-    views = _views(firsts, videos, encode, rng, worked_on)
-    heatmaps, updates = _Heatmaps(views, config.count, rng), config.updates
+    views = _views(firsts, videos, encode, rng, worked_on, device)
+    heatmaps = _Heatmaps(views, config.count, rng).to(device)
+    with repeatable(device):
+        _train(heatmaps, views, config.updates, rng)
+    weights = (each.detach().cpu().numpy() for each in heatmaps.folded())
+    return KeypointDetector._make([*weights, np.full(config.count, bool(views.objects.any()))])
+
+
+def _train(heatmaps: _Heatmaps, views: _Views, updates: int, rng: np.random.Generator) -> None:
     optimiser = torch.optim.AdamW(heatmaps.parameters(), RATE, weight_decay=0.05)
     for update in console.track(range(updates), "Finding keypoints", updates, "updates"):
         stopping.check()
@@ -129,16 +138,16 @@ def fit_keypoints(
         weighted = [WEIGHTS[name] * ramps.get(name, 1) * x for name, x in losses.items()]
         torch.stack(weighted).sum().backward()
         optimiser.step()
-    found = np.full(config.count, bool(views.objects.any()))
-    return KeypointDetector._make([*(each.detach().numpy() for each in heatmaps.folded()), found])
 
 
 def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
     """On pairs of views of one start, of which the first is clean."""
-    count, centres = len(views.targets), torch.tensor(cell_centres(*views.shape))
+    count, centres = len(views.targets), views.shifts.new_tensor(cell_centres(*views.shape))
     starts, clean = rng.integers(count, size=PAIRS), rng.integers(CLEAN_VIEWS, size=PAIRS)
     other = (clean + rng.integers(1, VIEWS, size=PAIRS)) % VIEWS
-    rows = torch.from_numpy(np.r_[starts + count * clean, starts + count * other])
+    rows = torch.from_numpy(np.r_[starts + count * clean, starts + count * other]).to(
+        centres.device
+    )
     logits, shifts = heatmaps(rows), views.shifts[rows, None]
     heat, squares = logits.softmax(-1), centres.square().sum(1)
     positions = heat @ centres
@@ -170,7 +179,7 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
 def _neglect(heat: Tensor, patches: Tensor) -> Tensor:
     """Of the separate patches that have changed. Once every keypoint has settled on a large object,
     their positions have no gradient toward a small one, but their heat still has."""
-    empty = torch.zeros(len(patches), int(patches.max()) + 1)
+    empty = heat.new_zeros(len(patches), int(patches.max()) + 1)
     masses = empty.scatter_add(1, patches, heat.sum(1))[:, 1:]
     present = empty.scatter(1, patches, 1)[:, 1:]
     return -(present * (masses.clamp(max=ENOUGH) + 1e-4).log()).sum() / present.sum().clamp(min=1)
@@ -178,9 +187,10 @@ def _neglect(heat: Tensor, patches: Tensor) -> Tensor:
 
 def _read(logits: Tensor, shape: tuple[int, int]) -> Tensor:
     """`[rows, keypoints, 2]`, as a detector reads them."""
-    cells, inside = map(torch.from_numpy, window_cells(logits.argmax(-1).numpy(), *shape))
+    windows = window_cells(logits.argmax(-1).cpu().numpy(), *shape)
+    cells, inside = (torch.as_tensor(each, device=logits.device) for each in windows)
     near = (SOFTNESS * logits.gather(-1, cells)).masked_fill(~inside, -torch.inf)
-    return (near.softmax(-1)[..., None] * torch.tensor(cell_centres(*shape))[cells]).sum(-2)
+    return (near.softmax(-1)[..., None] * logits.new_tensor(cell_centres(*shape))[cells]).sum(-2)
 
 
 def _views(
@@ -189,6 +199,7 @@ def _views(
     encode: Encode,
     rng: np.random.Generator,
     worked_on: Array | float,
+    device: torch.device,
 ) -> _Views:
     usual, pixels = np.median(firsts, axis=0).astype(np.uint8), firsts.shape[1] / 100
     robots_place = (
@@ -213,7 +224,7 @@ def _views(
             frame = np.where(robot[..., None], later, frame)
         frames.append(_shifted(frame, shift))
         masks.append([_shifted(cv2.blur(robot, (5, 5)), shift), _shifted(objects[start], shift)])
-    kind = fastest_precision(torch.device("cpu"))
+    kind = fastest_precision(device)
     maps = [[torch.tensor(each, dtype=kind) for each in pair] for pair in encode(np.stack(frames))]
     fine, coarse = (torch.stack(each) for each in zip(*maps, strict=True))
     height, width = fine.shape[1:3]
@@ -223,13 +234,13 @@ def _views(
     covered, on_objects = torch.from_numpy(np.array(small)).flatten(2).unbind(1)
     patches = [_patches(changed) for _, changed in small[: CLEAN_VIEWS * len(firsts)]]
     return _Views(
-        fine.flatten(1, 2),
-        coarse.flatten(1, 2),
-        torch.tensor(shifts).float(),
-        covered,
-        on_objects,
-        torch.from_numpy(np.stack(patches)).flatten(1).long(),
-        torch.tensor(targets).float(),
+        fine.flatten(1, 2).to(device),
+        coarse.flatten(1, 2).to(device),
+        torch.tensor(shifts).to(device, torch.float32),
+        covered.to(device),
+        on_objects.to(device),
+        torch.from_numpy(np.stack(patches)).flatten(1).to(device, torch.long),
+        torch.tensor(targets).to(device, torch.float32),
         (height, width),
         (coarse.shape[1], coarse.shape[2]),
     )

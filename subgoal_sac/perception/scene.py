@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.core.arrays import Array
@@ -10,6 +11,7 @@ from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.perception.keypoint_training import Encode, fit_keypoints
 from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
 from subgoal_sac.perception.pose_reader import PoseReader
+from subgoal_sac.utils.hardware import CPU
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
 SAMPLES = 16  # frames of each kind that a reader's channels are chosen on
@@ -31,6 +33,7 @@ def fit_detector(
     rng: np.random.Generator,
     worked_on: Array | float = 1.0,
     foreign: bool = False,
+    device: torch.device = CPU,
 ) -> KeypointDetector:
     """`firsts` are live first frames, and `videos` are the robot's random episodes, if any.
 
@@ -40,7 +43,7 @@ def fit_detector(
     length = max(demos.shape[1] // (2 if foreign else APPROACH), 2)
     approaches = list(demos[: len(videos) or None, :length])
     starts = firsts if foreign else np.concatenate([firsts, demos[:MOST_DEMOS, 0]])
-    detector = fit_keypoints(starts, [*videos, *approaches], encode, config, rng, worked_on)
+    detector = fit_keypoints(starts, [*videos, *approaches], encode, config, rng, worked_on, device)
     steady = _steady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
     resting = _resting(detector, videos or approaches, encode, random=bool(videos))
     return detector._replace(on_objects=detector.on_objects & steady & resting)

@@ -14,7 +14,7 @@ from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs import gpu
 from subgoal_sac.utils.cores import usable_cores
-from subgoal_sac.utils.hardware import SMALL_UPDATE, Hardware
+from subgoal_sac.utils.hardware import CPU, SMALL_UPDATE, Hardware
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def find_device(name: str) -> torch.device:
             if not (problem := _missing_kernels(index)):
                 return torch.device(f"cuda:{index}" if index else "cuda")
             log.warning("Not using cuda:%d. %s", index, problem)
-        return torch.device("cpu")
+        return CPU
     if name not in offered:
         raise UserError(f"No device '{name}' here. Use --device=auto or {', '.join(offered)}.")
     device = torch.device(name)

@@ -132,7 +132,8 @@ class Learner:
 
     def accelerate(self) -> None:
         if self._config.sac.compile:
-            log.info("Compiling the update; the first time on a machine takes about a minute")
+            if not self.sac.log_alpha.is_cuda:  # a graph is captured at once
+                log.info("Compiling the update; the first time on a machine takes about a minute")
             self.wait()
             self.sac.accelerate(next(self._batches(1, np.random.default_rng(0))))
 

@@ -42,6 +42,7 @@ def study_scenes(
 ) -> tuple[Models, list[TaskDemos]]:
     """Returns models with each task's keypoints and pose reader, and the demos to be labelled."""
     config, robot, encode = job.config, calibration.robot, models.encoder.frozen.maps
+    device = models.encoder.frozen.device
     prior, tasks, readers = calibration.silhouettes if job.init_from else None, [], []
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
         own = [episode for episode in episodes if episode.task == index]
@@ -81,7 +82,7 @@ def study_scenes(
         else:
             rng = seeds.generator(seeds.Stream.KEYPOINTS, job.seed, index)
             detector = scene.fit_detector(
-                firsts, demos, videos, encode, config.keypoints, rng, worked_on, foreign
+                firsts, demos, videos, encode, config.keypoints, rng, worked_on, foreign, device
             )
             if foreign:
                 tracks = object_tracks(detector, demos, firsts, encode)

@@ -55,7 +55,7 @@ class Switch:
         for index, task in enumerate(models.tasks):
             if task.prior:
                 rng = seeds.generator(seeds.Stream.PLANNER, index)
-                diffusion = fit_diffusion(task.prior, config.diffusion, rng)
+                diffusion = fit_diffusion(task.prior, config.diffusion, rng, hardware.device)
                 models = models.with_task(index, diffusion=diffusion)
         if config.plans_from_frames:
             generator = generator_for(clips, config, hardware, late_starts=config.follows)

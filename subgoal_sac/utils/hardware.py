@@ -10,6 +10,7 @@ import psutil
 import torch
 
 SMALL_UPDATE = 128 * 256**2  # batch x width²; up to here, more threads only add overhead
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,17 @@ class Hardware:
         if self.device.type == "cuda":
             return torch.cuda.mem_get_info(self.device)[0]
         return int(psutil.virtual_memory().available)
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """A GPU otherwise adds up scattered gradients in a different order each time."""
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("warn" if device.type == "cuda" else before)
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
 
 
 def used_memory(pid: int | None = None) -> int:

@@ -10,6 +10,7 @@ from torch.optim import swa_utils
 from subgoal_sac.config import DiffusionConfig
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.utils import stopping
+from subgoal_sac.utils.hardware import CPU
 from subgoal_sac.video_planner.diffusion import (
     HORIZON,
     SubgoalDiffusion,
@@ -29,7 +30,7 @@ CHECK_EVERY, CHECKED = 100, 2048  # updates, and examples
 
 
 def fit_diffusion(
-    prior: Prior, config: DiffusionConfig, rng: np.random.Generator
+    prior: Prior, config: DiffusionConfig, rng: np.random.Generator, device: torch.device = CPU
 ) -> SubgoalDiffusion:
     conditions, motions, residuals = _examples(prior)
     missed, moved = (np.square(x).sum((0, 1, 2))[: len(prior.scale)] for x in (residuals, motions))
@@ -54,9 +55,10 @@ def fit_diffusion(
     updates = config.updates * held_out.any()
     if not has_prior:
         updates = min(config.updates, EPOCHS * codes[..., 0].size // BATCH)
-    layers = _train((conditions - centre) / spread, codes, variances, held_out, updates, rng)
-    weights = [layer.weight.detach().numpy().T.copy() for layer in layers]
-    biases = [layer.bias.detach().numpy() for layer in layers]
+    standard = (conditions - centre) / spread
+    layers = _train(standard, codes, variances, held_out, updates, rng, device)
+    weights = [layer.weight.detach().cpu().numpy().T.copy() for layer in layers]
+    biases = [layer.bias.detach().cpu().numpy() for layer in layers]
     return SubgoalDiffusion(mean, basis, variances, centre, spread, weights, biases, has_prior)
 
 
@@ -88,12 +90,13 @@ def _train(
     held_out: Array,
     updates: int,
     rng: np.random.Generator,
+    device: torch.device,
 ) -> list[nn.Linear]:
     """It stops once the demos that are `held_out` no longer gain, if there are any."""
     sizes = [conditions.shape[2] + len(variances) + 1, *[WIDTH] * DEPTH, len(variances)]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(2**32)))
-        layers = [nn.Linear(*pair) for pair in pairwise(sizes)]
+        layers = [nn.Linear(*pair).to(device) for pair in pairwise(sizes)]
     nn.init.zeros_(layers[-1].weight), nn.init.zeros_(layers[-1].bias)
     network = nn.Sequential(*(part for layer in layers for part in (layer, nn.SiLU())))[:-1]
     average = swa_utils.AveragedModel(
@@ -108,7 +111,8 @@ def _train(
         noisy = (1 - level) * clean + level * rng.standard_normal(clean.shape)
         skip, gain = preconditioning(variances, level)
         inputs = np.c_[conditions[picks], (1 - level) * noisy, 4 * level - 2]
-        parts = [torch.tensor(x, dtype=torch.float32) for x in (inputs, gain, clean - skip * noisy)]
+        wanted = clean - skip * noisy
+        parts = [torch.tensor(x, dtype=torch.float32).to(device) for x in (inputs, gain, wanted)]
         return parts[0], parts[1], parts[2]
 
     def loss(model: nn.Module, inputs: Tensor, gain: Tensor, wanted: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from devices import NEEDS_GPU
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from subgoal_sac.agents.adam import Adam
@@ -13,7 +14,6 @@ from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import SacConfig
 
 CONFIG = SacConfig(hidden_dim=32, actor_lr=3e-3, critic_lr=3e-3, alpha_lr=3e-3, critic_tau=0.05)
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 NEEDS_COMPILER = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 
 

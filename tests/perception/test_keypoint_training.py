@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import DEVICES
 
 from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.perception.scene import fit_detector
@@ -23,7 +24,8 @@ def encode(frames):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fall", [0, 4], ids=["it rests", "it begins in the air"])
-def test_a_small_object_beside_a_large_one_gets_a_keypoint(fall):
+@pytest.mark.parametrize("device", DEVICES, ids=str)
+def test_a_small_object_beside_a_large_one_gets_a_keypoint(fall, device):
     rng = np.random.default_rng(0)
     crates, markers = rng.integers([18, 14], 32, (30, 2)), rng.integers([2, 14], [12, 38], (30, 2))
 
@@ -34,6 +36,7 @@ def test_a_small_object_beside_a_large_one_gets_a_keypoint(fall):
 
     videos = np.array([video(start) for start in range(30)])
     config = KeypointsConfig(count=4, updates=200)
-    detector = fit_detector(videos[:, 0], videos[:10], list(videos[10:20]), encode, config, rng)
-    found = np.stack([detector(*maps)[0] for maps in encode(videos[:, 0])]) * SIDE / 100
+    firsts, demos, random = videos[:, 0], videos[:10], list(videos[10:20])
+    detector = fit_detector(firsts, demos, random, encode, config, rng, device=device)
+    found = np.stack([detector(*maps)[0] for maps in encode(firsts)]) * SIDE / 100
     assert np.linalg.norm(found - markers[:, None] - 1, axis=2).mean(0).min() < 1

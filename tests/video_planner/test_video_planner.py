@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import DEVICES
 from grasping import GRIPPER, grasp
 
 from subgoal_sac.config import Config, DiffusionConfig
@@ -111,12 +112,13 @@ def test_a_path_is_made_for_its_start_and_moves_toward_the_noise_that_paid():
 
 
 @pytest.mark.slow
-def test_samples_take_both_modes_where_one_step_gives_their_mean():
+@pytest.mark.parametrize("device", DEVICES, ids=str)
+def test_samples_take_both_modes_where_one_step_gives_their_mean(device):
     rng, sides = np.random.default_rng(0), np.tile([-1, -1, 1, 1, 1, 1, -1, -1, -1, 1], 8)
     ahead = np.linspace(0, 0.4, 9)
     paths = np.stack([np.c_[side * rng.normal(1, 0.03) * ahead, ahead / 4] for side in sides])
     prior = prior_of(paths, np.full((len(sides), 2), 50.0))
-    model = fit_diffusion(prior, DiffusionConfig(updates=1500), rng)
+    model = fit_diffusion(prior, DiffusionConfig(updates=1500), rng, device)
     start = prior.condition(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0))
 
     def ends(steps):

@@ -30,7 +30,7 @@ class FrozenEncoder:
         self, backbone: Backbone, precision: str, samples: Array, device: torch.device, cores: int
     ) -> None:
         """`samples` are typical frames. Every other one calibrates int8."""
-        self.backbone, self.precision, self._device = backbone.to(device), precision, device
+        self.backbone, self.precision, self.device = backbone.to(device), precision, device
         self._threads = ThreadPoolExecutor(cores, "encoder") if cores > 1 else None
         if len(samples) > 2 * CALIBRATION_FRAMES:
             samples = np.random.default_rng(0).permutation(samples)[: 2 * CALIBRATION_FRAMES].copy()
@@ -64,7 +64,7 @@ class FrozenEncoder:
         With a spare core, a batch starts as soon as it arrives.
         """
         # int8 gains nothing from batches, so it overlaps with the drawing of the next frame.
-        size = 1 if self.precision == "int8" else BATCH_SIZES[self._device.type]
+        size = 1 if self.precision == "int8" else BATCH_SIZES[self.device.type]
 
         def encode(number: int, batch: Array) -> list[T]:
             with timing.stage("encode"):
@@ -79,7 +79,7 @@ class FrozenEncoder:
         return list(chain.from_iterable(map(encode, count(), list(batches))))
 
     def _run_torch(self, batch: Array) -> list[Array]:
-        halved = torch.autocast(self._device.type, torch.bfloat16, self.precision == "bfloat16")
+        halved = torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
         with torch.inference_mode(), halved:
-            maps = self.backbone(torch.from_numpy(batch).to(self._device))
+            maps = self.backbone(torch.from_numpy(batch).to(self.device))
             return [each.float().contiguous().cpu().numpy() for each in maps]
