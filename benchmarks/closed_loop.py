@@ -32,10 +32,6 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.utils import storage
 
-TEN = (
-    "basketball,button-press-topdown,disassemble,door-open,drawer-open,lever-pull,plate-slide,"
-    "stick-push,window-close,window-open"
-)
 HARD = "basketball,disassemble,lever-pull,stick-push"
 SLOW_TO_LEARN = "basketball,disassemble,lever-pull"
 MOVABLE = "pick-place,push,basketball,Lift"
@@ -74,7 +70,7 @@ RUNS: dict[str, dict[str, Any]] = {
 }
 
 EXPERIMENTS = {
-    "default": Experiment(f"{TEN},pick-place,push,Lift"),
+    "default": Experiment("mt50,Lift"),
     "robosuite": Experiment("Stack,PickPlaceCan", run="robosuite"),
     "square": Experiment("NutAssemblySquare", run="square"),
     "moved_object": Experiment(MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME}),
@@ -156,7 +152,7 @@ def measure(experiment: Experiment, task: str, given: flags.FlagValues) -> dict[
     config: dict[str, Any] = UNTIL_SOLVED | RUNS.get(experiment.run, {})
     steps = given.steps or config["num_train_steps"]
     config |= {"num_train_steps": steps, "eval_frequency": steps, "cores": 1}
-    name, demos = f"closed_loop_{experiment.run}/{task}", given.videos
+    name, demos = f"closed_loop_{experiment.run}/{task}", None
     if experiment.run == "recorded_poses":
         demos = demos_with_poses(task)
     elif experiment.run in OTHER_ROBOTS:
@@ -215,19 +211,14 @@ def add_row(
 
 def main(_: list[str]) -> None:
     given, table = flags.FLAGS, Path(flags.FLAGS.table)
-    chosen = {name: EXPERIMENTS[name] for name in given.experiments}
-    if given.videos:
-        name = f"videos_{Path(given.videos).name}"
-        chosen = {name: Experiment("pick-place", run=name)}
-    for name, experiment in chosen.items():
-        for task in expand_sets(given.tasks) or experiment.tasks.split(","):
+    for name, experiment in {name: EXPERIMENTS[name] for name in given.experiments}.items():
+        for task in expand_sets(given.tasks or experiment.tasks.split(",")):
             add_row(table, name, task, given.seed, partial(measure, experiment, task, given))
 
 
 if __name__ == "__main__":
     flags.DEFINE_list("experiments", list(EXPERIMENTS), "Which to measure.")
     flags.DEFINE_list("tasks", [], "Empty takes each experiment's own.")
-    flags.DEFINE_string("videos", None, "A folder to learn from, in place of the experiments.")
     flags.DEFINE_string("data", ".", "The folder of other people's demos.")
     flags.DEFINE_string("python", ".venv-libero/bin/python", "That of LIBERO's venv.")
     flags.DEFINE_integer("seed", 0, "Of the runs.")

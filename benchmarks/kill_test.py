@@ -1,6 +1,6 @@
 """Kills a run with SIGKILL at random moments, and checks that it ends as an unbroken one does.
 
-python benchmarks/kill_test.py [--kills=20] [--device=cuda]
+python benchmarks/kill_test.py [--kills=20]
 """
 
 import csv
@@ -25,7 +25,7 @@ SWITCH = 1200
 MAX_DELAY_S = 0.5
 COMMAND = [
     *(sys.executable, str(ROOT / "train_sac.py"), f"--config={ROOT / 'configs/debug.py'}"),
-    *("--env_name=door-open", "--resume", "--config.save_dir=runs"),
+    *("--env_name=door-open", "--device=cpu", "--resume", "--config.save_dir=runs"),
     *(f"--config.num_train_steps={STEPS}", "--config.checkpoint_frequency=100"),
     "--config.encoder.name=timm/resnet18.a1_in1k",
 ]
@@ -33,13 +33,12 @@ SET_UP_SHARE = 0.2  # of the kills; these come first, before there is a checkpoi
 
 KILLS = flags.DEFINE_integer("kills", 20, "How many times to kill the run.", 1)
 SEED = flags.DEFINE_integer("seed", 0, "Decides the moments.")
-DEVICE = flags.DEFINE_string("device", "cpu", "Of both runs.")
 
 
 def start(folder: Path) -> subprocess.Popen[bytes]:
     folder.mkdir(exist_ok=True)
     with (folder / "log").open("ab") as log:
-        return subprocess.Popen([*COMMAND, f"--device={DEVICE.value}"], cwd=folder, stderr=log)
+        return subprocess.Popen(COMMAND, cwd=folder, stderr=log)
 
 
 def await_step(process: subprocess.Popen[bytes], folder: Path, step: int, limit: float) -> None:

@@ -41,8 +41,8 @@ def table(comment: str, rows: list[Row]) -> str:
         lines = _beside(names.split(", "), rows)
     else:
         lines = _in_full(names.split(" + "), rows)
-    lines.insert(1, ["---"] * len(lines[0]))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    header, *body = (f"| {' | '.join(line)} |\n" for line in lines)
+    return "".join([header, "|---" * len(lines[0]), "|\n", *body])
 
 
 def _in_full(experiments: list[str], rows: list[Row]) -> list[list[str]]:

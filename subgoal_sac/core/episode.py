@@ -6,13 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import Correction, Event, Observation, Plan, State, Tracking, Waypoints
+from subgoal_sac.core.plans import (
+    Correction,
+    Event,
+    Observation,
+    Plan,
+    State,
+    Tracking,
+    Waypoints,
+    goes_furthest,
+)
 from subgoal_sac.core.records import StepResult
 
 # Set by hand.
 NEARLY_DONE = 0.85  # of a plan
 LEAST_SHARE_MOVED = 0.5
-LEAST_MOVE = 2.0  # percent of the frame's height; a keypoint's jitter is less
 
 
 class Step(NamedTuple):
@@ -109,8 +117,7 @@ class Episode:
         tracking, starts = step.tracking, self.plans[0].waypoints.keypoints[0]
         planned = self.plans[step.plan].waypoints.keypoints[tracking.waypoint] - starts
         # A keypoint that the demos' hand hid is planned to go along with it for the last stretch.
-        ways = np.linalg.norm(planned, axis=1)
-        moving = tracking.visible & (ways > max(LEAST_MOVE, ways.max(initial=0) / 2))
+        moving = tracking.visible & goes_furthest(np.linalg.norm(planned, axis=1))
         planned, moved = planned[moving], (tracking.keypoints - starts)[moving]
         far_enough = (moved * planned).sum() >= LEAST_SHARE_MOVED * np.square(planned).sum()
         return bool(tracking.distance < 1 and far_enough)

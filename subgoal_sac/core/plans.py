@@ -12,6 +12,13 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 
+JITTER = 2.0  # Set by hand: a keypoint that goes further than this has moved.
+
+
+def goes_furthest(ways: Array) -> Array:
+    """Which keypoints lie on the object that moves most, given how far each one goes."""
+    return ways > max(JITTER, ways.max(initial=0) / 2)
+
 
 @dataclass(frozen=True)
 class Maps:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array, interpolate, smoothed
+from subgoal_sac.core.plans import JITTER, goes_furthest
 
 # Set by hand, on Lift and on a toy task.
-MOVED = 2.0  # percent of the frame's height; a keypoint's jitter is less
-JUMP = 10.0  # percent in a frame, and one more for each frame since a keypoint was seen
+JUMP = 10.0  # percent of the height in a frame, and one more for each since a keypoint was seen
 BESIDE_COURSE = 15.0  # percent; an object further from the one that moves plays no part
 GRASP_HEIGHT = 0.012  # metres above the lowest that the hand has been
 PUT_DOWN = 0.045, 0.0  # metres above where an object was grasped: on another, or on the table
@@ -68,8 +68,7 @@ def without_jumps(track: Array) -> Array:
 def moving_keypoints(tracks: Array) -> Array:
     """`[keypoints]`: those on the object that goes furthest in `[demos, frames, keypoints, 2]`."""
     distances = np.nan_to_num(np.linalg.norm(tracks - tracks[:, :1], axis=-1))
-    usual = np.median(distances.max(1), axis=0)
-    return usual > max(MOVED, usual.max(initial=0) / 2)
+    return goes_furthest(np.median(distances.max(1), axis=0))
 
 
 def lost_keypoints(tracks: Array) -> Array:
@@ -81,7 +80,7 @@ def lost_keypoints(tracks: Array) -> Array:
         return moving
     offsets = tracks[:, 0] - tracks[:, 0, moving].mean(1, keepdims=True)
     scatter = np.linalg.norm(offsets - np.median(offsets, axis=0), axis=-1)
-    return ~moving & (np.median(scatter, axis=0) < MOVED)
+    return ~moving & (np.median(scatter, axis=0) < JITTER)
 
 
 def involved_keypoints(tracks: Array) -> Array:
@@ -107,7 +106,7 @@ def course(track: Array, centre: Array) -> Course:
     moves = np.stack([np.interp(time, time[seen], each[seen]) for each in moves.T], axis=1)
     distances = np.linalg.norm(moves, axis=1)
     half_way = int(np.argmax(distances > distances.max() / 2))
-    begins = max(int(np.flatnonzero(distances[: half_way + 1] < MOVED)[-1]) - 1, 1)
+    begins = max(int(np.flatnonzero(distances[: half_way + 1] < JITTER)[-1]) - 1, 1)
     return Course(centre + smoothed(moves, 1) * (time > begins)[:, None], begins)
 
 
