@@ -165,7 +165,7 @@ def _labels(demos: Array, labeller: State, prior: Silhouettes | None) -> list[Ar
     for frames in demos:
         still = np.abs(frames.astype(np.int16) - frames[0]).max(-1, keepdims=True) <= MOVED
         shown = np.where(still & labeller.get("hides_scene", True), usual, frames)
-        parts = [prior.read(frames)] if prior else []
+        parts = [prior.read(frames, frames[0])] if prior else []
         labels.append(np.sum([*parts, estimator(thumbnails(shown))] if estimator else parts, 0))
     return labels
 

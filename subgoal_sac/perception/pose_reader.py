@@ -26,6 +26,7 @@ class EncodedVideo(NamedTuple):
     """Frames of one episode, as a reader takes them."""
 
     frames: Array
+    first: Array  # the frame with which the episode began
     maps: Array  # [frames, height, width, channels] principal components of the fine map
     thumbnails: Array  # [frames, dim] of what has moved since the episode began
 
@@ -75,14 +76,14 @@ class PoseReader:
             moved.append(cv2.dilate(cells.view(np.uint8), np.ones((3, 3))))
         small = thumbnails(np.array(moved)[..., None] * (maps - self.usual_start))
         # Only close-ups need the maps themselves, which take much memory.
-        return EncodedVideo(
-            frames, maps[..., : 0 if self.fingers is None else None].astype("f2"), small
-        )
+        kept = maps[..., : 0 if self.fingers is None else None].astype("f2")
+        return EncodedVideo(frames, first, kept, small)
 
     def add(self, video: EncodedVideo, poses: Array) -> None:
         vars(self).pop("_estimators", None)
         self.seen.append(video.thumbnails)
-        self.poses.append(poses - self.prior.read(video.frames) if self.prior else poses)
+        guess = self.prior.read(video.frames, video.first) if self.prior else 0
+        self.poses.append(poses - guess)
         if self.fingers is not None:
             self.grips.append(self._close_ups(video, poses))
             self.openings.append(poses[:, -1])
@@ -96,7 +97,7 @@ class PoseReader:
     def read(self, video: EncodedVideo) -> Array:
         """`[frames, pose]`."""
         arm, gripper = self._estimators
-        parts = [self.prior.read(video.frames)] if self.prior else []
+        parts = [self.prior.read(video.frames, video.first)] if self.prior else []
         poses = np.sum([*parts, arm(video.thumbnails)] if arm else parts, axis=0)
         if gripper:
             poses[:, -1] = gripper(self._close_ups(video, poses))
@@ -108,7 +109,8 @@ class PoseReader:
         if arm:
             parts.append(arm.uncertainty(np.concatenate([video.thumbnails for video in videos])))
         if self.prior:
-            parts.append(np.concatenate([self.prior.uncertainty(video.frames) for video in videos]))
+            doubts = [self.prior.uncertainty(video.frames, video.first) for video in videos]
+            parts.append(np.concatenate(doubts))
         return np.min(parts, axis=0)
 
     @cached_property

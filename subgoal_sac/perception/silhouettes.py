@@ -1,7 +1,7 @@
 """What the robot itself looks like at each pose, which holds in scenes that it has never seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ class Silhouettes:
     palette: Array  # [LEVELS ** 3] whether each colour is the robot's
     seen: list[Array] = field(default_factory=list)  # thumbnails of the robot alone
     poses: list[Array] = field(default_factory=list)
+    subtracts_scene: bool = False  # whether objects in the robot's colours are allowed for
 
     @classmethod
     def of_what_moves(cls, tasks: Sequence[Sequence[Array]]) -> "Silhouettes":
@@ -53,11 +54,25 @@ class Silhouettes:
         ours = self.palette[_colours(frames)][..., None]
         return thumbnails(ours * (frames.astype(np.int16) - GREY))
 
-    def read(self, frames: Array) -> Array:
-        return self._estimator(self.describe(frames))
+    def for_scene(self, videos: Array) -> "Silhouettes":
+        """Takes the reading in which `videos` look more familiar.
 
-    def uncertainty(self, frames: Array) -> Array:
-        return self._estimator.uncertainty(self.describe(frames))
+        Subtracting the scene fails where the objects move, or the robot's start varies.
+        """
+        options = [replace(self, subtracts_scene=each) for each in (False, True)]
+        return min(options, key=lambda x: np.mean([x.uncertainty(v, v[0]) for v in videos]))
+
+    def read(self, frames: Array, first: Array) -> Array:
+        """`first` is the first frame of their episode."""
+        return self._estimator(self._robot_alone(frames, first))
+
+    def uncertainty(self, frames: Array, first: Array) -> Array:
+        return self._estimator.uncertainty(self._robot_alone(frames, first))
+
+    def _robot_alone(self, frames: Array, first: Array) -> Array:
+        """What a first frame shows besides the robot at its start is the scene's."""
+        scene = self.describe(first[None]) - self.seen[0][0] if self.subtracts_scene else 0
+        return self.describe(frames) - scene
 
     @cached_property
     def _estimator(self) -> PoseEstimator:
@@ -65,7 +80,7 @@ class Silhouettes:
         return PoseEstimator(np.concatenate(self.seen), np.concatenate(self.poses))
 
     def state(self) -> dict[str, object]:
-        return {"palette": self.palette, "seen": self.seen, "poses": self.poses}
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
 
 
 def _colours(frames: Array) -> Array:

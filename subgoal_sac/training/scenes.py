@@ -43,7 +43,7 @@ def study_scenes(
     """Returns models with each task's keypoints and pose reader, and the demos to be labelled."""
     config, robot, encode = job.config, calibration.robot, models.encoder.frozen.maps
     device = models.encoder.frozen.device
-    prior, tasks, readers = calibration.silhouettes if job.init_from else None, [], []
+    inherited, tasks, readers = calibration.silhouettes if job.init_from else None, [], []
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
         own = [episode for episode in episodes if episode.task == index]
         videos = [np.stack(episode.frames) for episode in own]
@@ -68,6 +68,7 @@ def study_scenes(
             if (hand_model := own_hand(own, robot.pose_map, fingers, rng)) and not foreign:
                 task.poses, fingers, worked_on = hand_labels(task, hand_model, own, robot.pose_map)
         reader, close_up = scene.new_reader(demos, encode), close_up_share(job.body)
+        prior = inherited and inherited.for_scene(demos[: scene.MOST_DEMOS])
         readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
         if not config.follows:
             continue
