@@ -1,9 +1,6 @@
 """Which task a text asks for."""
 
-import ast
-
 import pytest
-from common import ROOT
 
 from subgoal_sac.config import PlannerConfig
 from subgoal_sac.core.errors import UserError
@@ -15,12 +12,33 @@ FAUCETS = ["faucet open", "faucet close"]
 KNOWN = ["door open", "door close", "drawer open", "drawer close", "handle press", "handle pull"]
 
 
+PARAPHRASES = {
+    "faucet-open": [
+        "get the tap running",
+        "twist the handle so that water comes out",
+        "please put the water on",
+        "make the sink start flowing",
+        "switch the tap on",
+        "let the water flow",
+        "rotate the faucet to its open position",
+        "I need some water from the tap",
+    ],
+    "faucet-close": [
+        "stop the tap from running",
+        "twist the handle so that no water comes out",
+        "please cut the water off",
+        "make the sink stop dripping",
+        "switch the tap off",
+        "shut off the water",
+        "rotate the faucet to its closed position",
+        "I am done with the water, so shut the tap",
+    ],
+}
+
+
 @pytest.mark.slow
-def test_the_benchmarks_paraphrases_find_their_faucet():
-    # Importing it would define its flags for every other test.
-    body = ast.parse((ROOT / "benchmarks/paraphrases.py").read_text()).body
-    paraphrases = ast.literal_eval(next(n.value for n in body if isinstance(n, ast.Assign)))
-    for index, texts in enumerate(paraphrases.values()):
+def test_paraphrases_find_their_faucet():
+    for index, texts in enumerate(PARAPHRASES.values()):
         assert {text: nearest_text(ENCODER, FAUCETS, text) for text in texts} == dict.fromkeys(
             texts, index
         )
