@@ -10,8 +10,6 @@ from subgoal_sac.video_planner.text import nearest_text
 ENCODER = PlannerConfig().text_encoder
 FAUCETS = ["faucet open", "faucet close"]
 KNOWN = ["door open", "door close", "drawer open", "drawer close", "handle press", "handle pull"]
-
-
 PARAPHRASES = {
     "faucet-open": [
         "get the tap running",
