@@ -37,12 +37,14 @@ class Switch:
             return config.stop_when_solved or math.inf
         return max(config.threshold_for_vgen, collecting * config.practice.early_switch)
 
-    def review(self, validation: float, models: Models) -> Models:
-        """After each validation. If success has collapsed, plans go back to the demos'."""
-        config = models.config
+    def review(self, validation: float, models: Models) -> None:
+        """Notes whether a validation on the demos' plans earns the switch."""
         if not models.switched:
-            self.due, self.validation = validation >= config.threshold_for_vgen, validation
-        elif validation < self.validation - config.switch.collapse:
+            self.due, self.validation = validation >= models.config.threshold_for_vgen, validation
+
+    def unless_collapsed(self, validation: float, models: Models) -> Models:
+        """If success has collapsed since the switch, plans go back to the demos'."""
+        if models.switched and validation < self.validation - models.config.switch.collapse:
             log.warning(
                 "Success fell from %.2f to %.2f: back to demos", self.validation, validation
             )

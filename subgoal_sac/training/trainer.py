@@ -246,7 +246,8 @@ class Trainer:
 
     @timing.phase("evaluation")
     def _evaluate(self, result: Validation, confirmed: float | None) -> None:
-        progress, models, validation = self.progress, self.models, result.success_rate
+        progress, validation = self.progress, result.success_rate
+        models = self.switch.unless_collapsed(validation, self.models)  # The score is of these.
         row, episodes = self._evaluator.evaluate(models, validation, confirmed)
         self._return_to_training()
         self._record(result)
@@ -260,9 +261,10 @@ class Trainer:
             best = {"policy": models.state(), "sim_steps": progress.sim_steps}
             checkpoints.write(self.checkpoints.best, self.job, best)
         self.switch.check_due = False
-        self._act_with(self.switch.review(validation, models))
-        if models.switched and not self.models.switched:
+        self.switch.review(validation, self.models)
+        if self.models.switched and not models.switched:
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
+        self._act_with(models)
         wall_s = progress.until_now().wall_s
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": wall_s, **row})
         self._status.evaluated(progress.scores[-1])

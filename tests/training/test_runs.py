@@ -273,6 +273,7 @@ def test_a_collapse_brings_the_demos_plans_back(copied, train, monkeypatch):
     monkeypatch.setattr(evaluation, "validate", lambda *_: [-0.5, -0.5])
     assert "back to demos" in train("--resume", "--config.num_train_steps=1300").err
     assert Checkpoints(copied).newest()["policy"]["switched"] is False
+    assert scores(copied)[-1]["plan_source"] == "demo", "the score is of the policy that is kept"
 
 
 def test_plans_may_be_read_off_the_experts_frames(unbroken, monkeypatch):
