@@ -142,12 +142,11 @@ def _train(heatmaps: _Heatmaps, views: _Views, updates: int, rng: np.random.Gene
 
 def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
     """On pairs of views of one start, of which the first is clean."""
-    count, centres = len(views.targets), views.shifts.new_tensor(cell_centres(*views.shape))
+    count, device = len(views.targets), views.targets.device
+    centres = torch.tensor(cell_centres(*views.shape), device=device)
     starts, clean = rng.integers(count, size=PAIRS), rng.integers(CLEAN_VIEWS, size=PAIRS)
     other = (clean + rng.integers(1, VIEWS, size=PAIRS)) % VIEWS
-    rows = torch.from_numpy(np.r_[starts + count * clean, starts + count * other]).to(
-        centres.device
-    )
+    rows = torch.as_tensor(np.r_[starts + count * clean, starts + count * other], device=device)
     logits, shifts = heatmaps(rows), views.shifts[rows, None]
     heat, squares = logits.softmax(-1), centres.square().sum(1)
     positions = heat @ centres

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.utils.hardware import CPU
 
 PIXEL_SCALE = 127.5
 GAIN = 4.0  # deviations are far smaller than pixels
@@ -35,11 +36,10 @@ class Scene(NamedTuple):
     @classmethod
     def of(cls, clips: Array, guesses: Iterable[Tensor]) -> "Scene":
         """`guesses` holds the change that is expected of each clip."""
-        cpu = torch.device("cpu")
-        mean = as_channels(clips.mean(0, np.float32, keepdims=True), cpu)
+        mean = as_channels(clips.mean(0, np.float32, keepdims=True), CPU)
         squares = torch.zeros_like(change := changes(mean))
         for clip, guess in zip(clips, guesses, strict=True):
-            squares += (changes(as_channels(clip[None], cpu)) - guess).square()
+            squares += (changes(as_channels(clip[None], CPU)) - guess).square()
         variance = squares.unflatten(1, (-1, 3)).mean(2).repeat_interleave(3, 1) / len(clips)
         parts = mean[:, :3], change, GAIN * variance.sqrt() + LEAST_SPREAD
         return cls(*(part.contiguous() for part in parts))
