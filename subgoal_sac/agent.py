@@ -1,11 +1,10 @@
-"""One agent step: encode the frame, track the plan, plan again if need be, follow it, and add
-SAC's residual.
+"""One agent step: encode the frame, track the plan, plan again if need be, and let SAC act.
 
 Training, evaluation, `load_policy` and an export all act through this module. It needs only NumPy.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,8 +13,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Moment, Observation, Plan, Situation, State, Tracking
 from subgoal_sac.perception.keypoints import is_visible
-
-POSE_REPEATS = 6  # The pose's few values would otherwise be drowned out by the 128 features.
+from subgoal_sac.robots.dynamics import InverseDynamics
 
 
 class Encoder(Protocol):
@@ -34,10 +32,10 @@ class Tracker(Protocol):
 
 class Controller(Protocol):
     def act(self, obs: Observation, velocity: Array, plan: Plan, tracking: Tracking) -> Array:
-        """The base action: a flat chunk in [-1, 1]."""
+        """The teacher's action: a flat chunk in [-1, 1], or nothing if there is no teacher."""
 
     def context(self, obs: Observation, plan: Plan, tracking: Tracking) -> Array:
-        """What else SAC is told of how the episode stands against its plan."""
+        """Any further inputs for SAC."""
 
 
 class Parts(NamedTuple):
@@ -53,6 +51,7 @@ class Agent:
     encoder: Encoder
     tasks: Sequence[Parts]
     actor: Callable[[Array, Array], Array] | None  # from SAC's input and noise to actions
+    dynamics: InverseDynamics | None  # if plans have waypoints
     action_dim: int  # of a whole chunk
     subgoal_dim: int
     frame_stack: int
@@ -73,47 +72,65 @@ class Agent:
         obs: Observation,
         task: int,
         key: int,
-        explore: Callable[[Plan], Plan] | None = None,
+        perturb: Callable[[Plan], Plan] | None = None,
     ) -> State:
         """The rest of `see`, for callers that encode the frames of several envs at once."""
-        planner, tracker, controller = self.tasks[task]
+        planner, tracker, _ = self.tasks[task]
         if state is None:
             first_frame, velocity, plans = obs.frame, np.zeros(len(obs.pose)), 0
             history, event = np.tile(obs.features, (self.frame_stack, 1)), Event.KEEP
             known: tuple[Any, ...] = (is_visible(obs.confidence),)
         else:
-            first_frame, plans = state.first_frame, state.plans
+            first_frame, plan, plans = state.first_frame, state.plan, state.plans
             velocity = obs.pose.astype(float) - state.obs.pose
             history = np.r_[state.history[1:], obs.features[None]]
-            plan, target = state.plan, state.target
-            tracking, event = tracker.step(state.tracking, obs, target)
+            tracking, event = tracker.step(state.tracking, obs, plan)
             waypoints, now = plan.waypoints, tracking.waypoint
             known = tracking.visible, waypoints.keypoints[now], float(waypoints.progress[now])
 
         if state is None or event.needs_plan:
             situation = Situation(obs.frame, first_frame, obs.pose, velocity, obs.keypoints, *known)
             plan = planner.plan(situation, seeds.generator(seeds.Stream.PLAN, key, plans))
-            target = explore(plan) if explore else plan
-            tracking, plans = tracker.start(obs, target), plans + 1
+            plan = perturb(plan) if perturb else plan
+            tracking, plans = tracker.start(obs, plan), plans + 1
 
-        action = controller.act(obs, velocity, plan, tracking)
-        noise = np.zeros(self.action_dim)
-        if explore:
-            noise = controller.act(obs, velocity, target, tracking) - action
+        state = State(task, first_frame, obs, velocity, history, plan, tracking, event, plans)
         # Half precision, as replay keeps it, so that acting and learning see the same values.
-        base = np.r_[controller.context(obs, plan, tracking), action].astype(np.float16)
-        subgoal = min(tracking.passed + 1, len(plan.features) - 1)
-        goal = plan.features[subgoal, : self.subgoal_dim]
-        tracked = plan, target, tracking, event, plans
-        return State(first_frame, obs, history, *tracked, subgoal, goal, base, noise)
+        inputs = np.concatenate([*self.input_parts(state).values()]).astype(np.float16)
+        return replace(state, inputs=inputs)
+
+    def input_parts(self, state: State) -> dict[str, Array]:
+        """All that SAC sees, by name. Each part is later scaled by its own spread."""
+        obs, plan, tracking = state.obs, state.plan, state.tracking
+        waypoints, now = plan.waypoints, tracking.waypoint
+        parts = {
+            "features": state.history.ravel(),
+            "pose": obs.pose,
+            "subgoal": plan.features[state.subgoal, : self.subgoal_dim],
+            "velocity": state.velocity,
+            "progress": np.array([waypoints.progress[now], tracking.progress]),
+        }
+        if self.dynamics:
+            (ahead,) = self.dynamics.goals(waypoints.poses, np.array([now]))
+            arm, wanted = self.dynamics.arm > 0, waypoints.keypoints[plan.times[state.subgoal]]
+            parts |= {
+                "to_waypoint": ((ahead - obs.pose) * self.dynamics.scale)[arm],
+                "planned_grip": ahead[~arm],
+                "keypoints": tracking.keypoints.ravel(),
+                "to_subgoal": (wanted - tracking.keypoints).ravel(),
+                "off_plan": (waypoints.keypoints[now] - tracking.keypoints).ravel(),
+            }
+        return parts | {"context": self.tasks[state.task].controller.context(obs, plan, tracking)}
 
     def act(self, state: State, noise: Array | None = None) -> Array:
         """`[samples, action]` in [-1, 1], for SAC's `noise` of that shape; or else its mean."""
         noise = np.zeros((1, self.action_dim), np.float32) if noise is None else noise
         if self.actor is None:
-            actions = np.tile(state.base[-self.action_dim :], (len(noise), 1))
-        else:
-            parts = state.history.ravel(), state.goal, *[state.obs.pose] * POSE_REPEATS
-            seen = np.concatenate([*parts, state.base], dtype=np.float32)
-            actions = self.actor(np.tile(seen, (len(noise), 1)), noise)
-        return (actions + state.noise).clip(-1, 1).astype(np.float32)
+            return np.tile(self.teach(state), (len(noise), 1))
+        return self.actor(np.tile(state.inputs.astype(np.float32), (len(noise), 1)), noise)
+
+    def teach(self, state: State) -> Array:
+        """What the teacher would do. Only training asks, unless the run does without SAC."""
+        controller = self.tasks[state.task].controller
+        action = controller.act(state.obs, state.velocity, state.plan, state.tracking)
+        return action.clip(-1, 1).astype(np.float32)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from subgoal_sac.agent import Agent, Parts, Planner
-from subgoal_sac.control.follower import Clone, Follower
+from subgoal_sac.agent import Agent, Controller, Parts, Planner
+from subgoal_sac.control.follower import Clone, Follower, NoTeacher
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.camera import TrainedView
 from subgoal_sac.perception.keypoints import Detector, KeypointDetector
 from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
 from subgoal_sac.perception.outlines import OutlineDetector
-from subgoal_sac.rewards.keyframe_tracker import KeyframeTracker, TargetTracker
-from subgoal_sac.rewards.waypoint_tracker import WaypointTracker
+from subgoal_sac.rewards.progress import KeyframeProgress, PathProgress
+from subgoal_sac.rewards.tracker import KeyframeTracker, WaypointTracker
 from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.video_planner.adapter import Adapter
@@ -73,6 +73,7 @@ class Settings(NamedTuple):
     """The config's values that acting depends on."""
 
     follows: bool  # whether plans have waypoints, or are keyframes alone
+    has_teacher: bool
     action_dim: int
     subgoal_dim: int
     frame_stack: int
@@ -89,7 +90,7 @@ class Networks(NamedTuple):
     actor: Callable[[Array, Array], Array] | None
     # A run without waypoints also has:
     clone: Callable[[Array, Array], Array] | None
-    embeddings: Sequence[tuple[Callable[[Array], Array], TargetTracker]]  # by task
+    embeddings: Sequence[tuple[Callable[[Array], Array], KeyframeProgress]]  # by task
     draws: Sequence[Draw]  # by task, from the switch on
     adapter: Adapter | None
 
@@ -101,9 +102,10 @@ def assemble(
     settings: Settings,
     generated: bool,
 ) -> Agent:
+    dynamics = robot.dynamics if settings.follows else None
     parts = [
-        _following(task, robot.dynamics, networks, settings, generated)
-        if robot.dynamics and settings.follows
+        _on_waypoints(task, dynamics, networks, settings, generated)
+        if dynamics
         else _on_keyframes(task, index, networks, settings, generated)
         for index, task in enumerate(tasks)
     ]
@@ -111,10 +113,10 @@ def assemble(
     detectors = [task.detector for task in tasks if task.detector]
     views = [task.view for task in tasks if task.detector]
     encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors, views)
-    return Agent(encoder, parts, networks.actor, *sizes)
+    return Agent(encoder, parts, networks.actor, dynamics, *sizes)
 
 
-def _following(
+def _on_waypoints(
     task: TaskModel,
     dynamics: InverseDynamics,
     networks: Networks,
@@ -125,10 +127,12 @@ def _following(
     sampling = None
     if generated and task.diffusion:
         sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
+    scale, follower = dynamics.scale * task.prior.trust, dynamics.trusting(task.prior.trust)
+    progress = PathProgress(scale / task.prior.length, task.prior.travel)
     return Parts(
         SubgoalPlanner(task.prior, task.clips, task.features, networks.encoder.features, sampling),
-        WaypointTracker(dynamics.scale * task.prior.trust, task.prior.length, **settings.tracker),
-        Follower(dynamics.trusting(task.prior.trust), settings.chunk_len),
+        WaypointTracker(scale, progress, **settings.tracker),
+        Follower(follower, settings.chunk_len) if settings.has_teacher else NoTeacher(),
     )
 
 
@@ -140,4 +144,5 @@ def _on_keyframes(
         read = KeyframeReader(networks.encoder.features, networks.adapter, task.guard)
         fallback = planner if settings.guard else None
         planner = FramePlanner(networks.draws[index], read, fallback, settings.redraws)
-    return Parts(planner, KeyframeTracker(*networks.embeddings[index]), Clone(networks.clone))
+    teacher: Controller = Clone(networks.clone) if networks.clone else NoTeacher()
+    return Parts(planner, KeyframeTracker(*networks.embeddings[index]), teacher)

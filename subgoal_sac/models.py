@@ -30,7 +30,6 @@ class Models:
     """Each task has its own planner and reward. The actor is told no task, only subgoals."""
 
     config: Config
-    sizes: Sizes
     encoder: FeatureEncoder
     robot: Robot
     tasks: Sequence[TaskModel]
@@ -39,7 +38,6 @@ class Models:
     rewards: Sequence[RewardModel]  # by task
     readers: Sequence[PoseReader] = ()  # by task, if demos are labelled
     switched: bool = False  # whether plans are generated
-    sac_acts: bool = True  # With a base policy, only once validation has shown a gain.
     generator: Generator | None = None  # a model of frames, if plans come from one
 
     @classmethod
@@ -49,20 +47,25 @@ class Models:
         encoder: FeatureEncoder,
         robot: Robot,
         tasks: Sequence[TaskModel],
-        device: torch.device,
+        input_dim: int = 1,
     ) -> "Models":
-        action_dim = tasks[0].bounds.shape[1] * config.chunk_len
-        sizes = Sizes.of(config, tasks[0].features.shape[-1], len(robot.pose_map.basis), action_dim)
-        actor = Actor(sizes.observation, action_dim, config.sac, config.has_base_policy).to(device)
-        clone = None
+        """The width of the actor's input is known only once the other parts have been fitted."""
+        sizes = Sizes.of(config, tasks[0].features.shape[-1], 0, tasks[0].bounds.shape[1])
+        actor, clone = Actor(input_dim, sizes.action, config.sac), None
         if config.base_policy == "clone":
-            clone = BehaviourCloning(sizes.features, sizes.subgoal * (len(tasks) > 1), action_dim)
-        elif robot.dynamics:
-            units = np.tile(robot.dynamics.action_units, config.chunk_len)
-            actor.freedom.copy_(torch.from_numpy(config.sac.residual_scale * units))
+            clone = BehaviourCloning(sizes.features, sizes.subgoal * (len(tasks) > 1), sizes.action)
         rewards = [RewardModel(config, task.features) for task in tasks]
-        parts = encoder, robot, tasks, actor, clone, rewards
-        return cls(config, sizes, *parts, sac_acts=not config.has_base_policy)
+        return cls(config, encoder, robot, tasks, actor, clone, rewards)
+
+    @property
+    def sizes(self) -> Sizes:
+        task, pose = self.tasks[0], len(self.robot.pose_map.basis)
+        widths = task.features.shape[-1], pose, task.bounds.shape[1], len(self.actor.gain)
+        return Sizes.of(self.config, *widths)
+
+    def without_sac(self) -> "Models":
+        """Their agent is the teacher."""
+        return replace(self, config=self.config.model_copy(update={"use_sac": False}))
 
     def with_task(self, index: int, **changes: Any) -> "Models":
         tasks = list(self.tasks)
@@ -85,7 +88,6 @@ class Models:
             "clone": self.clone and self.clone.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
             "switched": self.switched,
-            "sac_acts": self.sac_acts,
             "pixel_planner": planner.state() if isinstance(planner, VideoPlanner) else None,
             "adapter": adapter and adapter._asdict(),
         }
@@ -95,7 +97,8 @@ class Models:
         arrays = as_arrays(state)
         encoder = FeatureEncoder.from_state(state["encoder"], config, hardware)
         tasks = [TaskModel.from_state(task) for task in arrays["tasks"]]
-        models = cls.untrained(config, encoder, Robot.from_state(arrays), tasks, hardware.device)
+        input_dim = len(state["actor"]["gain"])
+        models = cls.untrained(config, encoder, Robot.from_state(arrays), tasks, input_dim)
         models.actor.load_state_dict(state["actor"])
         if models.clone:
             models.clone.load_state_dict(state["clone"])
@@ -106,7 +109,6 @@ class Models:
             models,
             readers=[PoseReader.from_state(reader) for reader in arrays["readers"]],
             switched=state["switched"],
-            sac_acts=state["sac_acts"],
             generator=_stored_generator(state, config, hardware.device),
         )
 

@@ -24,9 +24,9 @@ def build_agent(models: Models, generated: bool = True, videos: Sequence[Draw] =
     texts = [task.text for task in models.tasks]
     networks = Networks(
         models.encoder,
-        models.actor.act if config.use_sac and models.sac_acts else None,
+        models.actor.act if config.use_sac else None,
         models.clone.act if models.clone else None,
-        [(reward.embedding.embed, reward.tracker) for reward in models.rewards],
+        [(reward.embedding.embed, reward.progress) for reward in models.rewards],
         [partial(generator.keyframes, text) for text in texts] if generator else [],
         generator.adapter if generator else None,
     )
@@ -44,6 +44,7 @@ def settings_of(models: Models) -> Settings:
     config = models.config
     return Settings(
         config.follows,
+        config.has_base_policy,
         models.sizes.action,
         models.sizes.subgoal,
         config.frame_stack,

@@ -8,16 +8,18 @@ import pytest
 
 from subgoal_sac.agent import Agent, Parts
 from subgoal_sac.config.schema import TrackerConfig
-from subgoal_sac.control.follower import Clone
+from subgoal_sac.control.follower import NoTeacher
 from subgoal_sac.core.plans import Event, Observation
 from subgoal_sac.core.records import Outcomes
+from subgoal_sac.rewards.progress import PathProgress
 from subgoal_sac.rewards.terms import Tracked, reward_terms
-from subgoal_sac.rewards.waypoint_tracker import WaypointTracker
+from subgoal_sac.rewards.tracker import WaypointTracker
 from subgoal_sac.video_planner.planner import SubgoalPlanner
 from subgoal_sac.video_planner.prior import Prior
 
 END, PATIENCE = 20, 3
-TRACKER = WaypointTracker(np.ones(2), END, **TrackerConfig(patience=PATIENCE).model_dump())
+PROGRESS = PathProgress(np.ones(2) / END, np.array([2.0 * END]))
+TRACKER = WaypointTracker(np.ones(2), PROGRESS, **TrackerConfig(patience=PATIENCE).model_dump())
 PATH = np.c_[np.arange(END + 4), np.zeros(END + 4)]
 PRIOR = Prior(
     np.stack([PATH] * 3),
@@ -37,8 +39,8 @@ def seen(along, hand_off=0, object_off=0, confidence=1.0):
 
 
 def states(observations, planner=PLANNER, **changes):
-    parts = Parts(planner, replace(TRACKER, **changes), Clone(None))
-    agent = Agent(None, [parts], None, 0, 1, 1)
+    parts = Parts(planner, replace(TRACKER, **changes), NoTeacher())
+    agent = Agent(None, [parts], None, None, 0, 1, 1)
     found = [None]
     for obs in observations:
         found.append(agent.observe(found[-1], obs, 0, 0))
@@ -55,10 +57,34 @@ def test_it_passes_every_subgoal_on_one_plan_and_then_stays():
 
 
 def test_a_hand_that_rests_or_goes_back_to_its_start_has_made_no_progress():
-    there_and_back = [seen(time, confidence=0) for time in (*range(END), *range(END, -1, -1))]
-    progress = [state.tracking.progress for state in states(there_and_back)]
+    there_and_back = [seen(time) for time in (*range(END), *range(END, -1, -1))]
+    progress = [state.tracking.progress for state in states(there_and_back, replan=False)]
     assert (progress[END], progress[-1]) == (1, 0)
     assert max(state.tracking.progress for state in states([seen(0)] * 20)) < 1e-9
+
+
+@pytest.mark.parametrize("confidence", [0, 1])
+def test_a_hand_that_goes_through_the_motions_without_its_object_has_made_none(confidence):
+    empty = [
+        replace(seen(t, confidence=confidence), keypoints=seen(0).keypoints) for t in range(21)
+    ]
+    assert states(empty, replan=False)[-1].tracking.progress < 0.01
+
+
+def test_progress_depends_on_the_frame_and_the_plan_alone():
+    ways = [*range(9)], [0, 8], [*range(15), 8], [0] * 9 + [8]
+    found = [states([*map(seen, way), seen(9, hand_off=2)], replan=False)[-1] for way in ways]
+    assert len({state.tracking.waypoint for state in found}) > 2
+    assert [state.tracking.progress for state in found] == [pytest.approx(0.35, abs=0.01)] * 4
+
+
+def test_an_object_that_is_not_to_move_does_not_count():
+    plan = states([seen(0)])[0].plan
+    both = replace(plan.waypoints, keypoints=plan.waypoints.keypoints.repeat(2, axis=1))
+    progress, obs = PROGRESS._replace(travel=np.array([2.0 * END, 0.5])), seen(10)
+    assert progress(obs.pose, np.r_[obs.keypoints, [[90, 90]]], both) == pytest.approx(
+        0.5, abs=0.01
+    )
 
 
 def test_an_object_that_is_carried_a_little_off_its_plan_is_not_let_go():
@@ -111,7 +137,9 @@ def test_a_keypoint_that_jumps_onto_a_like_object_has_not_strayed(other, place, 
     tracks = np.concatenate([PRIOR.tracks, np.broadcast_to(other, PRIOR.tracks.shape)], axis=2)
     later = replace(seen(8), keypoints=np.array([place], float))
     episode = map(beside, [*map(seen, range(8)), later, later])
-    found = events(episode, replace(PLANNER, prior=replace(PRIOR, tracks=tracks)))
+    prior = replace(PRIOR, tracks=tracks)
+    progress = PROGRESS._replace(travel=prior.travel)
+    found = events(episode, replace(PLANNER, prior=prior), progress=progress)
     assert (Event.STRAYED in found) == strays
 
 
@@ -120,9 +148,9 @@ def test_a_hidden_object_has_not_strayed():
     assert set(events([seen(0), *hidden])) == {Event.ADVANCE}
 
 
-def test_a_hand_that_stalls_calls_for_a_new_plan_and_one_that_comes_nearer_does_not():
+def test_the_plan_goes_on_without_a_hand_that_stalls_and_waits_for_one_that_comes_nearer():
     stuck = [seen(0, hand_off=9)] * (PATIENCE + 1)
-    assert events([seen(0), *stuck]) == [Event.KEEP] * PATIENCE + [Event.STALLED]
+    assert events([seen(0), *stuck]) == [Event.KEEP] * PATIENCE + [Event.ADVANCE]
     nearing = [seen(0, hand_off=off) for off in range(12, 3, -1)]
     assert set(events([seen(0), *nearing])) == {Event.KEEP}
 
@@ -145,7 +173,7 @@ def paid(found):
 
 @pytest.mark.parametrize(
     "cycle",
-    [[6] * 4, [*range(5, -1, -1), *range(1, 7)], [0, 0, 0, *range(1, 7)]],
+    [[6] * 6, [*range(5, -1, -1), *range(1, 7)], [0, 0, 0, *range(1, 7)]],
     ids=["stalling", "going back and forth", "starting again"],
 )
 def test_progress_cannot_be_farmed_by_replanning(cycle):
@@ -167,4 +195,7 @@ def test_progress_is_along_the_episodes_own_plan():
         planner = replace(PLANNER, prior=replace(PRIOR, paths=paths))
         return paid(states(map(seen, range(END + 1)), planner, replan=False))["progress"][0, -1]
 
-    assert (final_progress(1), final_progress(-1)) == (pytest.approx(1), 0)
+    assert (final_progress(1), final_progress(-1)) == (
+        pytest.approx(1),
+        pytest.approx(-1, abs=0.01),
+    )

@@ -11,6 +11,7 @@ def get_config() -> ConfigDict:
         threshold_for_vgen=2.0,
         base_policy="none",
         encoder={"subgoal_dim": 0},
+        embedding={"loss": "none"},
         reward={"progress": 0.0},
     )
     return config

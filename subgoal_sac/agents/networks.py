@@ -1,4 +1,4 @@
-"""The actor, the twin critics, and what they are shown."""
+"""The actor and the critics."""
 
 import math
 from itertools import pairwise
@@ -8,42 +8,41 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from subgoal_sac.agent import POSE_REPEATS
 from subgoal_sac.config import Config, SacConfig
 from subgoal_sac.core.arrays import Array
 
 LOG_STD_RANGE = (-5.0, 2.0)  # as in XIRL's SAC
-FREE_SPREAD = 0.3  # An action value that varies this much is given a residual of full size.
-LEAST_FREEDOM = 0.05
-BASE_REACH = 0.95  # nearer to 1, tanh would leave the actor no gradient
-RESIDUAL_GAIN = 5.0  # brings a residual to the size of a critic's other inputs
-
-
-def observation(history: Tensor, goal: Tensor, proprio: Tensor, base: Tensor) -> Tensor:
-    """Joins features `[batch, stack, dim]`, the subgoal's, proprioception and the base's inputs.
-
-    `base` ends in the base action, and has no columns without a base policy.
-    """
-    return torch.cat([history.flatten(1), goal, *[proprio] * POSE_REPEATS, base], dim=1).float()
+INPUT_LIMIT = 6.0  # on scaled inputs, so that a false detection is no shock
+BINS = 51  # of a return, as in C51
 
 
 class Sizes(NamedTuple):
-    """The widths of SAC's input, of its parts, and of an action."""
+    """The widths of SAC's input, of the first parts of `Agent.input_parts`, and of an action."""
 
+    inputs: int
     features: int
+    frame_stack: int
     pose: int
-    action: int  # of a whole chunk
     subgoal: int
-    base: int  # the controller's context and action
-    observation: int
+    action: int  # of a whole chunk
 
     @classmethod
-    def of(cls, config: Config, features: int, pose: int, action: int) -> "Sizes":
-        subgoal = config.encoder.subgoal_width(features)
-        context = 6 * config.keypoints.count + pose + 1  # as `Follower.context` gives it
-        base = config.has_base_policy * action + config.follows * context
-        observation = config.frame_stack * features + subgoal + POSE_REPEATS * pose + base
-        return cls(features, pose, action, subgoal, base, observation)
+    def of(cls, config: Config, features: int, pose: int, actions: int, inputs: int = 0) -> "Sizes":
+        """Without `inputs`, it counts only those first parts."""
+        subgoal, stack = config.encoder.subgoal_width(features), config.frame_stack
+        inputs = inputs or stack * features + pose + subgoal
+        return cls(inputs, features, stack, pose, subgoal, actions * config.chunk_len)
+
+    @property
+    def subgoal_columns(self) -> range:
+        first = self.frame_stack * self.features + self.pose
+        return range(first, first + self.subgoal)
+
+    def seen(self, inputs: Array) -> dict[str, Array]:
+        """The newest frame's features and the pose."""
+        end = self.frame_stack * self.features
+        features, pose = slice(end - self.features, end), slice(end, end + self.pose)
+        return {"features": inputs[..., features], "proprio": inputs[..., pose]}
 
 
 class StackedMLP(nn.Module):
@@ -66,6 +65,9 @@ class StackedMLP(nn.Module):
     def weights(self) -> list[Tensor]:
         return list(self.buffers())
 
+    def tracked_weights(self) -> list[Tensor]:
+        return [weight.detach().requires_grad_() for weight in self.weights()]
+
     def run(self, inputs: Tensor, weights: list[Tensor] | None) -> Tensor:
         """`[batch, inputs]` to `[members, batch, outputs]`."""
         *hidden, last_weight, last_bias = weights or self.weights()
@@ -75,75 +77,52 @@ class StackedMLP(nn.Module):
             if self.layer_norm:
                 values = functional.layer_norm(values, values.shape[-1:])
             values = values.relu()
-        if last_weight.shape[-1] == 1:  # BLAS is slow on a single column
-            return (values * last_weight.mT).sum(-1, keepdim=True) + last_bias
         return values @ last_weight + last_bias
 
 
+class Sample(NamedTuple):
+    actions: Tensor  # in [-1, 1]
+    log_density: Tensor
+    means: Tensor  # the actions without noise
+
+
 class Actor(StackedMLP):
-    def __init__(
-        self, observation_dim: int, action_dim: int, config: SacConfig, residual: bool = False
-    ) -> None:
-        """A residual actor begins as its base policy, with little noise."""
-        super().__init__(1, observation_dim, 2 * action_dim, config)
-        self.residual = residual
-        if residual:
-            self.weights()[-2].zero_()
-            self.freedom = nn.Parameter(torch.ones(action_dim), requires_grad=False)
+    def __init__(self, input_dim: int, action_dim: int, config: SacConfig) -> None:
+        """It begins at rest, with the noise that its entropy target asks for."""
+        super().__init__(1, input_dim, 2 * action_dim, config)
+        self.centre = nn.Parameter(torch.zeros(input_dim), requires_grad=False)
+        self.gain = nn.Parameter(torch.ones(input_dim), requires_grad=False)
+        (low, high), (*_, last_weight, last_bias) = LOG_STD_RANGE, self.weights()
+        log_std = config.target_entropy - 0.5 * math.log(2 * math.pi * math.e)
+        last_weight.zero_()
+        last_bias[..., action_dim:] = torch.tensor((log_std - low) / (high - low)).logit(0.01)
 
-    @property
-    def idle(self) -> bool:
-        """Whether it has yet to add anything to its base policy."""
-        return not self.weights()[-2].any()
+    def scaled(self, inputs: Tensor) -> Tensor:
+        return ((inputs - self.centre) * self.gain).clamp(-INPUT_LIMIT, INPUT_LIMIT)
 
-    def keep_to(self, demonstrated: Tensor) -> None:
-        """Leaves it little freedom in the action values that demos hardly vary."""
-        self.freedom.copy_(
-            (demonstrated.std(0, correction=0) / FREE_SPREAD).clamp(LEAST_FREEDOM, 1)
-        )
-
-    def forward(
-        self, observations: Tensor, noise: Tensor, weights: list[Tensor] | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Actions in [-1, 1] and their log-densities. Zero noise gives the mean action."""
-        mean, spread = self.run(observations, weights)[0].chunk(2, dim=1)
+    def forward(self, inputs: Tensor, noise: Tensor, weights: list[Tensor] | None = None) -> Sample:
+        mean, spread = self.run(self.scaled(inputs), weights)[0].chunk(2, dim=1)
         low, high = LOG_STD_RANGE
         log_std = low + (high - low) * spread.sigmoid()
         raw = mean + log_std.exp() * noise
-        if self.residual:  # the density leaves out the freedom's constant, so entropy targets hold
-            raw = self.freedom * raw + self._base(observations).atanh()
         log_gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
         log_squash = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
-        return raw.tanh(), (log_gaussian - log_squash).sum(1)
+        return Sample(raw.tanh(), (log_gaussian - log_squash).sum(1), mean.tanh())
 
     @torch.inference_mode()
-    def act(self, observations: Array, noise: Array) -> Array:
-        device = self.weights()[0].device
-        given = (torch.from_numpy(each).to(device) for each in (observations, noise))
-        return self(*given)[0].cpu().numpy()
-
-    def residuals(self, observations: Tensor, actions: Tensor) -> Tensor:
-        """How far `actions` are from the base's, enlarged where the actor has little freedom."""
-        return (actions - self._base(observations)) / (self.freedom / FREE_SPREAD).clamp(max=1)
-
-    def for_critics(self, observations: Tensor, actions: Tensor) -> Tensor:
-        """What critics are shown of `actions`.
-
-        A whole action tells which phase the task is in. Critics would credit it with the value of
-        that phase, and the actor would chase a slope that is not there.
-        """
-        return RESIDUAL_GAIN * self.residuals(observations, actions) if self.residual else actions
-
-    def _base(self, observations: Tensor) -> Tensor:
-        return observations[:, -len(self.freedom) :].clamp(-BASE_REACH, BASE_REACH)
+    def act(self, inputs: Array, noise: Array) -> Array:
+        given = (torch.from_numpy(each).to(self.gain.device) for each in (inputs, noise))
+        return self(*given).actions.cpu().numpy()
 
 
 class Critics(StackedMLP):
-    def __init__(self, observation_dim: int, action_dim: int, config: SacConfig) -> None:
-        super().__init__(2, observation_dim + action_dim, 1, config)
+    """Each gives a distribution over bins of the return, which learns faster than a regression."""
+
+    def __init__(self, input_dim: int, action_dim: int, config: SacConfig) -> None:
+        super().__init__(config.critics, input_dim + action_dim, BINS, config)
 
     def forward(
-        self, observations: Tensor, actions: Tensor, weights: list[Tensor] | None = None
+        self, scaled_inputs: Tensor, actions: Tensor, weights: list[Tensor] | None = None
     ) -> Tensor:
-        """`[2, batch]`."""
-        return self.run(torch.cat([observations, actions], dim=1), weights)[..., 0]
+        """Logits `[critics, batch, bins]`. Doubled, actions spread as widely as the inputs."""
+        return self.run(torch.cat([scaled_inputs, 2 * actions], dim=1), weights)

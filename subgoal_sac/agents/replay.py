@@ -1,7 +1,7 @@
 """Replay of whole episodes. Each step is stored as it was acted, and only rewards change."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,50 +9,65 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subgoal_sac.agents.networks import observation
+from subgoal_sac.config import SacConfig
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import Outcomes, pad
 
+BATCHES_AT_ONCE = 8
+RECENT_SUCCESSES = 160  # of a task; the better half of these are its best episodes
+FEWEST_BEST = 8
+
 
 class Batch(NamedTuple):
-    observations: Tensor
+    inputs: Tensor
     actions: Tensor
     returns: Tensor  # over up to n steps
-    discounts: Tensor  # on the value of next_observations; 0 past a terminal state
-    next_observations: Tensor
+    discounts: Tensor  # on the value of next_inputs; 0 past a terminal state
+    next_inputs: Tensor
+    taught: Tensor  # the teacher's actions, with no columns if there is no teacher
+    pull: Tensor  # the weight of imitating those
+    cloning: Tensor  # and of imitating `actions`
+
+
+def returns_to_go(rewards: Array, discount: float) -> Array:
+    """`[episodes, time]`: the discounted sum of all rewards from each step on."""
+    returns = rewards.copy()
+    for time in reversed(range(1, rewards.shape[1])):
+        returns[:, time - 1] += discount * returns[:, time]
+    return returns
 
 
 @dataclass(frozen=True)
 class Layout:
     episodes: int
     horizon: int
-    feature_dim: int
-    proprio_dim: int
+    input_dim: int
     action_dim: int
-    subgoal_dim: int
-    base_dim: int
-    # An episode that keeps to one plan stores a goal for each of its keyframes, and not each step.
-    keyframes: int = 0
+    has_teacher: bool
+    # An episode that keeps to one plan stores these columns for each keyframe, and not each step.
+    subgoal: range = range(0)
+    keyframes: int = 2
 
     def fields(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each field of one episode."""
         steps, frames = self.horizon, self.horizon + 1
         return {
-            "features": ((frames, self.feature_dim), torch.float16),
-            "proprio": ((frames, self.proprio_dim), torch.float16),
-            "goal": ((self.keyframes or frames, self.subgoal_dim), torch.float16),
+            "inputs": ((frames, self.input_dim - len(self.subgoal)), torch.float16),
+            "subgoals": ((self.keyframes, len(self.subgoal)), torch.float16),
             "task": ((), torch.int64),
             "actions": ((steps, self.action_dim), torch.float32),
+            "taught": ((steps, self.action_dim * self.has_teacher), torch.float16),
             "duration": ((steps,), torch.float32),
             "success": ((steps,), torch.float32),
             "predicted": ((steps,), torch.float32),
             "length": ((), torch.int64),
             "terminated": ((), torch.bool),
+            "solved": ((), torch.bool),
             "passed": ((frames,), torch.int16),
             "distance": ((frames,), torch.float32),
             "progress": ((frames,), torch.float32),
             "rewards": ((steps,), torch.float32),
-            "base": ((frames, self.base_dim), torch.float16),
+            "return": ((), torch.float32),  # discounted, from the start
         }
 
     def bytes(self) -> int:
@@ -71,7 +86,6 @@ class Replay:
             name: torch.empty((layout.episodes, *shape), dtype=kind, device=device)
             for name, (shape, kind) in layout.fields().items()
         }
-        self._ends = np.zeros(0, np.int64)  # running total of the episodes' lengths
 
     def __len__(self) -> int:
         return min(self.added, self.layout.episodes)
@@ -79,16 +93,15 @@ class Replay:
     def add(self, episode: Mapping[str, Array]) -> Array:
         """Stores an unpadded episode over the oldest. Label the slots returned before sampling."""
         slot = self.added % self.layout.episodes
-        if keyframes := self.layout.keyframes:
-            goals = np.zeros((keyframes, self.layout.subgoal_dim), np.float16)
-            goals[self._subgoals(episode["passed"])] = episode["goal"]
-            episode = {**episode, "goal": goals}
+        columns, inputs = self.layout.subgoal, episode["inputs"]
+        subgoals = np.zeros((self.layout.keyframes, len(columns)), np.float16)
+        subgoals[self._active(episode["passed"])] = inputs[:, columns]
+        episode = {**episode, "inputs": np.delete(inputs, columns, axis=1), "subgoals": subgoals}
         for name, values in episode.items():
             field = self._data[name]
             padded = pad(values, field.shape[1]) if values.ndim else values
             field[slot] = torch.from_numpy(padded).to(field)
         self.added += 1
-        self._count_steps()
         return np.array([slot])
 
     def read(self, name: str, slots: slice | Array = slice(None)) -> Array:
@@ -101,24 +114,60 @@ class Replay:
     def pick(self, name: str, slots: Array, times: Array) -> Array:
         return self._data[name][slots, times].cpu().numpy()
 
-    def label(self, slots: Array, **fields: Array) -> None:
+    def label(self, slots: Array, fields: Mapping[str, Array]) -> None:
         """Sets fields that refits change."""
         for name, values in fields.items():
             field = self._data[name]
             field[: len(self)][slots] = torch.from_numpy(values).to(field)
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Slots and times, uniform over the stored steps."""
-        picks = rng.integers(self._ends[-1], size=count)
-        slots = np.searchsorted(self._ends, picks, side="right")
-        times = picks - np.where(slots > 0, self._ends[slots - 1], 0)
-        return torch.from_numpy(slots).to(self._device), torch.from_numpy(times).to(self._device)
+    def best(self) -> Array:
+        """Each task's better recent successes, and while those are few, its highest returns."""
+        oldest_first = (np.arange(len(self)) + self.added) % len(self)
+        tasks, solved, returns = (self.read(name) for name in ("task", "solved", "return"))
+        chosen = []
+        for task in np.unique(tasks):
+            slots = oldest_first[tasks[oldest_first] == task]
+            successes = slots[solved[slots]][-RECENT_SUCCESSES:]
+            slots = successes if len(successes) >= FEWEST_BEST else slots
+            ranked = slots[np.lexsort((returns[slots], solved[slots]))]
+            chosen.append(ranked[-max(len(successes) // 2, FEWEST_BEST) :])
+        return np.concatenate(chosen)
 
-    def batch(
-        self, slots: Tensor, times: Tensor, n_step: int, discount: float, stack: int
-    ) -> Batch:
-        """Discounts by the time really taken, and bootstraps at a time-out."""
-        data = self._data
+    def batches(
+        self, count: int, config: SacConfig, pulls: Array, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        """A share of each is from the best episodes, and is cloned. `pulls` is by task."""
+        size, cloned = config.batch_size, round(config.best_share * config.batch_size)
+        weights = (np.arange(size) < cloned) * config.clone_weight * size / max(cloned, 1)
+        best, lengths, tasks = self.best(), self.read("length"), self.read("task")
+        for left in range(count, 0, -BATCHES_AT_ONCE):
+            rows = min(left, BATCHES_AT_ONCE)
+            shares = (best, cloned), (np.arange(len(self)), size - cloned)
+            drawn = [rng.choice(s, (rows, n), p=lengths[s] / lengths[s].sum()) for s, n in shares]
+            slots = np.hstack(drawn).ravel()
+            picks = slots, rng.integers(lengths[slots])
+            imitation = pulls[tasks[slots]], np.tile(weights, rows)
+            fields = (
+                *self.transitions(*(torch.from_numpy(x).to(self._device) for x in picks), config),
+                *(torch.from_numpy(x).to(self._device, torch.float32) for x in imitation),
+            )
+            yield from map(Batch._make, zip(*(each.split(size) for each in fields), strict=True))
+
+    def transitions(self, slots: Tensor, times: Tensor, config: SacConfig) -> tuple[Tensor, ...]:
+        """A batch's first fields. It discounts by the time taken, and bootstraps at a time-out."""
+
+        def rows(name: str, positions: Tensor) -> Tensor:
+            field = data[name]  # index_select is much faster than indexing on a CPU
+            return field.flatten(0, 1).index_select(0, slots * field.shape[1] + positions).float()
+
+        def inputs(times: Tensor) -> Tensor:
+            rest, at = rows("inputs", times), self.layout.subgoal.start
+            if not self.layout.subgoal:
+                return rest
+            subgoal = rows("subgoals", self._active(data["passed"][slots, times].long()))
+            return torch.cat([rest[:, :at], subgoal, rest[:, at:]], dim=1)
+
+        data, n_step, discount = self._data, config.n_step, config.discount
         length = data["length"][slots]
         window = times[:, None] + torch.arange(n_step, device=self._device)
         inside = window < length[:, None]
@@ -128,31 +177,17 @@ class Replay:
         returns = (data["rewards"][steps] * inside * discount ** (elapsed - durations)).sum(1)
         later = torch.minimum(times + n_step, length)
         ended = data["terminated"][slots] & (later == length)
-        return Batch(
-            self._observe(slots, times, stack),
-            data["actions"][slots, times],
+        return (
+            inputs(times),
+            rows("actions", times),
             returns,
             discount ** elapsed[:, -1] * ~ended,
-            self._observe(slots, later, stack),
+            inputs(later),
+            rows("taught", times),
         )
 
-    def _observe(self, slots: Tensor, times: Tensor, stack: int) -> Tensor:
-        def rows(name: str, positions: Tensor) -> Tensor:
-            field = self._data[name]  # index_select is much faster than indexing on a CPU
-            flat = (slots[:, None] * field.shape[1] + positions).flatten()
-            return field.flatten(0, 1).index_select(0, flat).unflatten(0, positions.shape)
-
-        history = (times[:, None] + torch.arange(1 - stack, 1, device=self._device)).clamp(min=0)
-        now = times[:, None]
-        subgoal = self._subgoals(rows("passed", now).long()) if self.layout.keyframes else now
-        others = (rows(name, now)[:, 0] for name in ("proprio", "base"))
-        return observation(rows("features", history), rows("goal", subgoal)[:, 0], *others)
-
-    def _subgoals(self, passed: Any) -> Any:
+    def _active(self, passed: Any) -> Any:
         return (passed + 1).clip(max=self.layout.keyframes - 1)
-
-    def _count_steps(self) -> None:
-        self._ends = self.read("length").cumsum()
 
     def state(self) -> dict[str, Any]:
         return {"added": self.added, "data": {name: self.read(name) for name in self._data}}
@@ -161,4 +196,3 @@ class Replay:
         self.added = state["added"]
         for name, stored in state["data"].items():
             self._data[name][: len(self)].copy_(torch.as_tensor(stored))
-        self._count_steps()

@@ -1,4 +1,4 @@
-"""Soft actor-critic with twin critics and a learned temperature."""
+"""Soft actor-critic, whose actor also imitates its own best episodes and its teacher."""
 
 import copy
 import math
@@ -10,73 +10,90 @@ from torch import Tensor
 
 from subgoal_sac.agents.acceleration import Update, accelerate
 from subgoal_sac.agents.adam import Adam
-from subgoal_sac.agents.networks import Actor, Critics
+from subgoal_sac.agents.distillation import imitation_error
+from subgoal_sac.agents.networks import BINS, Actor, Critics
 from subgoal_sac.agents.replay import Batch
 from subgoal_sac.config import SacConfig
 from subgoal_sac.utils.precision import fastest_precision
 
 METRICS = ("critic_loss", "q_value", "actor_loss", "entropy", "temperature")
+SMOOTHING = 0.75  # bins over which a target is spread, as HL-Gauss recommends
+MARGIN = 0.1  # of the returns' range, on each side of it
 
 
 class Sac:
-    def __init__(
-        self,
-        actor: Actor,
-        critics: Critics,
-        config: SacConfig,
-        device: torch.device,
-    ) -> None:
+    def __init__(self, actor: Actor, config: SacConfig, device: torch.device) -> None:
+        """It trains a copy of `actor`. `average` is the running mean of that, which acts."""
         self.config = config
-        self.actor = actor.to(device)
-        self.critics = critics.to(device)
-        self.target = copy.deepcopy(critics)
+        sizes = len(actor.gain), actor.weights()[-1].shape[-1] // 2
+        self.critics = Critics(*sizes, config).to(device)
+        self.actor = Actor(*sizes, config).to(device)
+        self.actor.load_state_dict(actor.state_dict())
+        self.average = copy.deepcopy(self.actor)
+        self.target = copy.deepcopy(self.critics)
         self.log_alpha = torch.tensor(math.log(config.init_temperature), device=device)
         self.updates = 0
+        self._bounds = torch.tensor([0, 1e-3], device=device)  # of the returns
+        self._bins = torch.linspace(-MARGIN, 1 + MARGIN, BINS, device=device)
         self._latest = torch.zeros(len(METRICS), device=device)  # stays there: no host reads
-        critic_rates = [config.critic_lr] * len(critics.weights())
+        critic_rates = [config.critic_lr] * len(self.critics.weights())
         actor_rates = [config.actor_lr] * len(actor.weights()) + [config.alpha_lr]
-        self._critic_optimiser = Adam(critics.weights(), critic_rates)
-        self._actor_optimiser = Adam([*actor.weights(), self.log_alpha], actor_rates)
+        self._critic_optimiser = Adam(self.critics.weights(), critic_rates)
+        self._actor_optimiser = Adam([*self.actor.weights(), self.log_alpha], actor_rates)
         self._critic_step: Update = self._update_critics
         self._actor_step: Update = self._update_actor
 
-    def update(self, batch: Batch, rng: np.random.Generator, critics_only: bool = False) -> None:
+    def expect_returns(self, low: float, high: float) -> None:
+        """Widens the critics' bins, if they do not yet span these."""
+        self._bounds[:1].clamp_(max=low)
+        self._bounds[1:].clamp_(min=high)
+
+    def update(self, batch: Batch, rng: np.random.Generator) -> None:
         def noise() -> Tensor:
             values = rng.standard_normal(batch.actions.shape, np.float32)
             return torch.from_numpy(values).to(batch.actions.device)
 
         self._critic_step(noise(), *batch)
-        if self.updates % self.config.actor_update_frequency == 0 and not critics_only:
-            self._actor_step(noise(), batch.observations)
+        if self.updates % self.config.actor_update_frequency == 0:
+            self._actor_step(noise(), *batch)
         self.updates += 1
 
     def _update_critics(self, noise: Tensor, *fields: Tensor) -> None:
-        batch = Batch(*fields)
-        actions, log_density = self.actor(batch.next_observations, noise)
-        shown = self.actor.for_critics(batch.next_observations, actions)
-        value = self.target(batch.next_observations, shown).amin(0)
-        target = batch.returns + batch.discounts * (value - self.log_alpha.exp() * log_density)
-        weights = _tracked(self.critics.weights())
-        taken = self.actor.for_critics(batch.observations, batch.actions)
-        q_values = self.critics(batch.observations, taken, weights)
-        loss = (q_values - target).square().mean()
+        batch, returns = Batch(*fields), torch.lerp(*self._bounds, self._bins)
+        actions = self.actor(batch.next_inputs, noise).actions
+        values = self._values(self.target, batch.next_inputs, actions)
+        # The least of the critics alone is too gloomy where successes are rare.
+        wanted = batch.returns + batch.discounts * (values.amin(0) + values.mean(0)) / 2
+        gaps = (returns - wanted.clamp(returns[0], returns[-1])[:, None]) / returns[:2].diff()
+        shares = (-0.5 * (gaps / SMOOTHING).square()).softmax(-1)
+        weights = self.critics.tracked_weights()
+        logits = self.critics(self.actor.scaled(batch.inputs), batch.actions, weights)
+        loss = -(shares * logits.log_softmax(-1)).sum(-1).mean()
         self._critic_optimiser.step(torch.autograd.grad(loss, weights))
         torch._foreach_lerp_(self.target.weights(), self.critics.weights(), self.config.critic_tau)
-        self._latest[:2] = torch.stack([loss.detach(), q_values.detach().mean()])
+        self._latest[:2] = torch.stack([loss.detach(), wanted.mean()])
 
-    def _update_actor(self, noise: Tensor, observations: Tensor) -> None:
-        weights = _tracked(self.actor.weights())
-        actions, log_density = self.actor(observations, noise, weights)
+    def _update_actor(self, noise: Tensor, *fields: Tensor) -> None:
+        batch, weights = Batch(*fields), self.actor.tracked_weights()
+        actions, log_density, means = self.actor(batch.inputs, noise, weights)
         alpha, entropy = self.log_alpha.exp(), -log_density.mean()
-        shown = self.actor.for_critics(observations, actions)
-        loss = -self.critics(observations, shown).amin(0).mean() - alpha * entropy
-        if self.actor.residual:
-            residuals = self.actor.residuals(observations, actions)
-            loss = loss + self.config.guide_weight * residuals.square().sum(1).mean()
+        # In units of the largest reward for a step, the other terms suit any task.
+        unit = self._bounds.abs().amax() * (1 - self.config.discount)
+        value = self._values(self.critics, batch.inputs, actions).mean() / unit
+        imitation = batch.cloning * imitation_error(means, batch.actions)
+        if batch.taught.shape[1]:
+            imitation = imitation + batch.pull * imitation_error(means, batch.taught)
+        loss = imitation.mean() - value - alpha * entropy
         target_entropy = self.config.target_entropy * actions.shape[1]
         alpha_gradient = alpha * (entropy.detach() - target_entropy)
         self._actor_optimiser.step([*torch.autograd.grad(loss, weights), alpha_gradient])
+        torch._foreach_lerp_(self.average.weights(), self.actor.weights(), self.config.actor_tau)
         self._latest[2:] = torch.stack([loss.detach(), entropy.detach(), alpha])
+
+    def _values(self, critics: Critics, inputs: Tensor, actions: Tensor) -> Tensor:
+        """`[critics, batch]`."""
+        shares = critics(self.actor.scaled(inputs), actions).softmax(-1)
+        return (shares * torch.lerp(*self._bounds, self._bins)).sum(-1)
 
     def accelerate(self, example: Batch) -> None:
         """Compiles the updates on a CPU, or captures them as CUDA graphs. It changes no state."""
@@ -85,7 +102,7 @@ class Sac:
             network.precision = fastest_precision(example.actions.device)
         try:
             self._critic_step = accelerate(self._update_critics, [noise, *example])
-            self._actor_step = accelerate(self._update_actor, [noise, example.observations])
+            self._actor_step = accelerate(self._update_actor, [noise, *example])
         finally:
             self.load_state(before)
 
@@ -108,15 +125,12 @@ class Sac:
     def _tensors(self) -> dict[str, list[Tensor]]:
         return {
             "actor": self.actor.weights(),
+            "average": self.average.weights(),
             "critics": self.critics.weights(),
             "target": self.target.weights(),
             "log_alpha": [self.log_alpha],
+            "bounds": [self._bounds],
             "critic_optimiser": self._critic_optimiser.tensors(),
             "actor_optimiser": self._actor_optimiser.tensors(),
             "metrics": [self._latest],
         }
-
-
-def _tracked(weights: list[Tensor]) -> list[Tensor]:
-    """Views that collect gradients. The networks' own weights never do."""
-    return [weight.detach().requires_grad_() for weight in weights]

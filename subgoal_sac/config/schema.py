@@ -32,16 +32,11 @@ from subgoal_sac.core.tasks import Body
 from subgoal_sac.utils.naming import shortened
 
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
-# SAC's defaults by base policy. With one, wide exploration would drop what the robot grasps.
-SAC_DEFAULTS: dict[str, dict[str, float]] = {
-    "none": {"updates_per_step": 3},
-    "follow": {"target_entropy": -1.4},
-    "clone": {"target_entropy": -1.4, "updates_per_step": 2},
-}
 
 
 class GuideConfig(Section):
-    fit_updates: Count = 3000
+    episodes: Count = 16
+    fit_updates: Count = 2000
     input_noise: Weight = 0.5
 
 
@@ -87,7 +82,7 @@ class EncoderConfig(Section):
 
 
 class EmbeddingConfig(Section):
-    loss: Literal["time", "tcc", "none"] = "time"
+    loss: Literal["auto", "keypoints", "time", "tcc", "none"] = "auto"
     fit_updates: Count = 1000
     refit_frequency: Annotated[int, Field(ge=0)] = 4000
     refit_updates: Count = 120
@@ -121,19 +116,22 @@ class SacConfig(Section):
     hidden_dim: Width = 128
     hidden_depth: Annotated[int, Field(ge=1, le=16)] = 2
     layer_norm: bool = True
+    critics: Small = 2
     batch_size: Width = 128
-    discount: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    discount: Annotated[float, Field(ge=0, lt=1)] = 0.0
     n_step: Small = 3
     init_temperature: Annotated[float, Field(gt=0, le=100)] = 0.01
-    target_entropy: Annotated[float, Field(ge=-10, le=0.6)] = -0.5
+    target_entropy: Annotated[float, Field(ge=-10, le=0.6)] = -0.8
     actor_lr: Rate = 1e-3
     critic_lr: Rate = 1e-3
     alpha_lr: Rate = 1e-3
     critic_tau: Rate = 0.02
-    updates_per_step: Small = 1
+    actor_tau: Rate = 0.002
+    updates_per_step: Small = 2
     actor_update_frequency: Small = 2
     guide_weight: Weight = 10.0
-    residual_scale: Annotated[float, Field(gt=0, le=10)] = 0.3
+    best_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    clone_weight: Weight = 1.0
     compile: bool = True
 
 
@@ -187,8 +185,6 @@ class PlannerConfig(Section):
     shift: Annotated[int, Field(ge=0, le=64)] = 1
     updates: Annotated[int, Field(ge=1, le=10**7)] = 40
     sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
-    self_improve: bool = True
-    step_size: Annotated[float, Field(ge=0, le=100)] = 1.5
     cache_dir: Location = "checkpoints/planners"
 
     @property
@@ -269,12 +265,18 @@ class Config(Section):
 
     @property
     def follows(self) -> bool:
-        return self.base_policy == "follow"
+        """Whether plans have waypoints: a pose and keypoints for each step."""
+        return self.base_policy == "follow" or not self.learns_embedding
+
+    @property
+    def learns_embedding(self) -> bool:
+        """Whether progress is measured on the features, and not on the pose and keypoints."""
+        return self.embedding.loss != "keypoints"
 
     @property
     def labels_demos(self) -> bool:
         """Whether the robot reads poses off the demos, and collects data to do it well."""
-        return self.has_base_policy and (self.follows or not self.demos.use_actions)
+        return self.follows or (self.has_base_policy and not self.demos.use_actions)
 
     @property
     def plans_from_frames(self) -> bool:
@@ -316,8 +318,12 @@ class Config(Section):
         if self.base_policy == "auto":
             unlabelled = "follow" if knows_pose else "none"
             values["base_policy"] = "clone" if self.demos.use_actions else unlabelled
-        defaults = SAC_DEFAULTS.get(values["base_policy"], {})
-        values["sac"] |= {k: x for k, x in defaults.items() if k not in self.sac.model_fields_set}
+        clones = values["base_policy"] == "clone"
+        if self.embedding.loss == "auto":
+            values["embedding"]["loss"] = "keypoints" if knows_pose and not clones else "time"
+        # The critics look 40% of an episode ahead.
+        horizon = limit / (values["action_repeat"] * self.action_execute_dim)
+        values["sac"]["discount"] = self.sac.discount or round(1 - 1 / max(0.4 * horizon, 10), 4)
         if self.render.camera == "auto":
             # Cloning needs a close view, but a user's own demos seldom have one.
             close = self.demos.use_actions and one_hand and not self.demos.path
@@ -325,11 +331,16 @@ class Config(Section):
         values["env"]["robot"] = self._robot(names)
         config = Config(**values)
         if not (config.use_sac or config.has_base_policy):
-            raise UserError("use_sac=false leaves nothing to act, since there is no base policy.")
+            raise UserError("use_sac=false leaves nothing to act, since there is no teacher.")
+        if clones and not config.learns_embedding:
+            raise UserError("base_policy=clone has no keypoints. Leave embedding.loss at auto.")
         if config.labels_demos and not knows_pose:
+            key, fix = f"base_policy={config.base_policy}", "base_policy=none"
+            if not config.has_base_policy:
+                key, fix = "embedding.loss=keypoints", "embedding.loss=time"
             raise UserError(
-                f"base_policy={config.base_policy} needs the pose of one arm. Keep use_hand on, "
-                "give a gym/ task env.proprio, or set base_policy=none."
+                f"{key} needs the pose of one arm. Keep use_hand on, give a gym/ task "
+                f"env.proprio, or set {fix}."
             )
         return config
 
@@ -391,7 +402,8 @@ class Job(Section):
 
     @model_validator(mode="after")
     def _check_another_robot(self) -> Self:
-        if self.config.demos.robot == "other" and (self.init_from or not self.config.follows):
+        follower = self.config.base_policy == "follow"
+        if self.config.demos.robot == "other" and (self.init_from or not follower):
             raise ValueError(
                 "demos.robot=other needs base_policy=follow, and a warm-up, which --init_from skips"
             )

@@ -1,4 +1,4 @@
-"""A base policy cloned from the demos' actions."""
+"""A teacher cloned from the demos' actions."""
 
 from typing import NamedTuple
 

@@ -28,8 +28,7 @@ class Step(NamedTuple):
 
     features: Array
     pose: Array
-    goal: Array  # the subgoal's leading features
-    base: Array  # the controller's context and action
+    inputs: Array  # SAC's
     plan: int  # its index in the episode
     subgoal: int
     tracking: Tracking
@@ -42,7 +41,7 @@ class Episode:
     start: int
     task: int = 0
     keep_frames: bool = False
-    explores: bool = True  # whether training adds noise to its waypoints
+    by_teacher: bool = False  # whether the teacher acts in it, and not SAC
     collecting: bool = False  # whether it explores widely, to teach the pose reader
     # From the simulator:
     frames: list[Array] = field(default_factory=list)  # all, or else the first and the latest
@@ -56,6 +55,7 @@ class Episode:
     plans: list[Plan] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # one for each frame
     actions: list[Array] = field(default_factory=list)
+    taught: list[Array] = field(default_factory=list)  # in training, the teacher's action for each
     # From an external reward model:
     progress: list[float] = field(default_factory=list)
     estimates: list[float] = field(default_factory=list)  # its probabilities of success
@@ -74,7 +74,7 @@ class Episode:
         if len(self.plans) < state.plans:
             self.plans.append(state.plan)
         self.latest = state
-        seen = state.obs.features, state.obs.pose, state.goal, state.base
+        seen = state.obs.features, state.obs.pose, state.inputs
         self.steps.append(Step(*seen, state.plans - 1, state.subgoal, state.tracking, state.event))
 
     def add_action(self, action: Array) -> None:
@@ -116,8 +116,7 @@ class Episode:
         """A short move fits within the tracker's tolerance, so the objects must also have moved."""
         tracking, starts = step.tracking, self.plans[0].waypoints.keypoints[0]
         planned = self.plans[step.plan].waypoints.keypoints[tracking.waypoint] - starts
-        # A keypoint that the demos' hand hid is planned to go along with it for the last stretch.
-        moving = tracking.visible & goes_furthest(np.linalg.norm(planned, axis=1))
+        moving = goes_furthest(np.linalg.norm(planned, axis=1))
         planned, moved = planned[moving], (tracking.keypoints - starts)[moving]
         far_enough = (moved * planned).sum() >= LEAST_SHARE_MOVED * np.square(planned).sum()
         return bool(tracking.distance < 1 and far_enough)
@@ -155,7 +154,7 @@ class Episode:
     def from_state(cls, state: dict[str, Any]) -> "Episode":
         parts = dict(state)
         if latest := state["latest"]:
-            latest = _tracked(latest) | {name: _plan(latest[name]) for name in ("plan", "target")}
+            latest = _tracked(latest) | {"plan": _plan(latest["plan"])}
             correction = Correction(**latest["obs"]["correction"])
             latest["obs"] = Observation(**latest["obs"] | {"correction": correction})
             parts["latest"] = State(**latest)

@@ -1,7 +1,7 @@
 """What the agent's parts hand each other in a step.
 
-Keypoints are in percent of the frame's height. Poses are standardised. A run whose base policy
-follows no path has no keypoints, and its waypoints have no columns.
+Keypoints are in percent of the frame's height. Poses are standardised. A run that does not
+label its demos has no keypoints, and its waypoints have no columns.
 """
 
 from dataclasses import dataclass, field
@@ -85,7 +85,6 @@ class Waypoints:
     progress: Array  # [time] from 0 at the task's start to 1 at its end
     mode: int = 0  # of those that the demos have
     expires: int = 0  # the waypoint at which they run out; 0 if they lead to the task's end
-    swept: int = 0  # how many of the last ones search round that end
 
     @classmethod
     def empty(cls, count: int) -> "Waypoints":
@@ -115,13 +114,13 @@ class Plan:
 class Tracking:
     """Where an episode stands on its plan."""
 
-    keypoints: Array
+    keypoints: Array  # a hidden one stays where it was last seen
     visible: Array  # [keypoints]
     waypoint: int = 0  # the last that was reached
     passed: int = 0  # subgoals
     distance: float = 0.0  # in the embedding, to what comes next
     hand: float = 0.0  # the hand's part of that, in agent steps
-    progress: float = 0.0  # from 0 to 1
+    progress: float = 0.0  # 0 at the task's start, 1 at its end, and less off the plan
     waited: int = 0  # agent steps without an arrival
     strayed: int = 0  # agent steps for which the objects have been off the plan
 
@@ -142,15 +141,18 @@ class Event(Enum):
 class State:
     """All that the agent remembers of an episode."""
 
+    task: int
     first_frame: Array
     obs: Observation
+    velocity: Array  # [pose] the change in the last agent step
     history: Array  # [frame_stack, dim] of features
     plan: Plan
-    target: Plan  # what is really followed: the plan, with any exploration noise
     tracking: Tracking
     event: Event
     plans: int  # drawn so far
-    subgoal: int  # the active keyframe
-    goal: Array  # its leading features
-    base: Array  # the controller's context, and then its action
-    noise: Array  # how exploration changes that action
+    inputs: Array = field(default_factory=lambda: np.zeros(0))  # SAC's
+
+    @property
+    def subgoal(self) -> int:
+        """The active keyframe."""
+        return min(self.tracking.passed + 1, len(self.plan.features) - 1)

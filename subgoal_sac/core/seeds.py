@@ -29,6 +29,7 @@ class Stream(IntEnum):
     TRAJECTORY_NOISE = 19
     KEYPOINTS = 20
     HAND_MODEL = 21
+    DISTILLATION = 22
 
 
 def start(stream: Stream, index: int, seed: int = 0) -> int:

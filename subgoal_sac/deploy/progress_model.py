@@ -56,11 +56,21 @@ class SubgoalProgress:
         replay = {name: np.asarray(part) for name, part in learner["replay"]["data"].items()}
         # Replay knows whether any of an agent step's simulator steps succeeded.
         real = np.arange(config.horizon) < replay["length"][:, None]
-        known = []
+        known, features = [], models.sizes.seen(replay["inputs"])["features"]
         for index, (task, reward) in enumerate(zip(models.tasks, models.rewards, strict=True)):
             ours = real & (replay["task"][:, None] == index)
             demos = [np.asarray(demo) for demo in learner["demos"][index]]
-            own, solved = replay["features"][:, 1:][ours], replay["success"][ours] > 0
+            own, solved = features[:, 1:][ours], replay["success"][ours] > 0
+            if not config.learns_embedding:  # Its own reward needs the pose, which frames lack.
+                rng, flags = seeds.generator(seeds.Stream.EMBEDDING), replay["success"] > 0
+                episodes = [
+                    (features[row, : steps + 1], np.r_[False, flags[row, :steps]])
+                    for row, steps in enumerate(ours.sum(1))
+                    if steps
+                ]
+                reward, seen = _new_reward(config, task.features), features.shape[2]
+                experience = experience_from(episodes, seen, rng)
+                reward.fit(demos, experience, config.embedding.fit_updates, rng)
             known.append(_Task(task.text, reward, _estimator(demos, own, solved)))
         return cls(config, models.encoder, known)
 
@@ -94,10 +104,8 @@ class SubgoalProgress:
         for row, (history, text) in enumerate(zip(histories, texts, strict=True)):
             texts = [task.text for task in self._tasks]
             task = self._tasks[nearest_text(self._config.planner.text_encoder, texts, text)]
-            features, tracker = self.features(history[-1:]), task.reward.tracker
-            embedding = task.reward.embedding.embed(features)
-            passed = tracker.advance(embedding, np.zeros(1, int))
-            (progress[row],) = tracker.progress(tracker.distance(embedding, passed), passed)
+            features = self.features(history[-1:])
+            (progress[row],) = task.reward.progress(task.reward.embedding.embed(features))
             (success[row],) = task.estimator.estimate(features)
         return progress, success
 
@@ -111,9 +119,7 @@ class SubgoalProgress:
 class _Refitted(SubgoalProgress):
     def __init__(self, config: Config, encoder: FeatureEncoder, demos: list[Array]) -> None:
         plans = np.stack([keyframes(demo, config.sample_per_seq) for demo in demos])
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            reward = RewardModel(config, plans)
+        reward = _new_reward(config, plans)
         estimator = _estimator(demos, demos[0][:0], np.zeros(0, bool))
         super().__init__(config, encoder, [_Task("", reward, estimator)])
         self._demos, self._rng = demos, seeds.generator(seeds.Stream.EMBEDDING)
@@ -135,6 +141,12 @@ class _Refitted(SubgoalProgress):
     def _fit_reward(self, updates: int) -> None:
         own = experience_from(self._episodes, self._demos[0].shape[1], self._rng)
         self._tasks[0].reward.fit(self._demos, own, updates, self._rng)
+
+
+def _new_reward(config: Config, plans: Array) -> RewardModel:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return RewardModel(config, plans)
 
 
 def _estimator(demos: Sequence[Array], own: Array, solved: Array) -> SuccessEstimator:

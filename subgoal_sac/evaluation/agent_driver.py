@@ -8,7 +8,6 @@ import numpy as np
 
 from subgoal_sac.agent import Agent
 from subgoal_sac.config import Config
-from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Moment, Plan
@@ -19,7 +18,6 @@ from subgoal_sac.utils import timing
 RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene differently
 
 ExternalReward = Callable[[list[Episode]], list[bool]]  # scores each, and says which to end
-Exploration = Callable[[Episode], Callable[[Plan], Plan] | None]  # an episode's trajectory noise
 
 
 @dataclass
@@ -92,24 +90,22 @@ class EpisodeDriver:
 @dataclass
 class AgentDriver(EpisodeDriver):
     agent: Agent
-    exploration: Exploration | None = None  # With it, SAC samples too. Without, it takes its mean.
 
     def look(self, episodes: list[Episode], moments: Iterator[Moment]) -> None:
         """Each frame is encoded while the next is rendered."""
         for episode, obs in zip(episodes, self.agent.encoder.encode(moments), strict=True):
             began = time.perf_counter()
             with timing.stage("act"):
-                noise = self.exploration(episode) if self.exploration else None
+                noise = self.plan_noise(episode)
                 state = self.agent.observe(episode.latest, obs, episode.task, episode.key, noise)
             if state.plans > len(episode.plans):
                 timing.seconds["plan"] += time.perf_counter() - began
             episode.add_state(state)
 
+    def plan_noise(self, episode: Episode) -> Callable[[Plan], Plan] | None:
+        return None
+
     @timing.stage("act")
     def choose(self, episode: Episode) -> Array:
         assert episode.latest
-        if not self.exploration:
-            return self.agent.act(episode.latest)[0]
-        rng = seeds.generator(seeds.Stream.ACTION, episode.key, len(episode.actions))
-        noise = rng.standard_normal((1, self.agent.action_dim), np.float32)
-        return self.agent.act(episode.latest, noise)[0]
+        return self.agent.act(episode.latest)[0]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from statistics import fmean
 
@@ -33,7 +33,7 @@ class Score:
     generated_share: float
     refused_share: float  # of the plans, which the guard replaced by a demo's
     replans: float  # in an episode
-    subgoals_reached: float  # in the successful episodes, or in all if there is none
+    subgoals_reached: float  # the mean share, over all episodes
 
 
 def solved_by(config: Config) -> Callable[[Episode], bool]:
@@ -60,7 +60,7 @@ def evaluate(models: Models, pool: EnvPool, episodes: list[Episode]) -> Score:
         episodes=len(episodes),
         success_rate=len(solved) / len(episodes),
         final_success_rate=None if quick else sum(e.ends_solved for e in episodes) / len(episodes),
-        subgoals_reached=round(fmean(e.share_passed for e in solved or episodes), 4),
+        subgoals_reached=round(fmean(e.share_passed for e in episodes), 4),
         **plan_summary([episode.plan_use() for episode in episodes]),
     )
 
@@ -98,14 +98,13 @@ def validate(
 
 
 def base_success(models: Models, pool: EnvPool, played: list[Episode]) -> float | None:
-    """The success rate without SAC, from the starts of episodes that it played."""
+    """The teacher's success rate, from the starts of episodes that the policy played."""
     if not models.config.has_base_policy:
         return None
-    if not models.sac_acts:
+    if not models.config.use_sac:
         return fmean(episode.solved for episode in played)
     episodes = [Episode(each.key, each.start, each.task) for each in played]
-    base = replace(models, sac_acts=False)
-    return fmean(episode.solved for episode in _play(base, pool, episodes, FLAGGED))
+    return fmean(episode.solved for episode in _play(models.without_sac(), pool, episodes, FLAGGED))
 
 
 def _play(

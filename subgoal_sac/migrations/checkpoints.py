@@ -8,6 +8,7 @@ import torch
 
 from subgoal_sac.migrations.configs import stored_job
 from subgoal_sac.migrations.open_loop_runs import from_version_4
+from subgoal_sac.migrations.residual_runs import from_version_5
 from subgoal_sac.perception.pose_estimator import thumbnails
 from subgoal_sac.utils import tensor_files
 
@@ -23,6 +24,8 @@ def upgraded(state: dict[str, Any], path: Path) -> dict[str, Any]:
             state = upgrade(state)
     if state["format_version"] == 4:
         state = from_version_4(state, job.config, job.body)
+    if state["format_version"] == 5:
+        state = from_version_5(state, job.config)
     return {key: value for key, value in state.items() if key not in lent} | {"job": job}
 
 

@@ -14,7 +14,10 @@ REMOVED = {
     "guide.entropy_drop",
     "guide.extra_updates",
     "guide.infer_actions",
+    "planner.self_improve",
+    "planner.step_size",
     "sac.critic_sees",
+    "sac.residual_scale",
     "switch.ramp_steps",
     "switch.replan_after",
     "switch.reward_targets",
@@ -39,6 +42,9 @@ def as_really_used(stored: dict[str, Any], env_name: str) -> dict[str, Any]:
     unread = {key for key, takers in tasks.KEY_TAKERS.items() if families - {*takers}}
     if "infer_actions" in stored.get("guide", {}):
         stored = _with_guide_keys_applied(stored)
+    if stored.get("base_policy") == "follow" and "critics" not in stored.get("sac", {}):
+        # Before there was that key, such a run was rewarded on keypoints whatever this one said.
+        stored = stored | {"embedding": stored.get("embedding", {}) | {"loss": "keypoints"}}
     return {
         section: {k: x for k, x in keys.items() if f"{section}.{k}" not in REMOVED | unread}
         if isinstance(keys, dict)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.tasks import Body
+from subgoal_sac.migrations.residual_runs import context_width
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance import appearance_offset
 from subgoal_sac.perception.appearance_filter import as_live, fit_appearance
@@ -67,12 +67,11 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
             _refit_task(
                 state, index, old["paths"][index] if old["paths"] else None, encoder, config
             )
-    added = Sizes.of(config, 0, 0, 0).base - 1 if config.follows else 0
-    sizes = Sizes.of(config, 0, len(policy["pose_map"]["basis"]), old["action_dim"])
-    at = policy["actor"]["weight0"].shape[1] - (sizes.base - added)
+    pose = len(policy["pose_map"]["basis"])
+    added = context_width(config, 0) - config.follows
+    at = policy["actor"]["weight0"].shape[1] - old["action_dim"] - (pose + 1)
     policy["actor"]["weight0"] = np.insert(policy["actor"]["weight0"], [at] * added, 0, axis=1)
     if "learner" in state:  # the best policy is kept alone
-        _widen_sac(state["learner"]["sac"], [at] * added)
         _replay(state["learner"]["replay"]["data"], added, config)
         state["running"] = {}
     return as_tensors(state) | {"format_version": 5}
@@ -107,10 +106,8 @@ def _refit_task(
         practice["tasks"][index] = {
             "frames": labeller["stills"],
             "appearance": appearance and appearance._asdict(),
-            "labels": None,
             "labelling": own["labelling"]
             and state["progress"]["sim_steps"] < config.practice.steps,
-            "search": {"attempts": [], "fitted": [], "gains": None},
         }
     reader = scene.new_reader(demos, encode)
     reader.fingers, reader.close_up = labeller.get("fingers"), labeller.get("close_up", CLOSE_UP)
@@ -152,8 +149,6 @@ def _refit_task(
     task |= {"detector": detector._asdict(), "prior": prior.state()}
     if policy["switched"]:
         task["diffusion"] = fit_diffusion(prior, config.diffusion, rng)._asdict()
-    if practice:
-        practice["tasks"][index]["labels"] = poses
 
 
 def _labels(demos: Array, labeller: State, prior: Silhouettes | None) -> list[Array]:
@@ -168,13 +163,6 @@ def _labels(demos: Array, labeller: State, prior: Silhouettes | None) -> list[Ar
         parts = [prior.read(frames, frames[0])] if prior else []
         labels.append(np.sum([*parts, estimator(thumbnails(shown))] if estimator else parts, 0))
     return labels
-
-
-def _widen_sac(sac: State, rows: list[int]) -> None:
-    """The keypoints' inputs begin at zero, in the first layers and in Adam's moments of them."""
-    for name in ("actor", "critics", "target", "actor_optimiser", "critic_optimiser"):
-        for index in (0, len(sac[name]) // 2) if name.endswith("optimiser") else (0,):
-            sac[name][index] = np.insert(sac[name][index], rows, 0, axis=1)
 
 
 def _replay(data: State, added: int, config: Config) -> None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -15,9 +15,9 @@ from subgoal_sac.config import Config, Job, RenderConfig, flatten
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.config.schema import PartsConfig, TrackerConfig
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.plans import State
 from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.models import Models
@@ -36,6 +36,7 @@ POLICY_KEYS = (
     "planner.source",
     "planner.pipeline_options",
     "switch.guard",
+    "use_sac",
     *(f"tracker.{key}" for key in TrackerConfig.model_fields),
     *(f"parts.{key}" for key in PartsConfig.model_fields),
     "diffusion.sampling_steps",
@@ -74,7 +75,33 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
     idle = ("tracker.",) * (not changed.follows) + ("diffusion.",) * changed.plans_from_frames
     if unused := [key for key in changes if key.startswith(idle) and after[key] != before[key]]:
         raise UserError(f"This run's plans make no use of {', '.join(unused)}. Drop that.")
+    if changed.use_sac and not config.use_sac:
+        raise UserError("This run was trained with use_sac=false, so it has no SAC to act.")
+    if not (changed.use_sac or changed.has_base_policy):
+        raise UserError("use_sac=false leaves nothing to act, since this run has no teacher.")
+    if changed.use_sac and after["parts.controller"] != before["parts.controller"]:
+        raise UserError("SAC acts without its teacher. To score that, also set use_sac=false.")
     return changed
+
+
+@dataclass
+class _Running:
+    """An episode's latest state and some counts. It must not grow, as a robot may never reset."""
+
+    agent: Agent
+    state: State
+    generated: int = 0  # plans
+    refused: int = 0
+    passed: int = 0  # subgoals, at the furthest
+
+    def advance(self, state: State) -> None:
+        self.state, self.passed = state, max(self.passed, state.tracking.passed)
+        if state.event.needs_plan:
+            self.count_plan()
+
+    def count_plan(self) -> None:
+        self.generated += self.state.plan.generated
+        self.refused += self.state.plan.refused
 
 
 class RunPolicy(ChunkPolicy):
@@ -104,10 +131,9 @@ class RunPolicy(ChunkPolicy):
         if plans in ("generated", "other_start") and not models.switched:
             raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")
         self._models, self._agent = models, build_agent(models, generated=plans != "demo")
-        self._sampler = build_agent(replace(models, sac_acts=True))  # Only SAC has samples.
         self._explore, self._plans = explore, plans
         self._shown: dict[str, Array] = {}  # by episode: another start, or the expert's video
-        self._episodes: dict[str, tuple[Episode, Agent]] = {}
+        self._episodes: dict[str, _Running] = {}
         self.fingerprint = self._fingerprint(config)
         self.env_name, self.config = job.env_name, scene_of(config.model_dump())
         self.options = {
@@ -144,16 +170,15 @@ class RunPolicy(ChunkPolicy):
     def sample(self, queries: Sequence[Query], count: int, guidance: float) -> Array:
         config, chunks = self._models.config, []
         for query in queries:
-            episode = self._observe(query)
-            assert episode.latest
+            state = self._observe(query).state
             shape = count, self._agent.action_dim
             noise = np.random.default_rng(query.seed).standard_normal(shape)
             if self._explore or count > 1:
-                drawn = self._sampler.act(episode.latest, noise.astype(np.float32))
+                drawn = self._agent.act(state, noise.astype(np.float32))
             else:
-                drawn = self._agent.act(episode.latest)
+                drawn = self._agent.act(state)
             held = drawn.reshape(count, config.chunk_len, -1).repeat(config.action_repeat, axis=1)
-            chunks.append(self._spec(episode.task).from_unit(held))
+            chunks.append(self._spec(state.task).from_unit(held))
         return np.stack(chunks)
 
     def normalise(self, actions: Array) -> Array:
@@ -162,11 +187,14 @@ class RunPolicy(ChunkPolicy):
     def finish(self, last: Query) -> dict[str, Any]:
         episode = self._observe(last)
         del self._episodes[last.episode_id]
-        source = "video" if episode.generated_share else "demo"
+        plans, subgoals = episode.state.plans, len(episode.state.plan.times) - 1
         return {
-            "plan_source": source,
-            "subgoals_reached": episode.share_passed,
-        } | episode.plan_use()
+            "plan_source": "video" if episode.generated else "demo",
+            "subgoals_reached": episode.passed / subgoals,
+            "generated": episode.generated / plans,
+            "refused": episode.refused / plans,
+            "replans": plans - 1,
+        }
 
     def forget(self, episode_id: str) -> None:
         self._episodes.pop(episode_id, None)
@@ -175,7 +203,7 @@ class RunPolicy(ChunkPolicy):
         low, high = self._models.tasks[task].bounds
         return EnvSpec(low, high)
 
-    def _observe(self, query: Query) -> Episode:
+    def _observe(self, query: Query) -> _Running:
         models, config = self._models, self._models.config
         texts = [task.text for task in models.tasks]
         task = nearest_text(config.planner.text_encoder, texts, query.text)
@@ -187,21 +215,18 @@ class RunPolicy(ChunkPolicy):
                 f"This policy takes the {readings} values of state 'hand', and got "
                 f"{proprio.shape[1]}."
             )
-        episode, agent = self._episodes.get(query.episode_id, (None, self._agent))
-        frames = [frame]
-        if episode is None or episode.task != task:
-            episode, shown = (
-                Episode(_key(query.episode_id), 0, task),
-                self._shown.pop(query.episode_id, None),
-            )
+        episode, key = self._episodes.get(query.episode_id), _key(query.episode_id)
+        if episode is None or episode.state.task != task:
+            agent, shown = self._agent, self._shown.pop(query.episode_id, None)
             if self._plans == "expert":  # where the expert fails, there is only a demo's plan
                 videos = [] if shown is None else [partial(_rest_of, shown)] * len(texts)
-                agent = build_agent(models, generated=False, videos=videos)
-            elif shown is not None:
-                frames = [*shown, frame]
-            self._episodes[query.episode_id] = episode, agent
-        for each in frames:
-            episode.add_state(agent.see(episode.latest, each, proprio[0], task, episode.key))
+                agent, shown = build_agent(models, generated=False, videos=videos), None
+            first = agent.see(None, frame if shown is None else shown[0], proprio[0], task, key)
+            episode = self._episodes[query.episode_id] = _Running(agent, first)
+            episode.count_plan()
+            if shown is None:
+                return episode
+        episode.advance(episode.agent.see(episode.state, frame, proprio[0], task, key))
         return episode
 
 

@@ -105,17 +105,17 @@ def _setting_faults(
     success, base = float(row["success_rate"]), float(row.get("base_success_rate") or 0)
     if not config.has_base_policy:
         yield (
-            f"There is no base policy, and SAC alone has {success:.0%} after "
+            f"There is no teacher, and SAC alone has {success:.0%} after "
             f"{int(row['sim_steps']):,} steps. Give env.proprio, which `subgoal-sac doctor` finds, "
             "and leave base_policy at auto."
         )
     if base > success + HARM:
-        yield f"SAC does harm: {success:.0%}, and {base:.0%} without it. Raise sac.guide_weight."
+        yield f"SAC does harm: {success:.0%}, and its teacher {base:.0%}. Raise sac.guide_weight."
     if (refused := float(row.get("refused_share") or 0)) > REFUSED:
         fix = "Check planner.source" if config.planner.source else "Try switch.guard=false"
         yield f"The guard lets only {1 - refused:.0%} of generated plans through. {fix}."
-    fooled, wanted = signals["progress_of_failures"], signals["progress_of_demos"]
-    if not config.follows and fooled > FOLLOWED * wanted:
+    fooled, wanted = (signals.get(f"progress_of_{k}", 0) for k in ("failures", "demos"))
+    if config.learns_embedding and fooled > FOLLOWED * wanted:
         yield (
             f"The reward hardly tells failures from demos: they end at {fooled:.2f} and "
             f"{wanted:.2f}. Raise embedding.failure_weight."
@@ -156,18 +156,6 @@ def _training_faults(
             f"the predictive uncertainty is {uncertainty:.2f}, and should be under {UNFAMILIAR}. "
             "Check that nothing keeps the robot from those poses, and that the demos show this "
             "robot and scene. If so, collect more online data: raise practice.steps."
-        )
-    refused = float(row.get("refused_share") or 0) > REFUSED
-    if config.follows and row["plan_source"] == "demo" and not refused:
-        validation, needed = float(row["validation_success_rate"]), config.threshold_for_vgen
-        fix = (
-            f"Lower threshold_for_vgen from {needed:g}"
-            if validation < needed
-            else "Raise num_train_steps"
-        )
-        yield (
-            "It still follows the demos' plans, which are not made for its starts, and solves "
-            f"{validation:.0%} of the validation starts. {fix}."
         )
 
 

@@ -22,7 +22,7 @@ from subgoal_sac.utils import storage
 
 CURVES = {
     "success_rate": ("Evaluation", BLUE, "o-"),
-    "base_success_rate": ("Base policy alone", ORANGE, ".--"),
+    "base_success_rate": ("Teacher alone", ORANGE, ".--"),
 }
 MAX_READINGS = 8
 
@@ -48,7 +48,7 @@ def write_page(folder: Path, path: Path) -> list[str]:
         parts["labels"] = _labels(arrays) if "labels" in arrays else None
         if arrays["stalls"].any():
             parts["stalls"] = plot_link(lambda axes: _stalls(axes, arrays["stalls"]))
-        if not job.config.follows:  # Only then is the learned progress the reward.
+        if job.config.learns_embedding:  # Only then is the learned progress the reward.
             parts["reward"] = plot_link(lambda axes: _reward(axes, arrays))
         parts["time"] = plot_link(lambda axes: _time(axes, evidence.seconds))
     source = resources.files(__package__).joinpath("run_page.html").read_text("utf-8")

@@ -27,16 +27,17 @@ class Embedding(nn.Module):
     def __init__(self, feature_dim: int, config: EmbeddingConfig) -> None:
         super().__init__()
         self.config = config
+        self._timed = config.loss not in ("tcc", "none")  # A reward wrapper has no keypoints.
         self._noises = [config.input_noise, *filter(None, [config.coarse_noise])]
         if config.loss == "none":
             self._noises = []
         self.networks = nn.ModuleList(
-            mlp(feature_dim, WIDTH, 1 if config.loss == "time" else TCC_DIM) for _ in self._noises
+            mlp(feature_dim, WIDTH, 1 if self._timed else TCC_DIM) for _ in self._noises
         )
 
     def forward(self, features: Tensor) -> Tensor:
         embeddings = torch.stack([network(features) for network in self.networks] or [features])
-        if self.config.loss == "time":
+        if self._timed:
             embeddings = embeddings.clamp(0, 1)
         return embeddings.mean(0)
 
@@ -46,7 +47,7 @@ class Embedding(nn.Module):
 
     def targets(self, demo_plans: Array) -> Array:
         """Where each keyframe of `[demos, keyframes, dim]` lies: `[keyframes, embedding]`."""
-        if self.config.loss == "time":
+        if self._timed:
             # The labels themselves: fitted values bunch near 0 while early steps look like failure.
             return np.linspace(0, 1, demo_plans.shape[1], dtype=np.float32)[:, None]
         return self.embed(demo_plans).mean(axis=0)
@@ -57,7 +58,7 @@ class Embedding(nn.Module):
         """Goes on from the present weights, a thread a network. Returns the mean last loss."""
         if not self.networks:
             return 0.0
-        kind = TimeLoss if self.config.loss == "time" else TccLoss
+        kind = TimeLoss if self._timed else TccLoss
         fit = partial(_fit, kind(demos, own, self.config.failure_weight), updates)
         unit = torch.from_numpy(rng.standard_normal((NOISE_ROWS, demos[0].shape[1]), np.float32))
         noises = [scale * unit for scale in self._noises]

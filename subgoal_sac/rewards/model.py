@@ -9,8 +9,8 @@ from subgoal_sac.config import Config
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.embedding import Embedding
-from subgoal_sac.rewards.keyframe_tracker import TargetTracker
 from subgoal_sac.rewards.losses import Experience
+from subgoal_sac.rewards.progress import KeyframeProgress
 from subgoal_sac.rewards.terms import Tracked, reward_terms, user_term
 
 
@@ -30,7 +30,8 @@ class RewardModel:
 
     def retarget(self) -> None:
         """Call when the embedding's weights have changed."""
-        self.tracker = TargetTracker(self.embedding.targets(self._demo_plans), self._config.epsilon)
+        targets = self.embedding.targets(self._demo_plans)
+        self.progress = KeyframeProgress(targets, self._config.epsilon)
 
     def fit(
         self, demos: Sequence[Array], own: Experience, updates: int, rng: np.random.Generator
@@ -42,15 +43,15 @@ class RewardModel:
     def track(self, features: Array) -> Tracked:
         """Whole episodes `[episodes, time + 1, dim]` along the demos' keyframes."""
         embeddings = self.embedding.embed(features)
-        passed = self.tracker.follow(embeddings)
-        distance = self.tracker.distance(embeddings, passed)
-        return Tracked(passed, distance, self.tracker.progress(distance, passed))
+        passed = np.maximum.accumulate(self.progress.passed(embeddings), axis=1)
+        distance = self.progress.distance(embeddings, passed)
+        return Tracked(passed, distance, self.progress(embeddings))
 
     def label(
         self, tracked: Tracked, outcomes: Outcomes, seen: dict[str, Array] | None = None
     ) -> Labels:
         """`seen` holds what a user's own terms are given."""
-        raw = reward_terms(tracked, self.tracker.subgoals, outcomes, self._config.sac.discount)
+        raw = reward_terms(tracked, self.progress.subgoals, outcomes, self._config.sac.discount)
         if self._config.reward_model.source and outcomes.predicted is not None:
             raw["progress"] = outcomes.predicted * outcomes.duration
         weights = self._config.reward.model_dump(exclude={"extra"})

@@ -40,9 +40,11 @@ def reward_terms(
     # Otherwise the end would stop the pay, and hovering just short of it would earn more.
     ended = False if outcomes.terminated is None else outcomes.terminated[:, None]
     forever = (ends_solved & ended) / (1 - discount)
+    # A solved step has made all the progress there is, however far from the plan it lies.
+    solved = outcomes.success
     return {
-        "progress": np.maximum(progress * outcomes.duration, forever),
-        "success": np.maximum(outcomes.success, forever),
+        "progress": np.where(forever, forever, solved + progress * (outcomes.duration - solved)),
+        "success": np.maximum(solved, forever),
         "distance": -distance * outcomes.duration,
         "hit": hits * (outcomes.duration > 0),
         "finish": 1.0 * (ends_solved & (after >= last_but_one)),

@@ -12,7 +12,7 @@ from subgoal_sac.utils import storage, tensor_files
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 KEPT = 2
 
 

@@ -81,6 +81,9 @@ CHANGEABLE = (
     "demos.check",
     "sac.target_entropy",
     "sac.guide_weight",
+    "sac.clone_weight",
+    "sac.best_share",
+    "sac.actor_tau",
     "reward_model.timeout_s",
 )
 # These decide where a run is kept, what it logs and how fast it goes, but not what it learns.

@@ -1,4 +1,4 @@
-"""Fits the base policy of a run with `base_policy=clone`."""
+"""Fits the teacher of a run with `base_policy=clone`."""
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from subgoal_sac.models import Models
 from subgoal_sac.video_planner.timeline import Timeline
 
 
-def fit_clone(models: Models, examples: list[list[Examples]], rng: np.random.Generator) -> Array:
-    """Clones each task's examples, and returns their actions."""
+def fit_clone(models: Models, examples: list[list[Examples]], rng: np.random.Generator) -> None:
+    """Clones each task's examples."""
     assert models.clone
     features = [np.concatenate([demo.features for demo in task]) for task in examples]
     ends = [
@@ -19,7 +19,6 @@ def fit_clone(models: Models, examples: list[list[Examples]], rng: np.random.Gen
     actions = np.concatenate([demo.actions for task in examples for demo in task], dtype=np.float32)
     joined = Examples(np.concatenate(features), actions)
     models.clone.fit(joined, np.concatenate(ends), models.config.guide, rng)
-    return actions
 
 
 def examples_along(

@@ -1,6 +1,6 @@
 """A run's validations and evaluations, and the evidence that they leave."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
@@ -19,8 +19,6 @@ from subgoal_sac.training import signals
 from subgoal_sac.training.planner_trainer import pose_error
 from subgoal_sac.training.warm_up import new_episode
 
-CLEAR_LEAD = 0.3  # of the starts: two standard errors of the difference between two rates of 20
-
 
 @dataclass(frozen=True)
 class Evaluator:
@@ -31,30 +29,6 @@ class Evaluator:
 
     def validate(self, models: Models, needed: float = 0) -> list[bool]:
         return self._play(models, range(self._usual_starts), needed)
-
-    def better_policy(
-        self, models: Models, needed: float = 0, thorough: bool = False
-    ) -> tuple[Models, list[bool]]:
-        """Models that act with SAC only if it beats their base policy, and their validation.
-
-        If `thorough`, a narrow lead must hold over as many starts as an evaluation has.
-        """
-        if not models.config.has_base_policy:
-            return models, self.validate(models, needed)
-        base, whole = replace(models, sac_acts=False), replace(models, sac_acts=True)
-        outcomes = self.validate(base, needed)
-        if models.actor.idle or all(outcomes):
-            return base, outcomes
-        count = self._usual_starts
-        # One more than the base policy solved; if that was cut short, it has failed `needed`.
-        to_beat = max(needed, (sum(outcomes) + 0.5) / count)
-        with_sac = self.validate(whole, to_beat)
-        if sum(with_sac) / count < to_beat:
-            return base, outcomes
-        lead, more = sum(with_sac) - sum(outcomes), range(count, self._many_starts)
-        if thorough and more and lead < CLEAR_LEAD * count:
-            lead += sum(self._play(whole, more)) - sum(self._play(base, more))
-        return (whole, with_sac) if lead > 0 else (base, outcomes)
 
     def confirm(self, models: Models, validation: float, earlier: int) -> float | None:
         """Success on starts that are used only once, if `validation` is enough to end the run.
@@ -89,7 +63,7 @@ class Evaluator:
         row |= scores.success_by_task(episodes, tasks)
         row["validation_success_rate"] = validation
         row[run_files.CONFIRMED] = confirmed
-        row["acted_by"] = "sac" if models.sac_acts else "base"
+        row["acted_by"] = "sac" if models.config.use_sac else "base"
         row["base_success_rate"] = scores.base_success(models, self.pool, episodes)
         filmed = episodes[: scores.FILMED_EPISODES]
         row["pose_error"] = round(pose_error(filmed, models), 5) if self.reads_poses else None
@@ -113,7 +87,9 @@ class Evaluator:
             "failures": [episode.features for episode in failures],
         }
         arrays = {
-            name: signals.progress_curves(models, task, each) for name, each in groups.items()
+            name: signals.progress_curves(models, task, each)
+            for name, each in groups.items()
+            if models.config.learns_embedding
         }
         found = {f"progress_of_{k}": float(v[:, -1].mean()) for k, v in arrays.items() if len(v)}
         found |= signals.scene_signals(models.tasks[task].clips[:, 0], episodes)

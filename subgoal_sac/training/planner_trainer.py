@@ -1,4 +1,4 @@
-"""Trains the planner: the robot's own episodes label the demos, and then improve their paths."""
+"""Labels the demos with poses, by what the robot's own episodes show, and fits plans to them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.plans import Event
 from subgoal_sac.datasets.late_starts import lead_in
 from subgoal_sac.evaluation.scores import solved_by
 from subgoal_sac.models import Models
@@ -21,7 +22,6 @@ from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo
 from subgoal_sac.perception.silhouettes import Silhouettes
 from subgoal_sac.training.clone_training import examples_along, fit_clone
 from subgoal_sac.training.label_trials import LabelTrials
-from subgoal_sac.training.path_search import PathSearch, episode_score
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.tensor_files import as_arrays
 from subgoal_sac.video_planner.modes import find_modes
@@ -44,8 +44,6 @@ class TaskDemos:
     start: Array | None = None  # [pose] at which those should begin
     poses: Array | None = None  # [demos, frames, pose] unless the pose reader is to label them
     picture: Array | None = None  # See `Prior.picture`.
-    labels: Array | None = None  # [demos, time, pose] the paths, before they are improved
-    search: PathSearch = field(default_factory=PathSearch)
     trials: LabelTrials | None = None  # of the poses, if the demos show another robot
     tracks: Array | None = None  # [demos, frames, keypoints, 2] of such demos, less that robot
     labelling: bool = True  # whether the pose reader learns from every episode
@@ -79,13 +77,13 @@ class TaskDemos:
         kept = {name: vars(self)[name] for name in self.__dataclass_fields__ if name != "_encoded"}
         appearance = self.appearance and self.appearance._asdict()
         trials = self.trials and vars(self.trials)
-        return kept | {"search": self.search.state(), "appearance": appearance, "trials": trials}
+        return kept | {"appearance": appearance, "trials": trials}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TaskDemos":
-        parts: dict[str, Any] = state | {"search": PathSearch.from_state(state["search"])}
+        parts: dict[str, Any] = dict(state)
         parts["appearance"] = state["appearance"] and Appearance(**state["appearance"])
-        parts["trials"] = state.get("trials") and LabelTrials(**state["trials"])
+        parts["trials"] = state["trials"] and LabelTrials(**state["trials"])
         return cls(**parts)
 
 
@@ -117,9 +115,11 @@ class PlannerTrainer:
                 every = len(self.tasks) + 1  # so that they last through data collection
                 picks = slice(len(kept.seen) % min(every, len(frames)), None, every)
                 kept.add(frames[picks], poses[picks])
-        task.search.add(episode, models)
         if task.trials and episode.plans:
-            task.trials.add(episode_score(episode, models))
+            progress = max(step.tracking.progress for step in episode.steps)
+            # A success that took a second try counts for less.
+            success = solved_by(models.config)(episode) / (1 + episode.count(Event.STRAYED))
+            task.trials.add((success + progress) / 2)
 
     @timing.stage("practice")
     def refit(self, models: Models, demos: list[list[Array]], collecting: bool) -> Models:
@@ -127,7 +127,7 @@ class PlannerTrainer:
         examples = []
         for index, (task, features) in enumerate(zip(self.tasks, demos, strict=True)):
             if task.trials and task.trials.advance():
-                task.poses, task.search, task.stale = task.trials.labels, PathSearch(), True
+                task.poses, task.stale = task.trials.labels, True
             if task.labelling or task.stale:
                 task.stale = False
                 models, line = self._label(index, models)
@@ -135,9 +135,7 @@ class PlannerTrainer:
                     examples.append(examples_along(models, line, features, task.frames.shape[1]))
                 else:
                     models = self._with_prior(index, models, line, features)
-            if (prior := models.tasks[index].prior) and task.labels is not None:
-                prior = task.search.refit(replace(prior, paths=task.labels), models.config)
-                models = models.with_task(index, prior=prior)
+            prior = models.tasks[index].prior
             # Later episodes vary too little to teach the reader, unless it has gaps to fill.
             task.labelling &= collecting or bool(prior and prior.uncertainty.max() > UNFAMILIAR)
         if examples:
@@ -185,7 +183,7 @@ class PlannerTrainer:
         prior = Prior(*course, modes, scale, uncertainty, task.picture, level)
         if task.picture is None:
             prior = prior.without_outliers()
-        task.labels, picks = prior.paths, line.frames[:, line.keyframes]
+        picks = line.frames[:, line.keyframes]
         clips = np.take_along_axis(task.live_frames, picks[..., None, None, None], axis=1)
         rows = zip(demos, picks, strict=False)
         features = np.stack([keyframes(demo, task.frames.shape[1])[row] for demo, row in rows])

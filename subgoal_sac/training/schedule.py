@@ -59,7 +59,8 @@ class Schedule:
         return early or self.crossed(frequency, before)
 
     def reward_refit_due(self, before: int) -> bool:
-        return self.crossed(self._turns * self._config.embedding.refit_frequency, before)
+        frequency = self._turns * self._config.embedding.refit_frequency
+        return self._config.learns_embedding and self.crossed(frequency, before)
 
     def check_due(self, before: int) -> bool:
         return self.crossed(self._turns * self._config.switch.check_frequency, before)

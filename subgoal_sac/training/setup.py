@@ -17,11 +17,12 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.plans import Moment
+from subgoal_sac.core.plans import Moment, State
 from subgoal_sac.core.tasks import GYM, Body, family
 from subgoal_sac.datasets import demo_actions, demo_sets
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
+from subgoal_sac.first_actor import with_distilled_actor
 from subgoal_sac.models import Models
 from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
@@ -50,13 +51,13 @@ def set_up(
         raise UserError(f"One policy cannot learn {job.env_name}: their actions differ in size.")
     if family(job.tasks[0]) == GYM and not (config.env.proprio or config.has_base_policy):
         log.warning(
-            "Without env.proprio the videos cannot be labelled, so there is no path and no base "
-            "policy. SAC must learn from the reward alone, which is far slower."
+            "Without env.proprio the videos cannot be labelled, so there is no path and no "
+            "teacher. SAC must learn from the reward alone, which is far slower."
         )
     if not config.plans_from_frames and (keys := pixel_training.changed_keys(config.planner)):
         log.warning("%s shape only the pixel model. To train that, set planner.model=pixels.", keys)
     recorded_labels.check_request(config)
-    action_dim = len(pool.spec.low) * config.chunk_len
+    action_dim = len(pool.spec.low)
     check_memory(
         replay_layout(config, Sizes.of(config, config.encoder.projection_dim, 0, action_dim)),
         hardware,
@@ -98,7 +99,7 @@ def set_up(
 
     with timing.phase("fits"):
         torch.manual_seed(job.seed)
-        models = Models.untrained(config, encoder, calibration.robot, tasks, hardware.device)
+        models = Models.untrained(config, encoder, calibration.robot, tasks)
         planner = None
         if calibration.robot.dynamics:
             models, videos = study_scenes(job, models, calibration, sets, pools, episodes)
@@ -112,13 +113,17 @@ def set_up(
                 task.wanted_successes = SUCCESSES if config.follows and task.poses is None else 0
             models = planner.refit(models, features, planner.needs_collection)
         elif models.clone:
-            actions = fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
-            models.actor.keep_to(torch.from_numpy(actions))
-        learner = Learner(job, models.sizes, models.actor, models.rewards, features, hardware)
+            fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
         agent = build_agent(models)
-        for episode in episodes:
-            learner.add(_tracked(episode, agent))
-        learner.refit(config.embedding.fit_updates)
+        tracked = [_tracked(episode, agent) for episode in episodes]
+        lived = [(agent.input_parts(s), agent.teach(s)) for _, states in tracked for s in states]
+        rng = seeds.generator(seeds.Stream.DISTILLATION, job.seed)
+        models = with_distilled_actor(models, agent, agent.teach, features, lived, rng)
+        learner = Learner(job, models, features, hardware)
+        for episode, _ in tracked:
+            learner.add(episode)
+        if config.learns_embedding:
+            learner.refit(config.embedding.fit_updates)
     steps = sum(sum(episode.sim_steps) for episode in episodes)
     pairs = zip(job.tasks, demos, strict=True)
     found = {task: each.corrections for task, each in pairs if each.corrections}
@@ -137,15 +142,16 @@ def _new_planner_trainer(
     return PlannerTrainer(tasks, silhouettes, duration, inherited, finds_grip, reads_plans)
 
 
-def _tracked(random: Episode, agent: Agent) -> Episode:
+def _tracked(random: Episode, agent: Agent) -> tuple[Episode, list[State]]:
     """A warm-up episode, as the agent would have seen it."""
-    episode = replace(random, plans=[], steps=[])
+    episode, states = replace(random, plans=[], steps=[]), []
     moments = [
         Moment(*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True)
     ]
     for obs in agent.encode_video(moments):
-        episode.add_state(agent.observe(episode.latest, obs, episode.task, episode.key))
-    return episode
+        states.append(agent.observe(episode.latest, obs, episode.task, episode.key))
+        episode.add_state(states[-1])
+    return replace(episode, taught=[agent.teach(state) for state in states[:-1]]), states
 
 
 def _encode_demos(

@@ -62,7 +62,7 @@ def path_signals(models: Models, episodes: Sequence[Episode]) -> dict[str, float
         for step in episode.steps
         if episode.plans[step.plan].waypoints.progress[step.tracking.waypoint] < 1
     ] or episodes[0].steps
-    arm = np.stack([step.base[-models.sizes.action :] for step in steps])
+    arm = np.stack([action for episode in episodes for action in episode.actions])
     arm = arm[:, : dynamics.weights.shape[1]]
     return {
         "path_lag": fmean(step.tracking.hand for step in steps),
@@ -108,14 +108,13 @@ def _ending(episode: Episode, scale: Array) -> str:
     before, last = episode.steps[-2:]
     on_plan = last.tracking.hand < ON_PLAN
     at_rest = np.linalg.norm((last.pose - before.pose) * scale) < AT_REST
-    strayed, stalled = episode.count(Event.STRAYED), episode.count(Event.STALLED)
     if episode.terminated:
         return "terminated"
     if on_plan and last.tracking.passed == len(episode.plans[-1].times) - 1:
         return "finished"
-    if strayed > stalled:
+    if episode.count(Event.STRAYED):
         return "strayed"
-    return "stalled" if stalled or (at_rest and not on_plan) else "out_of_time"
+    return "stalled" if at_rest and not on_plan else "out_of_time"
 
 
 def progress_curves(models: Models, task: int, episodes: Sequence[Sequence[Array]]) -> Array:

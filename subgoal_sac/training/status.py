@@ -62,9 +62,9 @@ class ConsoleStatus:
 
 
 def _score(row: Mapping[str, Any]) -> str:
-    policy = {"sac": ", with SAC", "base": ", by the base policy alone"}.get(
-        row.get("acted_by", ""), ""
-    )
+    policy = ", by SAC" if row.get("acted_by") != "base" else ", by the teacher alone"
+    if row.get("acted_by") == "sac" and (teacher := row["base_success_rate"]) is not None:
+        policy += f" (its teacher has {teacher:.0%})"
     return (
         f"{row['success_rate']:.0%} of {row['episodes']} episodes, on {describe_plans(row)}{policy}"
     )

@@ -28,7 +28,7 @@ class Switch:
     due: bool = False
     check_due: bool = False  # stored, so that a stop in the middle of a check repeats it
     at_step: int = 0
-    validation: float = 0.0  # success just before it
+    validation: float = 0.0  # success just before it, and then the best since
 
     def needed(self, models: Models, collecting: bool) -> float:
         """The validation success that would switch plans, or end the run. Above 1, none would."""
@@ -37,10 +37,12 @@ class Switch:
             return config.stop_when_solved or math.inf
         return max(config.threshold_for_vgen, collecting * config.practice.early_switch)
 
-    def review(self, validation: float, models: Models) -> None:
+    def review(self, validation: float, models: Models, collecting: bool) -> None:
         """Notes whether a validation on the demos' plans earns the switch."""
-        if not models.switched:
-            self.due, self.validation = validation >= models.config.threshold_for_vgen, validation
+        if models.switched:
+            self.validation = max(self.validation, validation)
+        else:
+            self.due, self.validation = validation >= self.needed(models, collecting), validation
 
     def unless_collapsed(self, validation: float, models: Models) -> Models:
         """If success has collapsed since the switch, plans go back to the demos'."""

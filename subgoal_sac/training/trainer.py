@@ -8,25 +8,22 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
 
-from subgoal_sac.agent import Agent
 from subgoal_sac.config import Job
-from subgoal_sac.control.exploration import TrajectoryNoise
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
-from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
 from subgoal_sac.runs import checkpoints, run_files, validations
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.validations import Validation
+from subgoal_sac.training.driver import TrainingDriver
 from subgoal_sac.training.evaluator import Evaluator
 from subgoal_sac.training.external_reward import external_reward
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.logger import Logger
-from subgoal_sac.training.path_search import trajectory_noise
 from subgoal_sac.training.planner_trainer import PlannerTrainer
 from subgoal_sac.training.schedule import Progress, Schedule
 from subgoal_sac.training.setup import set_up
@@ -61,15 +58,23 @@ class Trainer:
             self.switch.due = bool(job.init_from) and job.config.threshold_for_vgen <= 0
         else:
             models = Models.from_state(state["policy"], job.config, hardware)
-            self.learner = Learner(job, models.sizes, models.actor, models.rewards, [], hardware)
+            self.learner = Learner(job, models, [], hardware)
             self.learner.load_state(state["learner"])
             self.planner = state["practice"] and PlannerTrainer.from_state(state["practice"])
             self.progress = Progress(**state["progress"])
             self.switch = Switch(**state["switch"])
+            threshold = job.config.threshold_for_vgen
+            if threshold < state["job"].config.threshold_for_vgen and not models.switched:
+                self.switch.check_due = threshold <= 1
             running = {env: Episode.from_state(e) for env, e in as_arrays(state["running"]).items()}
         self.models = models
-        self._driver = AgentDriver(
-            pool, job.config, _learning_agent(models), self._exploration, external_reward=external
+        self._driver = TrainingDriver(
+            pool,
+            job.config,
+            build_agent(models),
+            models,
+            self.learner.guidance,
+            external_reward=external,
         )
         self.runner = RolloutRunner(pool, self._driver)
         self.runner.running = running
@@ -118,9 +123,9 @@ class Trainer:
             self._status.show(self._bar, self._phase())
             free = schedule.may_interrupt() or not self.runner.running
             if free and schedule.evaluation_due():
-                validation = self._validate(thorough=True)
+                validation = self._validate()
                 self._evaluate(validation, self._confirm(validation))
-            elif free and self.switch.check_due:
+            elif free and self._check_due():
                 self._check()
             elif schedule.finished():
                 return
@@ -141,8 +146,8 @@ class Trainer:
         schedule, progress, before = self._schedule, self.progress, self.progress.sim_steps
         began, planned_s = time.perf_counter(), timing.seconds["plan"]
 
-        # Follow plans, drawn again whenever the objects leave them, with SAC's residual on top.
-        if schedule.may_interrupt() or not (self.switch.check_due or schedule.evaluation_due()):
+        # Act toward subgoals, which are planned again whenever the objects stray.
+        if schedule.may_interrupt() or not (self._check_due() or schedule.evaluation_due()):
             self.runner.begin({env: self._next_episode() for env in self.runner.idle_envs()})
         agent_steps, sim_steps, ended = self.runner.advance(schedule.rounds(self.pool.size))
         progress.sim_steps += sim_steps
@@ -153,10 +158,11 @@ class Trainer:
         for episode in ended:
             self._logger.note_episode(episode, self.learner.add(episode), self.models.switched)
             self._status.note_episode(episode)
+            self._note_score(episode)
             if self.planner:
                 self.planner.add(episode, self.models)
 
-        # Label the demos again, improve the plans, and refit the reward.
+        # Label the demos again, and refit the plans and the reward.
         with timing.phase("fits"):
             if self.planner and schedule.plan_refit_due(before, bool(ended)):
                 self._act_with(
@@ -166,8 +172,9 @@ class Trainer:
                 loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})
 
-        # Update SAC. Its actor waits until the base policy has settled.
-        self.learner.queue_updates(agent_steps, critics_only=schedule.collecting(before))
+        # Update SAC, beside the next segment.
+        self._logger.note({"training/teacher_pull": self.learner.pulls().mean()})
+        self.learner.queue_updates(agent_steps)
         self.switch.check_due |= schedule.check_due(before) and self._needed() <= 1
         planning_s = timing.seconds["plan"] - planned_s
         self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
@@ -176,24 +183,36 @@ class Trainer:
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
         self.progress.episodes += 1
-        task = self.planner.tasks[episode.task] if self.planner else None
-        filmed, collecting = bool(task and task.wants_frames), self._collecting()
-        # Noise drops what the hand holds, so the right guess at the labels would seem wrong.
-        explores = collecting or not (task and task.on_trial)
-        return replace(episode, keep_frames=filmed, explores=explores, collecting=collecting)
+        filmed = bool(self.planner and self.planner.tasks[episode.task].wants_frames)
+        # The teacher is judged only after data collection, so it acts all through that.
+        by_teacher = self.learner.guidance[episode.task].teacher_leads(self.config)
+        by_teacher |= not self.config.use_sac
+        collecting = by_teacher and self._collecting()
+        return replace(episode, keep_frames=filmed, by_teacher=by_teacher, collecting=collecting)
 
-    def _exploration(self, episode: Episode) -> TrajectoryNoise | None:
-        return trajectory_noise(self.models, episode)
+    def _note_score(self, episode: Episode) -> None:
+        """Neither noise on its plans nor a wrong guess at the labels is held against a teacher."""
+        on_trial = self.planner and self.planner.tasks[episode.task].on_trial
+        if not (episode.collecting or on_trial):
+            solved = scores.solved_by(self.config)(episode)
+            lasted = episode.ends_solved if self.config.use_success_flag else solved
+            self.learner.guidance[episode.task].add((solved + lasted) / 2, episode.by_teacher)
 
     def _act_with(self, models: Models) -> None:
         """Episodes that are in progress go on with the new models too."""
-        self.models, self._driver.agent = models, _learning_agent(models)
+        self.models = self._driver.models = models
+        self._driver.agent = build_agent(models)
 
     def _collecting(self) -> bool:
         return self._schedule.collecting(self.progress.sim_steps)
 
     def _phase(self) -> str:
         return phase(self._collecting(), self.models.switched)
+
+    def _check_due(self) -> bool:
+        """Never twice at one step, which would then have two scores."""
+        checked = [row["sim_steps"] for row in self.progress.validations[-1:]]
+        return self.switch.check_due and self.progress.sim_steps not in checked
 
     def _needed(self) -> float:
         return self.switch.needed(self.models, self._collecting())
@@ -206,9 +225,9 @@ class Trainer:
         self.save()
 
     @timing.phase("evaluation")
-    def _validate(self, needed: float = 0, thorough: bool = False) -> Validation:
+    def _validate(self, needed: float = 0) -> Validation:
         self._check_finite()
-        self.models, outcomes = self._evaluator.better_policy(self.models, needed, thorough)
+        outcomes = self._evaluator.validate(self.models, needed)
         cut_short = len(outcomes) < self.config.num_validation_episodes * len(self.job.tasks)
         steps = self.progress.sim_steps
         result = Validation(steps, fmean(outcomes), len(outcomes), cut_short)
@@ -232,7 +251,7 @@ class Trainer:
 
     def _check(self) -> None:
         """A validation between evaluations, to switch or to stop without waiting for the next."""
-        needed, switched = self._needed(), self.models.switched
+        needed = self._needed()
         validation = self._validate(needed)
         confirmed = self._confirm(validation)
         if confirmed is not None and confirmed >= needed:
@@ -241,8 +260,8 @@ class Trainer:
         self._return_to_training()
         self._record(validation)
         self.switch.check_due = False
-        if not switched and validation.success_rate >= needed:
-            self.switch.review(validation.success_rate, self.models)
+        if not validation.cut_short:
+            self.switch.review(validation.success_rate, self.models, self._collecting())
 
     @timing.phase("evaluation")
     def _evaluate(self, result: Validation, confirmed: float | None) -> None:
@@ -261,7 +280,7 @@ class Trainer:
             best = {"policy": models.state(), "sim_steps": progress.sim_steps}
             checkpoints.write(self.checkpoints.best, self.job, best)
         self.switch.check_due = False
-        self.switch.review(validation, self.models)
+        self.switch.review(validation, self.models, self._collecting())
         if self.models.switched and not models.switched:
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         self._act_with(models)
@@ -302,8 +321,3 @@ class Trainer:
         self.checkpoints.save(self.job, state, self.progress.sim_steps)
         run_files.write_scores(self.job.folder, self.progress.scores)
         validations.write(self.job.folder, self.progress.validations)
-
-
-def _learning_agent(models: Models) -> Agent:
-    """SAC must act in training in order to learn, even while the run's result does without it."""
-    return build_agent(replace(models, sac_acts=True))

@@ -1,4 +1,4 @@
-"""Plans from any moment of an episode: a demo's keyframes, or else sampled subgoals."""
+"""Plans from any moment of an episode: a demo's keyframes moved to the objects, or a sample."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import Plan, Situation, Waypoints
 from subgoal_sac.video_planner.decoder import decode
 from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion
-from subgoal_sac.video_planner.end_search import with_sweep
 from subgoal_sac.video_planner.prior import Place, Prior
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
@@ -47,8 +46,7 @@ class SubgoalPlanner:
             sample = fading * self._sample(situation, place.keypoints, self.sampling, rng)
             states[1 : HORIZON + 1] += sample[: len(states) - 1]
             return self._drawn(situation, *self._joined(situation, place, states))
-        demo, states = self._nearest_demo(place, states)
-        waypoints, times = self._joined(situation, place, states)
+        demo, (waypoints, times) = self._nearest_demo(place), self._joined(situation, place, states)
         return Plan(self.clips[demo], self.features[demo], times, waypoints, generated=False)
 
     def _backed_up(self, situation: Situation, place: Place) -> Place:
@@ -59,14 +57,12 @@ class SubgoalPlanner:
         time = max(place.time - round(BACKING_UP * distance), int(free_since))
         return self.prior.place(situation, place.mode, time)
 
-    def _nearest_demo(self, place: Place, states: Array) -> tuple[int, Array]:
-        """The demo whose objects call for the most similar path, and its own states."""
+    def _nearest_demo(self, place: Place) -> int:
+        """The demo whose objects call for the most similar path."""
         scale, fit = self.prior.scale, place.fit
         offsets = fit.inputs - (place.inputs - fit.centre)
         changes = np.tensordot(offsets, fit.weights[..., : len(scale)] * scale, 1)
-        demo = int(fit.rows[np.square(changes).sum((1, 2)).argmin()])
-        track = self.prior.tracks[demo, place.time :].reshape(len(states), -1)
-        return demo, np.c_[self.prior.paths[demo, place.time :], track - track[0]]
+        return int(fit.rows[np.square(changes).sum((1, 2)).argmin()])
 
     def _sample(
         self, situation: Situation, keypoints: Array, sampling: Sampling, rng: np.random.Generator
@@ -88,8 +84,6 @@ class SubgoalPlanner:
         keypoints = place.keypoints + states[rows, size:].reshape(len(rows), -1, 2)
         tolerance, progress = usual_miss(prior, place)[rows], prior.progress[place.time + rows]
         waypoints = Waypoints(poses, keypoints, tolerance, progress, place.mode)
-        if prior.sweep is not None:
-            waypoints = with_sweep(waypoints, prior.sweep)
         return waypoints, np.where(prior.times > place.time, prior.times - place.time + lead, 0)
 
     def _short(

@@ -10,7 +10,6 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Situation
-from subgoal_sac.video_planner.bearing import Bearing
 from subgoal_sac.video_planner.object_frame import ObjectFrame
 from subgoal_sac.video_planner.path_regression import fit_paths, following, same_starts
 
@@ -70,7 +69,6 @@ class Prior:
     picture: Array | None = None
     # [2, pose] the level move of the hand that shifts it by one percent of the frame, if known.
     sliding: Array | None = None
-    sweep: Array | None = None  # [pose] how far a plan's end searches to each side, if it does
     _fits: dict[tuple[int, int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -121,6 +119,12 @@ class Prior:
     def length(self) -> float:
         """Of the demos' mean path in agent steps, or 1 if it is shorter."""
         return max(sum(map(self.distance, np.diff(self.paths.mean(0)[: self.end + 1], axis=0))), 1)
+
+    @cached_property
+    def travel(self) -> Array:
+        """`[keypoints]`: how far each usually gets from where it began."""
+        ways = np.linalg.norm(self.tracks[:, : self.end + 1] - self.tracks[:, :1], axis=-1)
+        return np.median(ways, axis=0).max(0)
 
     @cached_property
     def contact(self) -> Array:
@@ -179,14 +183,7 @@ class Prior:
         return self._fits[key]
 
     def _inputs(self, keypoints: Array, pose: Array, with_pose: bool) -> Array:
-        parts = [keypoints, pose * self.scale] if with_pose else [keypoints]
-        if self._bearing:
-            parts.append(self._bearing(keypoints.reshape(*keypoints.shape[:-1], -1, 2)))
-        return np.concatenate(parts, axis=-1)
-
-    @cached_property
-    def _bearing(self) -> Bearing | None:
-        return Bearing.of(self.tracks[:, 0], self.tracks[:, self.end])
+        return np.concatenate([keypoints, pose * self.scale], axis=-1) if with_pose else keypoints
 
     def fit_all(self) -> None:
         """Now, and not as each is first needed, when a robot would be waiting."""

@@ -5,9 +5,9 @@ from common import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subgoal_sac.agent import POSE_REPEATS
 from subgoal_sac.agents.networks import Sizes
-from subgoal_sac.agents.replay import Layout, Replay
+from subgoal_sac.agents.replay import FEWEST_BEST, Layout, Replay
+from subgoal_sac.config import SacConfig
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.training.learner import replay_layout
 
@@ -16,37 +16,30 @@ CPU = torch.device("cpu")
 ENDINGS = st.tuples(st.integers(1, HORIZON), st.booleans(), st.sampled_from([0.25, 0.5, 1.0]))
 
 
-def fill(replay, endings):
+def fill(replay, endings, **fields):
     rng, episodes = np.random.default_rng(0), []
-    for length, terminated, last_duration in endings:
-        passed, goals = rng.integers(KEYFRAMES, size=length + 1), rng.normal(size=(length + 1, 3))
-        if replay.layout.keyframes:
-            goals = rng.normal(size=(KEYFRAMES, 3))[np.minimum(passed + 1, KEYFRAMES - 1)]
+    for index, (length, terminated, last_duration) in enumerate(endings):
+        passed, inputs = rng.integers(KEYFRAMES, size=length + 1), rng.normal(size=(length + 1, 7))
+        subgoals = rng.normal(size=(KEYFRAMES, len(replay.layout.subgoal)))
+        inputs[:, replay.layout.subgoal] = subgoals[np.minimum(passed + 1, KEYFRAMES - 1)]
         episode = {
             "passed": passed,
-            "features": rng.normal(size=(length + 1, 3)).astype(np.float16),
-            "proprio": rng.normal(size=(length + 1, 2)).astype(np.float16),
-            "goal": goals.astype(np.float16),
-            "base": rng.normal(size=(length + 1, 4)).astype(np.float16),
-            "actions": rng.normal(size=(length, 2)),
+            "inputs": inputs.astype(np.float16),
+            "taught": rng.normal(size=(length, 2)).astype(np.float16),
+            "actions": np.full((length, 2), index),
             "duration": np.array([1.0] * (length - 1) + [last_duration]),
-            "success": np.zeros(length),
             "length": np.array(length),
             "terminated": np.array(terminated),
+            **{name: np.array(0) for name in ("task", "solved", "return")},
+            **{name: np.array(values[index]) for name, values in fields.items()},
         }
         rewards = rng.normal(size=HORIZON)
-        replay.label(replay.add(episode), rewards=rewards[None].astype(np.float32))
+        replay.label(replay.add(episode), {"rewards": rewards[None].astype(np.float32)})
         episodes.append({**episode, "rewards": rewards})
     return episodes
 
 
-def naive_observation(episode, time, stack):
-    history = [episode["features"][max(t, 0)] for t in range(time - stack + 1, time + 1)]
-    goal, pose, base = (episode[name][time] for name in ("goal", "proprio", "base"))
-    return np.concatenate([*history, goal, *[pose] * POSE_REPEATS, base])
-
-
-def naive_transition(episode, time, n_step, stack):
+def naive_transition(episode, time, n_step):
     total, discount, later = 0.0, 1.0, time
     while later < min(time + n_step, episode["length"]):
         total += discount * episode["rewards"][later]
@@ -54,30 +47,60 @@ def naive_transition(episode, time, n_step, stack):
         later += 1
     if later == episode["length"] and episode["terminated"]:
         discount = 0.0
-    before, after = (naive_observation(episode, t, stack) for t in (time, later))
-    return before, episode["actions"][time], total, discount, after
+    before, after = episode["inputs"][[time, later]]
+    return before, episode["actions"][time], total, discount, after, episode["taught"][time]
 
 
-@given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 3, st.booleans())
-def test_batches_match_a_naive_model(endings, capacity, n_step, stack, one_plan):
-    replay = Replay(Layout(capacity, HORIZON, 3, 2, 2, 3, 4, one_plan * KEYFRAMES), CPU)
+@given(st.lists(ENDINGS, min_size=1, max_size=9), *[st.integers(1, 4)] * 2, st.booleans())
+def test_batches_match_a_naive_model(endings, capacity, n_step, one_plan):
+    replay = Replay(
+        Layout(capacity, HORIZON, 7, 2, True, range(2, 2 + 3 * one_plan), KEYFRAMES), CPU
+    )
     kept = {index % capacity: episode for index, episode in enumerate(fill(replay, endings))}
     restored = Replay(replay.layout, CPU)
     restored.load_state(replay.state())
-    slots, times = restored.sample(400, np.random.default_rng(0))
-    picks = list(zip(slots.tolist(), times.tolist(), strict=True))
-    assert set(picks) == {(slot, t) for slot, e in kept.items() for t in range(e["length"])}
-    batch = restored.batch(slots, times, n_step, DISCOUNT, stack)
-    expected = [naive_transition(kept[slot], time, n_step, stack) for slot, time in picks]
+    picks = [(slot, time) for slot, episode in kept.items() for time in range(episode["length"])]
+    config = SacConfig(n_step=n_step, discount=DISCOUNT)
+    batch = restored.transitions(*torch.tensor(picks).T, config)
+    expected = [naive_transition(kept[slot], time, n_step) for slot, time in picks]
     for field, values in zip(batch, zip(*expected, strict=True), strict=True):
         np.testing.assert_allclose(field, np.array(values), atol=1e-5)
 
 
+def drawn(replay, pulls=(0,), **options):
+    config = SacConfig(batch_size=4000, discount=DISCOUNT, **options)
+    (batch,) = replay.batches(1, config, np.array(pulls), np.random.default_rng(0))
+    return batch
+
+
 def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
-    replay = Replay(Layout(2, HORIZON, 3, 2, 2, 3, 4), CPU)
+    replay = Replay(Layout(2, HORIZON, 7, 2, True), CPU)
     fill(replay, [(1, False, 1.0), (4, False, 1.0)])
-    slots, _ = replay.sample(5000, np.random.default_rng(0))
-    assert slots.float().mean() == pytest.approx(0.8, abs=0.02)
+    batch = drawn(replay)
+    assert batch.actions.mean() == pytest.approx(0.8, abs=0.02)
+    assert len(batch.inputs.unique(dim=0)) == 5
+
+
+@pytest.mark.parametrize(
+    ("successes", "best"),
+    [(0, range(32, 40)), (3, [0, 1, 2, *range(35, 40)]), (20, range(10, 20))],
+)
+def test_the_better_successes_are_cloned_and_before_those_the_highest_returns(successes, best):
+    replay, order = Replay(Layout(40, HORIZON, 7, 2, True), CPU), np.arange(40)
+    fill(replay, [(2, False, 1.0)] * 40, solved=order < successes, **{"return": order})
+    batch = drawn(replay, clone_weight=3)
+    cloned = batch.cloning > 0
+    assert set(batch.actions[cloned, 0].tolist()) == set(best)
+    assert (cloned.float().mean(), batch.cloning.mean()) == (0.5, 3)
+    assert len(batch.actions[~cloned].unique()) == 40
+
+
+def test_each_task_has_its_own_best_episodes_and_its_own_pull():
+    replay, tasks = Replay(Layout(40, HORIZON, 7, 2, True), CPU), np.arange(40) % 2
+    fill(replay, [(2, False, 1.0)] * 40, task=tasks, solved=tasks)
+    assert np.bincount(tasks[replay.best()]).tolist() == [FEWEST_BEST, 10]
+    batch = drawn(replay, pulls=(5, 7))
+    assert (batch.pull == 5 + 2 * (batch.actions[:, 0] % 2)).all()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.py")), ids=lambda p: p.name)

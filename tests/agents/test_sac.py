@@ -8,18 +8,23 @@ from devices import NEEDS_GPU
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from subgoal_sac.agents.adam import Adam
-from subgoal_sac.agents.networks import LOG_STD_RANGE, Actor, Critics
+from subgoal_sac.agents.distillation import distilled_actor
+from subgoal_sac.agents.networks import LOG_STD_RANGE, Actor
 from subgoal_sac.agents.replay import Batch
 from subgoal_sac.agents.sac import Sac
-from subgoal_sac.config import SacConfig
+from subgoal_sac.config import Config, SacConfig
 
-CONFIG = SacConfig(hidden_dim=32, actor_lr=3e-3, critic_lr=3e-3, alpha_lr=3e-3, critic_tau=0.05)
+CONFIG = SacConfig(
+    hidden_dim=32, actor_lr=3e-3, critic_lr=3e-3, alpha_lr=3e-3, critic_tau=0.05, discount=0.9
+)
 NEEDS_COMPILER = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 
 
 def new_agent(device="cpu"):
     torch.manual_seed(0)
-    return Sac(Actor(4, 2, CONFIG), Critics(4, 2, CONFIG), CONFIG, torch.device(device))
+    agent = Sac(Actor(4, 2, CONFIG), CONFIG, torch.device(device))
+    agent.expect_returns(0, 10)
+    return agent
 
 
 def move(states, actions):
@@ -28,12 +33,13 @@ def move(states, actions):
     return torch.cat([position, goal], 1), ((position - goal).norm(dim=1) < 0.25).float()
 
 
-def train(agent, updates):
+def train(agent, updates, pull=0.0, cloning=0.0):
     rng, device = np.random.default_rng(0), agent.log_alpha.device
     for _ in range(updates):
         states, actions = torch.from_numpy(rng.uniform(-1, 1, (128, 6))).float().split(4, dim=1)
         following, rewards = move(states, actions)
         fields = states, actions, rewards, torch.full((128,), 0.9), following
+        fields += 0.8 * states[:, 2:], torch.full((128,), pull), cloning * (actions[:, 0] > 0)
         batch = Batch(*(field.contiguous().to(device) for field in fields))
         agent.update(batch, rng)
     return batch
@@ -56,50 +62,57 @@ def test_it_learns_a_sparse_reaching_task(precision):
     assert success_rate(agent) > 0.9
 
 
-def test_a_residual_actor_begins_as_its_base_policy_and_spares_what_demos_hold_still():
-    actor, states = Actor(4, 2, CONFIG, residual=True), torch.tensor([[1.0, 1.0, 0.2, 0.2]])
-    actor.keep_to(torch.tensor([[-1.0, 0.2], [1.0, 0.2]]))
-    calm, noisy = (actor(states, torch.full((1, 2), noise))[0][0] for noise in (0.0, 1.0))
-    assert calm.tolist() == pytest.approx([0.2, 0.2], abs=0.02)
-    free, held = noisy.atanh() - calm.atanh()
-    assert held / free == pytest.approx(0.05, rel=0.01)
+def test_the_pull_holds_the_actor_to_its_teacher():
+    def miss(pull):
+        agent = new_agent()
+        batch = train(agent, 250, pull)
+        return (agent.actor(batch.inputs, torch.zeros(128, 2)).means - batch.taught).abs().mean()
+
+    assert miss(30.0) < 0.05 < 0.2 < miss(0.0)
 
 
-def test_the_residual_penalty_holds_the_actor_to_its_base_policy():
-    def residual(weight):
+def test_only_the_marked_actions_are_cloned():
+    agent = new_agent()
+    states = train(agent, 100, cloning=100.0).inputs
+    means = agent.actor(states, torch.zeros(128, 2)).means.mean(0)
+    assert means.tolist() == pytest.approx([0.5, 0], abs=0.1)
+
+
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_returns_of_any_size_give_the_same_actor(scale):
+    def learned(scale):
         torch.manual_seed(0)
-        config = CONFIG.model_copy(update={"guide_weight": weight})
-        agent = Sac(Actor(4, 2, config, True), Critics(4, 2, config), config, torch.device("cpu"))
-        states = train(agent, 200).observations
-        return (agent.actor(states, torch.zeros(128, 2))[0] - states[:, 2:]).abs().mean()
+        agent, rng = Sac(Actor(4, 2, CONFIG), CONFIG, torch.device("cpu")), np.random.default_rng(0)
+        agent.expect_returns(-scale, 10 * scale)
+        for _ in range(6):
+            agent.update(batch._replace(returns=scale * batch.returns), rng)
+        return agent.actor(batch.inputs, torch.zeros(128, 2)).means
 
-    assert residual(30.0) < 0.05 < 0.2 < residual(0.0)
+    batch = train(new_agent(), 1)
+    torch.testing.assert_close(learned(scale), learned(1), atol=1e-3, rtol=0)
 
 
-def test_the_actor_is_not_lured_by_a_value_that_only_goes_with_the_base_action():
-    def strays():
-        torch.manual_seed(0)
-        config = CONFIG.model_copy(update={"guide_weight": 3.0})
-        agent = Sac(Actor(4, 2, config, True), Critics(4, 2, config), config, torch.device("cpu"))
-        rng = np.random.default_rng(0)
-        for update in range(300):  # the reward follows the phase, whatever is done in it
-            states = 1.6 * torch.rand(512, 4) - 0.8
-            actions = states[:, 2:] + 0.03 * torch.randn(512, 2)
-            batch = Batch(states, actions, 5 * states[:, 2], torch.zeros(512), states)
-            agent.update(batch, rng, critics_only=update < 200)
-        return (agent.actor(states, torch.zeros(512, 2))[0] - states[:, 2:])[:, 0].mean().abs()
-
-    assert strays() < 0.05
-    with mock.patch.object(Actor, "for_critics", lambda _, __, actions: actions):
-        assert strays() > 0.1, "critics that saw the whole action would lure it"
+def test_the_first_actor_copies_its_teacher_from_inputs_in_any_units():
+    rng = np.random.default_rng(0)
+    small, large = rng.uniform(-1, 1, (2, 2000, 2))
+    examples = [
+        {"metres": 5 + x / 1000, "pixels": 900 * y, "still": np.ones(1), "none": np.zeros(0)}
+        for x, y in zip(small, large, strict=True)
+    ]
+    actions = np.float32(0.4 * (small - large))
+    config = Config(sac=CONFIG, guide={"fit_updates": 300})
+    actor = distilled_actor(examples, actions, 2, config, rng)
+    inputs = np.float32([np.concatenate([*each.values()]) for each in examples])
+    assert np.abs(actor.act(inputs, 0 * actions) - actions).mean() < 0.02
 
 
 def test_log_density_is_that_of_a_squashed_gaussian():
     actor, states, noise = new_agent().actor, torch.randn(50, 4), torch.randn(50, 2)
+    actor.weights()[-2].normal_(0, 0.03)
     mean, spread = actor.run(states, None)[0].chunk(2, dim=1)
     low, high = LOG_STD_RANGE
     gaussian = Normal(mean, (low + (high - low) * spread.sigmoid()).exp())
-    actions, log_density = actor(states, noise)
+    actions, log_density, _ = actor(states, noise)
     expected = TransformedDistribution(gaussian, TanhTransform()).log_prob(actions).sum(1)
     torch.testing.assert_close(log_density, expected, atol=1e-2, rtol=0)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from grasping import GRIPPER
 
-from subgoal_sac.control.exploration import TrajectoryNoise
+from subgoal_sac.control.exploration import TrajectoryNoise, action_noise, pink_noise
 from subgoal_sac.control.follower import Follower
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.plans import Observation, Plan, Tracking, Waypoints
@@ -46,7 +46,7 @@ def test_hindsight_teaches_any_robot_to_follow_a_path(robot):
 
 def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():
     uncertainty, path = np.repeat([0.05, 0.7], 20), (np.zeros((40, 3)), np.linspace(0, 1, 40))
-    noises = (TrajectoryNoise(GRIPPER, uncertainty, 0.3, 9, False, key) for key in range(50))
+    noises = (TrajectoryNoise(GRIPPER, uncertainty, 0.3, 9, key) for key in range(50))
     found = np.stack([noise.offsets(*path) for noise in noises])
     assert found[:, 20:, :2].std() > 5 * found[:, :20, :2].std() > 0
     calm = found[:, 20:, :2].std((1, 2)) < 2 * found[:, :20, :2].std()
@@ -56,17 +56,18 @@ def test_exploration_is_wide_only_where_the_demos_are_unfamiliar():
 def test_some_episodes_of_data_collection_let_go_at_the_end():
     poses, progress = np.zeros((40, 3)), (np.arange(40) / 32).clip(max=1)
     poses[10:, 2] = 1
-    for collecting, least, most in (True, 0.15, 0.45), (False, 0, 0):
-        noises = (TrajectoryNoise(GRIPPER, np.zeros(2), 0.3, 9, collecting, k) for k in range(100))
-        closed = np.stack([(poses + n.offsets(poses, progress))[:, 2] > 0.5 for n in noises])
-        assert least <= (closed[:, 15:32].all(1) & ~closed[:, 32:].any(1)).mean() <= most
+    noises = (TrajectoryNoise(GRIPPER, np.zeros(2), 0.3, 9, key) for key in range(100))
+    closed = np.stack([(poses + n.offsets(poses, progress))[:, 2] > 0.5 for n in noises])
+    assert 0.15 <= (closed[:, 15:32].all(1) & ~closed[:, 32:].any(1)).mean() <= 0.45
 
 
-def test_exploration_goes_along_the_line_on_which_the_demos_labels_disagree():
-    scatter = np.zeros((12, 40, 3))
-    scatter[:, 30:, :2] = np.linspace(-2, 2, 12)[:, None, None] * GRIPPER.reach[:2] * [1, -1]
-    path = np.zeros((40, 3)), np.linspace(0, 1, 40)
-    noises = (TrajectoryNoise(GRIPPER, np.zeros(2), 0.1, 9, False, k, scatter) for k in range(60))
-    found = np.stack([noise.offsets(*path)[:, :2] / GRIPPER.reach[:2] for noise in noises])
-    assert found[:, 35].std() > 5 * found[:, 10].std()
-    assert np.corrcoef(*found[:, 35].T)[0, 1] < -0.9
+@pytest.mark.parametrize("steps", [1, 7, 50])
+def test_pink_noise_has_unit_variance(steps):
+    assert pink_noise(np.random.default_rng(0), steps, 4000).std() == pytest.approx(1, abs=0.03)
+
+
+def test_sacs_noise_lasts_and_its_size_differs_between_episodes():
+    found = np.stack([action_noise(key, 50, 4) for key in range(100)])
+    assert np.corrcoef(found[:, 5:].ravel(), found[:, :-5].ravel())[0, 1] > 0.25
+    calm, wild = np.quantile(found.std((1, 2)), [0.2, 0.8])
+    assert wild > 3 * calm

@@ -7,37 +7,31 @@ from hypothesis import strategies as st
 from subgoal_sac.config import Config, EmbeddingConfig
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import Outcomes
-from subgoal_sac.rewards.keyframe_tracker import TargetTracker
 from subgoal_sac.rewards.losses import Experience
 from subgoal_sac.rewards.model import RewardModel
+from subgoal_sac.rewards.progress import KeyframeProgress
 from subgoal_sac.rewards.terms import Tracked, reward_terms
 
-LINE = TargetTracker(np.linspace(0, 1, 8)[:, None], epsilon=0.2)
+LINE = KeyframeProgress(np.linspace(0, 1, 8)[:, None], epsilon=0.2)
 
 
 @given(st.lists(st.integers(0, 97), min_size=2, max_size=30))
 def test_on_a_line_the_tracker_matches_a_naive_model(positions):
     path = np.array(positions) / 97
-    passed = LINE.follow(path[None, :, None])[0]
-    expected = [0]
-    for position in path[1:]:
-        expected.append(max(expected[-1], *(k for k in range(8) if position > (k - 0.2) / 7)))
-    assert passed.tolist() == expected
-    progress = LINE.progress(LINE.distance(path[:, None], passed), passed)
-    np.testing.assert_allclose(progress[1:], path[1:], atol=1e-9)
+    expected = [max(k for k in range(8) if position > (k - 0.2) / 7) for position in path]
+    assert LINE.passed(path[:, None]).tolist() == expected
+    np.testing.assert_allclose(LINE(path[:, None]), path, atol=1e-9)
 
 
 @given(st.integers(0, 1000), st.integers(2, 9), st.integers(1, 4), st.booleans())
-def test_progress_is_bounded_and_subgoals_stay_passed(seed, count, dim, repeat_keyframe):
+def test_progress_is_bounded_and_is_whole_at_the_last_keyframe(seed, count, dim, repeat_keyframe):
     rng = np.random.default_rng(seed)
     targets = rng.normal(size=(count, dim))
     if repeat_keyframe:
         targets[1] = targets[0]
-    tracker, paths = TargetTracker(targets, 0.2), rng.normal(size=(3, 20, dim))
+    tracker, paths = KeyframeProgress(targets, 0.2), rng.normal(size=(3, 20, dim))
     paths[:, -1] = targets[-1]
-    passed = tracker.follow(paths)
-    progress = tracker.progress(tracker.distance(paths, passed), passed)
-    assert (np.diff(passed) >= 0).all()
+    passed, progress = tracker.passed(paths), tracker(paths)
     assert ((progress >= 0) & (progress <= 1)).all()
     assert (passed[:, -1] == count - 1).all(), "a missed subgoal must not block the last"
     np.testing.assert_allclose(progress[:, -1], 1)
@@ -45,13 +39,13 @@ def test_progress_is_bounded_and_subgoals_stay_passed(seed, count, dim, repeat_k
 
 def along_the_line(path, passed):
     distance = LINE.distance(path, passed)
-    return Tracked(passed, distance, LINE.progress(distance, passed))
+    return Tracked(passed, distance, LINE(path))
 
 
 def terms_of(path, success, duration):
     path = np.array(path, float)[None, :, None]
     outcomes = Outcomes(np.array([np.count_nonzero(duration)]), *np.array([[duration], [success]]))
-    terms = reward_terms(along_the_line(path, LINE.follow(path)), 7, outcomes, 0.95)
+    terms = reward_terms(along_the_line(path, LINE.passed(path)), 7, outcomes, 0.95)
     return {name: values[0] for name, values in terms.items()}
 
 
@@ -62,6 +56,18 @@ def test_terms_of_a_worked_episode():
     assert terms["hit"].tolist() == [1, 5, 0, 0]
     assert terms["finish"].tolist() == [0, 0, 1, 0]
     assert not terms["shortcut"].any()
+
+
+@given(st.floats(-1, 1), st.floats(-1, 1), st.booleans())
+def test_a_solved_step_never_earns_less_than_one_that_is_not(solved_at, failed_at, ends):
+    def earned(progress, success):
+        tracked = Tracked(*np.zeros((2, 1, 2), int), np.array([[0, progress]]))
+        outcomes = Outcomes(
+            np.ones(1), np.ones((1, 1)), np.array([[success]]), None, np.array([ends])
+        )
+        return reward_terms(tracked, 7, outcomes, 0.95)["progress"].item()
+
+    assert earned(solved_at, 1.0) >= earned(failed_at, 0.0) == failed_at
 
 
 def test_success_with_few_subgoals_is_a_shortcut():

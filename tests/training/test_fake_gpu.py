@@ -4,7 +4,6 @@ Fake tensors refuse to mix devices, as real ones do. They hold no values, so wha
 host is ones; and no backward pass can run without CUDA, so gradients are zeros.
 """
 
-from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -14,6 +13,7 @@ import timm
 import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
 
+from subgoal_sac.agents.networks import StackedMLP
 from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
@@ -72,7 +72,7 @@ class Inline:
 def _pretended(monkeypatch):
     monkeypatch.setattr(FakeTensor, "numpy", on_the_host, raising=False)
     monkeypatch.setattr(torch.autograd, "grad", lambda _, parts: [0 * part for part in parts])
-    monkeypatch.setattr("subgoal_sac.agents.sac._tracked", list)
+    monkeypatch.setattr(StackedMLP, "tracked_weights", StackedMLP.weights)
     monkeypatch.setattr(Hardware, "free_memory", lambda _: 10**12)
     monkeypatch.setattr(
         "subgoal_sac.video_planner.pixels.pixel_training.fastest_precision", lambda _: None
@@ -104,23 +104,22 @@ def test_choosing_the_encoder_and_encoding():
 def test_acting_storing_relabelling_and_updating():
     task = TaskModel("", CLIPS, RNG.normal(size=(2, 3, 6)).astype(np.float16), np.ones((2, 4)))
     robot, job = Robot(PoseMap.unscaled(4)), SimpleNamespace(config=CONFIG, seed=0)
-    models = Models.untrained(CONFIG, mock.Mock(FeatureEncoder), robot, [task], CUDA)
-    models.actor.keep_to(torch.ones(5, 4))
-    trained = models.sizes, models.actor, models.rewards
-    learner = Learner(job, *trained, [[task.features[0]]], Hardware(CUDA, 1))
+    models = Models.untrained(CONFIG, mock.Mock(FeatureEncoder), robot, [task], 6 + 4 + 6 + 4 + 2)
+    learner = Learner(job, models, [[task.features[0]]], Hardware(CUDA, 1))
     episode, pose = Episode(0, 0, sim_steps=[4], successes=[0]), np.zeros(4, np.float16)
     obs = Observation(CLIPS[0, 0], task.features[0, 0], pose, np.zeros((0, 2)), np.zeros(0))
-    agent = build_agent(replace(models, sac_acts=True))
+    agent = build_agent(models)
     for _ in range(2):
         episode.add_state(agent.observe(episode.latest, obs, 0, 0))
     episode.add_action(agent.act(episode.latest)[0])
+    episode.taught.append(agent.teach(episode.latest))
     learner.add(episode)
     learner.queue_updates(1)
     learner.publish()
     learner.replay.load_state(learner.state()["replay"])
-    assert learner.replay.pick("features", np.zeros(2, int), np.zeros(2, int)).shape == (2, 6)
+    assert learner.replay.pick("inputs", np.zeros(2, int), np.zeros(2, int)).shape == (2, 16)
     assert learner.sac.updates == 2
-    assert {weight.device for weight in models.actor.weights()} == {CUDA}
+    assert {weight.device for weight in learner.sac.actor.weights()} == {CUDA}
 
 
 def test_teaching_the_planner_and_planning():

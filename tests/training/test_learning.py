@@ -1,5 +1,6 @@
 """A toy task, really learned from videos. Only a plan made for the start can solve it."""
 
+import gc
 import json
 import re
 import shutil
@@ -8,7 +9,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import gymnasium
@@ -22,13 +22,14 @@ from toy import BLIND, TASK, load_export, play, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.agent import Agent
-from subgoal_sac.config import Config, flatten
+from subgoal_sac.config import flatten
+from subgoal_sac.control.follower import Follower
+from subgoal_sac.core.plans import Tracking
 from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.rewards import model, terms
 from subgoal_sac.runs import devices
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.evidence import Evidence
-from subgoal_sac.training.switch import Switch
 
 pytestmark = pytest.mark.slow
 
@@ -96,10 +97,11 @@ def test_another_starts_plan_takes_it_to_the_wrong_place(run):
 def test_a_part_from_outside_steers_a_trained_run(run, kind, name):
     def course(config):
         with mock.patch.object(Agent, "act", autospec=True, side_effect=Agent.act) as act:
-            api.evaluate(run.folder, config=config, episodes=1, num_envs=1)
+            api.evaluate(run.folder, config=config | alone, episodes=1, num_envs=1)
         states = [call.args[1] for call in act.call_args_list]
         return [(*state.obs.pose, state.tracking.waypoint, state.plans) for state in states]
 
+    alone = {"use_sac": kind == "planner"}  # A controller is the teacher, which SAC does without.
     # The tracker waits for a hand that lags, unless it goes by the clock.
     usual = {"parts.controller": "users_code:Stuck"} if kind == "tracker" else {}
     assert course(usual | {f"parts.{kind}": f"my_parts:{name}"}) != course(usual) == course(usual)
@@ -115,7 +117,29 @@ def test_a_part_from_outside_steers_a_trained_run(run, kind, name):
 )
 def test_a_wrong_part_is_named(run, kind, name, message):
     with pytest.raises(api.UserError, match=message):
-        api.evaluate(run.folder, config={f"parts.{kind}": name}, episodes=1, num_envs=1)
+        api.evaluate(
+            run.folder, config={f"parts.{kind}": name, "use_sac": False}, episodes=1, num_envs=1
+        )
+
+
+def test_a_trained_run_never_asks_its_teacher(run, monkeypatch):
+    assert rows(run.folder)[-1]["acted_by"] == "sac"
+    monkeypatch.setattr(Follower, "act", None)
+    assert api.evaluate(run.folder, episodes=5)["success_rate"] >= 0.8
+    with pytest.raises(api.UserError, match="also set use_sac=false"):
+        api.evaluate(run.folder, config={"parts.controller": "my_parts:HalfSpeed"})
+
+
+def trackings():
+    gc.collect()
+    return sum(type(each) is Tracking for each in gc.get_objects())
+
+
+def test_a_loaded_policy_keeps_nothing_of_its_past_steps(run):
+    policy, env = api.load_policy(run.folder), gymnasium.make("Reach-v0")
+    before = trackings()
+    play(policy, env, 100)
+    assert trackings() <= before + 1
 
 
 def test_a_loaded_policy_solves_it_in_a_plain_loop_from_pictures_of_another_size(run):
@@ -167,9 +191,7 @@ def test_the_page_holds_all_that_it_shows_and_a_name_stays_text(run, tmp_path):
     assert set(re.findall(r'src="([^;]*);', page)) == {"data:image/png", "data:video/mp4"}
     assert "Pose labels on the demos" in page and "Why it fails" not in page
     tags = EventAccumulator(str(run.folder / "tb")).Reload().Tags()
-    assert {"diagnosis/path_lag", "diagnosis/progress_of_demos", "seconds/planner"} < {
-        *tags["scalars"]
-    }
+    assert {"diagnosis/path_lag", "training/teacher_pull", "seconds/planner"} < {*tags["scalars"]}
     assert tags["tensors"] == ["config"]
 
 
@@ -266,16 +288,7 @@ def test_a_run_trains_with_every_example_of_an_extension(tmp_path, cli):
     assert state["policy"]["encoder"]["project"]["basis"].shape == (16, 3 * 16 * 16)
     assert len(state["learner"]["demos"][0]) == 4
     torch.testing.assert_close(replay["rewards"], -0.01 * replay["actions"].square().sum(2))
-    assert replay["base"][..., -2:].abs().max() <= 0.5
+    assert 0 < replay["taught"].abs().max() <= 0.5
     assert "cannot be exported" in cli("export", f"--run={run.folder}", "--out=robot").err
     timed_out = replay["success"].sum(1) == 0
     assert timed_out.any() and (replay["terminated"] == ~timed_out).all()
-
-
-@pytest.mark.parametrize(("validation", "due"), [(0.45, False), (0.5, True)])
-def test_the_switch_waits_for_its_threshold(validation, due):
-    switch = Switch()
-    switch.review(
-        validation, SimpleNamespace(config=Config(threshold_for_vgen=0.5), switched=False)
-    )
-    assert switch.due == due

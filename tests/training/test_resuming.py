@@ -16,7 +16,6 @@ from subgoal_sac.config import Config, Job
 from subgoal_sac.envs.factory import Factory
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
-from subgoal_sac.models import Models
 from subgoal_sac.runs import run_files
 from subgoal_sac.training import inputs
 from subgoal_sac.training.evaluator import Evaluator
@@ -68,44 +67,6 @@ def test_an_env_that_ignores_its_seed_is_still_the_same_env(tmp_path):
         inputs.check(job, pool, {"the env's class": "Unseeded"})
         with pytest.raises(api.UserError, match=r"These differ: the env's class\. "):
             inputs.check(job, pool, {"the env's class": "Other"})
-
-
-@pytest.mark.parametrize(
-    ("base", "sac", "kept", "played"),
-    [(15, 16, True, 2), (15, 15, False, 2), (15, 9, False, 2), (20, 20, False, 1)],
-)
-def test_sac_is_kept_only_if_it_solves_more_validation_starts(monkeypatch, base, sac, kept, played):
-    calls = []
-
-    def validate(models, *_):
-        calls.append(solved := sac if models.sac_acts else base)
-        return [True] * solved + [False] * (20 - solved)
-
-    monkeypatch.setattr(scores, "validate", validate)
-    job = Job(env_name="reach", experiment_name="reach")
-    models = Models(job.config, *[None] * 4, SimpleNamespace(idle=False), None, [])
-    chosen, outcomes = Evaluator(job, None, [], False).better_policy(models)
-    assert (chosen.sac_acts, sum(outcomes), len(calls)) == (kept, max(base, sac), played)
-
-
-@pytest.mark.parametrize(
-    ("sac", "later", "kept", "played"),
-    [(13, 20, False, 100), (13, 24, True, 100), (18, 0, True, 40)],
-)
-def test_a_narrow_lead_of_sac_must_hold_on_more_starts(monkeypatch, sac, later, kept, played):
-    starts = []
-
-    def validate(models, _pool, episodes, _needed):
-        starts.extend(episode.start for episode in episodes)
-        solved = {20: (12, sac), 30: (24, later)}[len(episodes)][models.sac_acts]
-        return [index < solved for index in range(len(episodes))]
-
-    monkeypatch.setattr(scores, "validate", validate)
-    job = Job(env_name="reach", experiment_name="reach")
-    models = Models(job.config, *[None] * 4, SimpleNamespace(idle=False), None, [])
-    chosen, outcomes = Evaluator(job, None, [], False).better_policy(models, thorough=True)
-    assert (chosen.sac_acts, sum(outcomes)) == (kept, sac if kept else 12)
-    assert len(starts) == 2 * len(set(starts)) == played
 
 
 def test_a_lucky_validation_does_not_end_a_run(monkeypatch):

@@ -305,7 +305,7 @@ def test_evaluate_changes_how_a_run_plans_and_nothing_that_it_has_learned(unbrok
     def replans(**config):
         return evaluate(unbroken, config=config, episodes=1)["replans"]
 
-    strict = {"hand_tolerance": 0.01, "patience": 1}
+    strict = {"object_tolerance": 0.001, "scatter": 0, "stray_steps": 1}
     assert replans(tracker=strict) > 0 == replans(tracker=strict | {"replan": False})
     sampling = {"diffusion.sampling_steps": 2, "diffusion.temperature": 1.5}
     policy = RunPolicy(unbroken, False, "cpu", explore=False, changes=sampling)
@@ -318,7 +318,7 @@ def test_evaluate_changes_how_a_run_plans_and_nothing_that_it_has_learned(unbrok
 
 def test_the_audit_ranks_a_demo_above_useless_behaviours(train, cli):
     # So short a run cannot label its demos. The toy task's audit is of a reward that needs labels.
-    options = "base_policy=none threshold_for_vgen=2 num_train_steps=600"
+    options = "base_policy=none embedding.loss=time threshold_for_vgen=2 num_train_steps=600"
     assert train(*(f"--config.{option}" for option in options.split())).code == 0
     result = json.loads(cli("audit", f"--run={RUN}", "--episodes=1", "--json").out)
     found = result["behaviours"]
@@ -362,10 +362,10 @@ def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):
     replay = state["learner"]["replay"]["data"]
     assert replay["actions"].shape == (4, 17, 12)
     assert replay["duration"][0, -2:].tolist() == pytest.approx([1, 4 / 6])
-    first_frames = replay["features"][:, 0].float()
+    first_frames = replay["inputs"][:, 0, :32].float()
     assert (first_frames - first_frames[0]).abs().max() < 0.02  # warm-up rounds before projecting
     assert state["learner"]["sac"]["updates"] == 2 * 2 * 17
-    assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16
+    assert state["policy"]["actor"]["weight0"].shape[1] == 3 * 16 + 2
     assert len(state["policy"]["tasks"][0]["clips"]) == 1
     assert not (RUN / "video").exists()
 
@@ -379,8 +379,8 @@ def test_the_success_flag_and_the_subgoal_can_be_hidden_from_the_learner(train):
     assert any(call.args[1].solved for call in add.call_args_list)
     state = Checkpoints(Path("runs/drawer-close/0")).newest()
     assert not state["learner"]["replay"]["data"]["success"].any()
-    features, proprio, base = 16, 6 * 4, 6 * 8 + 4 + 1 + 4
-    assert state["policy"]["actor"]["weight0"].shape[1] == features + proprio + base
+    features, robot, plan = 16, 2 * 4, 2 + 4 + 6 * 8
+    assert state["policy"]["actor"]["weight0"].shape[1] == features + robot + plan
 
 
 def test_the_reference_recipe_runs_and_logs_its_terms(cli):

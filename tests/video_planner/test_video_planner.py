@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from devices import DEVICES
 from grasping import GRIPPER, grasp
+from subgoal_sac.training.path_search import Attempt, PathSearch
 
 from subgoal_sac.config import Config, DiffusionConfig
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.plans import Situation
 from subgoal_sac.core.records import Demo
 from subgoal_sac.evaluation.plan_quality import real_keyframes
-from subgoal_sac.training.path_search import Attempt, PathSearch
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.modes import find_modes
 from subgoal_sac.video_planner.planner import SubgoalPlanner

@@ -29,7 +29,6 @@ def write_networks(models: Models, planner: VideoPlanner | None, folder: Path) -
     frozen, names = models.encoder.frozen, ["encoder"]
     model = frozen.quantised or as_onnx(frozen.backbone, frozen.samples)
     (folder / "encoder.onnx").write_bytes(model)
-    torch.onnx.register_custom_op_symbolic("aten::atanh", lambda g, x: g.op("Atanh", x), 9)
     for name, weights, function, inputs in _networks(models, planner):
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             torch.onnx.export(
@@ -45,12 +44,12 @@ def write_networks(models: Models, planner: VideoPlanner | None, folder: Path) -
 
 def _networks(models: Models, planner: VideoPlanner | None) -> Iterator[Network]:
     config, features = models.config, torch.zeros(1, models.sizes.features)
-    if config.use_sac and models.sac_acts:
-        given = torch.zeros(1, models.sizes.observation), torch.zeros(1, models.sizes.action)
+    if config.use_sac:
+        given = torch.zeros(1, models.sizes.inputs), torch.zeros(1, models.sizes.action)
         yield "actor", models.actor, lambda seen, noise: models.actor(seen, noise)[0], given
     for task, reward in enumerate([] if config.follows else models.rewards):
         yield f"progress{task}", reward.embedding, reward.embedding, (features,)
-    if models.clone:
+    if models.clone and not config.use_sac:
         yield "clone", models.clone, models.clone, (features, features.clone())
     if planner:
         yield _planner(planner, config.planner.sampling_steps)

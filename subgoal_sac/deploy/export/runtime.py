@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from subgoal_sac.assembly import Networks, Settings, TaskModel, assemble
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Maps, State
-from subgoal_sac.rewards.keyframe_tracker import TargetTracker
+from subgoal_sac.rewards.progress import KeyframeProgress
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.video_planner.adapter import Adapter
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ARRAY = "$array"  # in policy.json, the key of a reference into arrays.npz
 
 
@@ -78,7 +78,7 @@ class ExportedPolicy:
             run.get("actor"),
             run.get("clone"),
             [
-                (run[f"progress{task}"], TargetTracker(targets, saved["epsilon"]))
+                (run[f"progress{task}"], KeyframeProgress(targets, saved["epsilon"]))
                 for task, targets in enumerate(saved["targets"])
             ],
             [partial(_draw, run["planner"], video, task) for task in video["tasks"]]

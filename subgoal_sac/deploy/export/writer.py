@@ -32,9 +32,9 @@ MODULES = {
     "core/": "arrays plans regression seeds",
     "deploy/export/": "runtime",
     "perception/": "camera homography keypoints observation outlines",
-    "rewards/": "keyframe_tracker waypoint_tracker",
+    "rewards/": "progress tracker",
     "robots/": "dynamics pose robot",
-    "video_planner/": "adapter bearing decoder diffusion end_search frame_planner guard "
+    "video_planner/": "adapter decoder diffusion frame_planner guard "
     "object_frame path_regression planner prior",
 }
 
@@ -69,7 +69,7 @@ def export(models: Models, out: Path) -> None:
         "tasks": [task.state() for task in models.tasks],
         "projection": models.encoder.projection.state(),
         **models.robot.state(),
-        "targets": [] if config.follows else [each.tracker.targets for each in models.rewards],
+        "targets": [] if config.follows else [each.progress.targets for each in models.rewards],
         "video": planner and _video(models, planner),
     }
     arrays: dict[str, Any] = {}

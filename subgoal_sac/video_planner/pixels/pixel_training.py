@@ -26,7 +26,7 @@ PURE_NOISE_SHARE = 0.5  # a plan of few steps is mostly decided by the first
 SHIFTED_SHARE = 0.5  # shifts help where demos are sparse, and blur where they are dense
 PROGRESS = "progress.pt"
 NOT_SHAPING = {"model", "duration", "source", "pipeline_options", "sampling_steps"}
-NOT_SHAPING |= {"overshoot", "self_improve", "step_size", "cache_dir"}
+NOT_SHAPING |= {"overshoot", "cache_dir"}
 
 Callback = Callable[[VideoPlanner, int, float], None]  # the averaged planner, its updates, the loss
 

@@ -1,19 +1,20 @@
-"""Tracks a plan's waypoints by their distance in the embedding of pose and object keypoints."""
+"""Tracks where an episode stands on its plan, and asks for a new one when the objects stray."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
 from subgoal_sac.perception.keypoints import is_visible
+from subgoal_sac.rewards.progress import KeyframeProgress, PathProgress
 from subgoal_sac.robots.dynamics import LOOKAHEAD
 
 # Set by hand, on validation starts of the tasks that the method was tuned on.
 LAG = 2  # waypoints by which an object may trail the hand
 NEAR = 4.0  # percent of the frame's height, within which keypoints mark one place
-FURTHEST = 2.0  # an object that is further off costs no more progress
+FURTHEST = 2.0  # times its tolerance, by which an object must stray once the plan has ended
 DRIFT = 0.2  # of the way that an object has been moved, by which it may also be off its plan
 AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
 
@@ -23,7 +24,7 @@ class WaypointTracker:
     """A distance under 1 is an arrival."""
 
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
-    length: float  # agent steps that the hand travels in a whole demo
+    progress: PathProgress
     hand_tolerance: float  # agent steps
     object_tolerance: float  # percent of the frame's height
     scatter: float  # times the demos' own miss, by which an object may also be off its plan
@@ -32,14 +33,17 @@ class WaypointTracker:
     replan: bool
 
     def start(self, obs: Observation, plan: Plan) -> Tracking:
-        return self._measured(Tracking(obs.keypoints, is_visible(obs.confidence)), obs, plan)[0]
+        visible = is_visible(obs.confidence)
+        keypoints = np.where(visible[:, None], obs.keypoints, plan.waypoints.keypoints[0])
+        return self._measured(Tracking(keypoints, visible), obs, plan)[0]
 
     def step(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, Event]:
         waypoints, now, before = plan.waypoints, tracking.waypoint, tracking
         visible = is_visible(obs.confidence)
         visible &= ~_on_like_object(obs.keypoints, visible, waypoints.keypoints[: now + 1])
         visible = _agreed(obs.keypoints, visible, waypoints.keypoints[now])
-        tracking = replace(tracking, keypoints=obs.keypoints, visible=visible)
+        keypoints = np.where(visible[:, None], obs.keypoints, tracking.keypoints)
+        tracking = replace(tracking, keypoints=keypoints, visible=visible)
         tracking, objects = self._measured(tracking, obs, plan)
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
         solved = waypoints.progress[now] == 1
@@ -51,9 +55,8 @@ class WaypointTracker:
         # Without replanning, it would only lose time by waiting for the objects.
         near = tracking.distance < 1 if self.replan else tracking.hand < self.hand_tolerance
         arrived = near and self._ready_to_grip(before, tracking, plan)
+        # A hand that keeps off the path may know better, so the plan goes on without it.
         stalled = tracking.waited >= self.patience and tracking.hand > before.hand - AT_REST
-        if stalled and not arrived and self.replan and not solved:
-            return tracking, Event.STALLED
         if last or not (arrived or stalled):
             return replace(tracking, waited=tracking.waited + 1, strayed=strayed), Event.KEEP
         moved = replace(tracking, waypoint=now + 1, waited=0, strayed=strayed)
@@ -74,22 +77,35 @@ class WaypointTracker:
         tolerance = self.object_tolerance + self.scatter * waypoints.tolerance[near] + DRIFT * moved
         objects = float(((gaps / tolerance).min(0) * tracking.visible).max(initial=0))
         distance = max(hand / self.hand_tolerance, objects)
-        # The way back to the plan is ground that is still to be covered.
-        lost = max(hand / self.length, min(objects, FURTHEST) / (len(plan.times) - 1))
-        progress = waypoints.progress[now] - lost
+        progress = self.progress(obs.pose, tracking.keypoints, waypoints)
         passed = int((plan.times[1:] <= now).sum())
-        values: dict[str, Any] = {
-            "hand": hand,
-            "distance": distance,
-            "progress": max(float(progress), 0.0),
-        }
-        return replace(tracking, passed=passed, **values), objects
+        measured = replace(tracking, passed=passed, hand=hand, distance=distance, progress=progress)
+        return measured, objects
 
     def _ready_to_grip(self, before: Tracking, tracking: Tracking, plan: Plan) -> bool:
         """Before the gripper is told to move, the hand must come as near as it can."""
         commands = plan.waypoints.poses[tracking.waypoint + 1 :][:2, self.scale == 0] > 0.5
         changes = len(commands) == 2 and (commands[0] != commands[1]).any()
         return not changes or tracking.hand < AT_REST or tracking.hand > before.hand - AT_REST
+
+
+@dataclass(frozen=True)
+class KeyframeTracker:
+    """For a plan that is only its keyframes. It has no objects that could stray."""
+
+    embed: Callable[[Array], Array]
+    progress: KeyframeProgress
+
+    def start(self, obs: Observation, plan: Plan) -> Tracking:
+        return self.step(Tracking(obs.keypoints, np.zeros(0, bool)), obs, plan)[0]
+
+    def step(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, Event]:
+        (embedding,) = self.embed(obs.features[None])
+        passed = max(tracking.passed, int(self.progress.passed(embedding)))
+        distance = float(self.progress.distance(embedding, np.array(passed)))
+        moved = replace(tracking, waypoint=passed, passed=passed, distance=distance)
+        event = Event.ADVANCE if passed > tracking.passed else Event.KEEP
+        return replace(moved, progress=float(self.progress(embedding))), event
 
 
 def _off_course(keypoints: Array, course: Array) -> Array:

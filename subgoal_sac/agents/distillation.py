@@ -1,0 +1,58 @@
+"""The actor's first weights: a copy of its teacher."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from subgoal_sac.agents.networks import Actor
+from subgoal_sac.config import Config
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.utils import stopping
+
+PART_SPREAD = 2.0  # the root mean square length of each part of the input, once it is scaled
+RATE = 3e-3
+
+
+def distilled_actor(
+    examples: Sequence[Mapping[str, Array]],
+    actions: Array,
+    action_dim: int,
+    config: Config,
+    rng: np.random.Generator,
+) -> Actor:
+    """`examples` are inputs by their parts. Without a teacher, `actions` has no columns."""
+    parts = [np.stack([each[name] for each in examples], dtype="f") for name in examples[0]]
+    inputs = torch.from_numpy(np.concatenate(parts, axis=1))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(int(rng.integers(2**32)))
+        actor = Actor(inputs.shape[1], action_dim, config.sac)
+    # With one scale for a whole part, a wide part drowns no other, and noise is not blown up.
+    gains = [np.full(x.shape[1], PART_SPREAD / (x.var(0).sum() ** 0.5 or 1)) for x in parts]
+    actor.centre.copy_(inputs.mean(0))
+    actor.gain.copy_(torch.from_numpy(np.concatenate(gains)))
+    if actions.size and config.use_sac:
+        batches = rng.integers(len(inputs), size=(config.guide.fit_updates, config.sac.batch_size))
+        _imitate(actor, inputs, torch.from_numpy(actions), torch.from_numpy(batches))
+    return actor
+
+
+def _imitate(
+    actor: Actor, inputs: torch.Tensor, actions: torch.Tensor, batches: torch.Tensor
+) -> None:
+    weights = actor.tracked_weights()
+    optimiser = torch.optim.Adam(weights, RATE, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
+    scaled = actor.scaled(inputs)
+    for rows in batches:
+        stopping.check()
+        means = actor.run(scaled[rows], weights)[0, :, : actions.shape[1]].tanh()
+        optimiser.zero_grad()
+        imitation_error(means, actions[rows]).mean().backward()
+        optimiser.step()
+        schedule.step()
+
+
+def imitation_error(means: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+    """Targets stop short of ±1, where tanh would leave the actor no gradient to come back by."""
+    return (means - actions.clamp(-0.97, 0.97)).square().sum(1)

@@ -1,0 +1,46 @@
+"""How much SAC leans on its teacher, and how widely it explores. Both follow from success."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from subgoal_sac.config import Config
+
+RECENT = 48  # of the actor's episodes
+SLACK = 0.1  # added to both failure rates, so that a teacher who hardly fails is never dropped
+NARROWEST = 0.25  # times the actor's own noise
+
+
+@dataclass
+class Guidance:
+    """Of one task. An episode scores a half for a success, and a half if that lasts to its end."""
+
+    teacher: list[float] = field(default_factory=list)
+    actor: list[float] = field(default_factory=list)
+
+    def add(self, score: float, by_teacher: bool) -> None:
+        (self.teacher if by_teacher else self.actor).append(score)
+        del self.actor[:-RECENT]
+
+    def teacher_leads(self, config: Config) -> bool:
+        """Whether the teacher has yet to show how good it is."""
+        return config.has_base_policy and len(self.teacher) < config.guide.episodes
+
+    def pull(self, config: Config) -> float:
+        """It is weak toward a poor teacher, and fades as the actor fails less than that does."""
+        if self.teacher_leads(config):
+            return config.sac.guide_weight
+        teacher, actor = self._scores()
+        return config.sac.guide_weight * teacher**2 * min(_failures(actor) / _failures(teacher), 1)
+
+    @property
+    def noise(self) -> float:
+        """It goes by the better of the two, or noise that spoiled a grasp would beget more."""
+        return NARROWEST + 1 - max(self._scores())
+
+    def _scores(self) -> tuple[float, float]:
+        """An actor is credited only once it has played enough."""
+        return fmean(self.teacher or [0]), sum(self.actor) / RECENT
+
+
+def _failures(score: float) -> float:
+    return 1 - score + SLACK

@@ -1,0 +1,40 @@
+"""Drives training episodes, in which the teacher is asked at each step and SAC explores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from subgoal_sac.agents.guidance import Guidance
+from subgoal_sac.control.exploration import TrajectoryNoise, action_noise
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.evaluation.agent_driver import AgentDriver
+from subgoal_sac.models import Models
+from subgoal_sac.utils import timing
+
+
+@dataclass
+class TrainingDriver(AgentDriver):
+    models: Models
+    guidance: Sequence[Guidance]  # by task
+
+    def plan_noise(self, episode: Episode) -> TrajectoryNoise | None:
+        dynamics, prior = self.models.robot.dynamics, self.models.tasks[episode.task].prior
+        if not (episode.collecting and dynamics and prior):
+            return None
+        uncertainty, options = prior.uncertainty[: prior.end + 1], self.config.practice
+        return TrajectoryNoise(dynamics, uncertainty, options.noise, options.search, episode.key)
+
+    @timing.stage("act")
+    def choose(self, episode: Episode) -> Array:
+        assert episode.latest
+        episode.taught.append(self.agent.teach(episode.latest))
+        if episode.by_teacher and not (episode.collecting and self.models.clone):
+            return episode.taught[-1]
+        # A clone has no plan to put noise on, so its copy explores in its place.
+        noise = action_noise(episode.key, self.config.horizon, self.agent.action_dim)
+        noise = self.guidance[episode.task].noise * noise[len(episode.actions)]
+        if dynamics := self.models.robot.dynamics:
+            noise *= np.tile(dynamics.action_units, self.config.chunk_len)
+        return self.agent.act(episode.latest, noise[None].astype(np.float32))[0]

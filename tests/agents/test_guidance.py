@@ -1,0 +1,35 @@
+import pytest
+
+from subgoal_sac.agents.guidance import RECENT, Guidance
+from subgoal_sac.config import Config
+
+CONFIG = Config(base_policy="follow")
+FULL = CONFIG.sac.guide_weight
+
+
+def after(teacher, actor=None):
+    guidance = Guidance()
+    for _ in range(CONFIG.guide.episodes):
+        assert guidance.teacher_leads(CONFIG) and guidance.pull(CONFIG) == FULL
+        guidance.add(teacher, by_teacher=True)
+    for _ in range(0 if actor is None else 2 * RECENT):
+        guidance.add(actor, by_teacher=False)
+    assert not guidance.teacher_leads(CONFIG)
+    return guidance
+
+
+def test_the_pull_is_by_the_teachers_success_and_fades_as_the_actor_does_better():
+    assert after(0).pull(CONFIG) == 0 < after(0.5).pull(CONFIG) < after(1).pull(CONFIG) == FULL
+    assert after(0.5, actor=1).pull(CONFIG) < after(0.5, actor=0.5).pull(CONFIG) / 4
+    assert after(0.5, actor=0).pull(CONFIG) == pytest.approx(after(0.5).pull(CONFIG))
+    assert after(1, actor=1).pull(CONFIG) == FULL, "there is nothing to outgrow"
+
+
+def test_noise_is_wide_only_while_neither_succeeds():
+    assert after(0, actor=0).noise > 4 * after(0, actor=1).noise
+    assert after(1, actor=0).noise == after(0, actor=1).noise
+
+
+def test_without_a_teacher_sac_leads_at_once():
+    alone = Config(base_policy="none")
+    assert not Guidance().teacher_leads(alone) and Guidance().pull(alone) == 0

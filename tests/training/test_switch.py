@@ -1,0 +1,28 @@
+from types import SimpleNamespace
+
+import pytest
+
+from subgoal_sac.config import Config
+from subgoal_sac.models import Models
+from subgoal_sac.training.switch import Switch
+
+CONFIG = Config(threshold_for_vgen=0.5)
+
+
+@pytest.mark.parametrize(
+    ("validation", "collecting", "due"),
+    [(0.45, False, False), (0.5, False, True), (0.85, True, False), (0.9, True, True)],
+)
+def test_the_switch_waits_for_its_threshold_and_longer_while_it_collects(
+    validation, collecting, due
+):
+    switch = Switch()
+    switch.review(validation, SimpleNamespace(config=CONFIG, switched=False), collecting)
+    assert switch.due == due
+
+
+def test_a_collapse_is_a_fall_from_the_best_since_the_switch():
+    switch, models = Switch(validation=0.3), Models(CONFIG, *[None] * 6, switched=True)
+    assert switch.unless_collapsed(0.1, models).switched
+    switch.review(1.0, models, collecting=False)
+    assert not switch.unless_collapsed(0.1, models).switched
