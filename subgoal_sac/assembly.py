@@ -78,6 +78,7 @@ class Settings(NamedTuple):
     subgoal_dim: int
     frame_stack: int
     chunk_len: int
+    epsilon: float
     tracker: dict[str, Any]
     sampling_steps: int
     temperature: float
@@ -128,10 +129,10 @@ def _on_waypoints(
     if generated and task.diffusion:
         sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
     scale, follower = dynamics.scale * task.prior.trust, dynamics.trusting(task.prior.trust)
-    progress = PathProgress(scale / task.prior.length, task.prior.travel)
+    progress = PathProgress(scale, task.prior.length, task.prior.travel)
     return Parts(
         SubgoalPlanner(task.prior, task.clips, task.features, networks.encoder.features, sampling),
-        WaypointTracker(scale, progress, **settings.tracker),
+        WaypointTracker(scale, progress, settings.epsilon, **settings.tracker),
         Follower(follower, settings.chunk_len) if settings.has_teacher else NoTeacher(),
     )
 

@@ -49,6 +49,7 @@ def settings_of(models: Models) -> Settings:
         models.sizes.subgoal,
         config.frame_stack,
         config.chunk_len,
+        config.epsilon,
         config.tracker.model_dump(),
         config.diffusion.sampling_steps,
         config.diffusion.temperature,

@@ -18,8 +18,8 @@ from subgoal_sac.video_planner.planner import SubgoalPlanner
 from subgoal_sac.video_planner.prior import Prior
 
 END, PATIENCE = 20, 3
-PROGRESS = PathProgress(np.ones(2) / END, np.array([2.0 * END]))
-TRACKER = WaypointTracker(np.ones(2), PROGRESS, **TrackerConfig(patience=PATIENCE).model_dump())
+PROGRESS = PathProgress(np.ones(2), END, np.array([2.0 * END]))
+TRACKER = WaypointTracker(np.ones(2), PROGRESS, 0.2, **TrackerConfig(patience=PATIENCE).model_dump())
 PATH = np.c_[np.arange(END + 4), np.zeros(END + 4)]
 PRIOR = Prior(
     np.stack([PATH] * 3),
@@ -68,14 +68,15 @@ def test_a_hand_that_goes_through_the_motions_without_its_object_has_made_none(c
     empty = [
         replace(seen(t, confidence=confidence), keypoints=seen(0).keypoints) for t in range(21)
     ]
-    assert states(empty, replan=False)[-1].tracking.progress < 0.01
+    last = states(empty, replan=False)[-1].tracking
+    assert last.progress < 0.01 and (last.waypoint, last.passed) == (END, 0)
 
 
 def test_progress_depends_on_the_frame_and_the_plan_alone():
     ways = [*range(9)], [0, 8], [*range(15), 8], [0] * 9 + [8]
     found = [states([*map(seen, way), seen(9, hand_off=2)], replan=False)[-1] for way in ways]
     assert len({state.tracking.waypoint for state in found}) > 2
-    assert [state.tracking.progress for state in found] == [pytest.approx(0.35, abs=0.01)] * 4
+    assert [state.tracking.progress for state in found] == [pytest.approx(0.265, abs=0.01)] * 4
 
 
 def test_an_object_that_is_not_to_move_does_not_count():

@@ -7,18 +7,23 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import JITTER, Waypoints
 
+# Under 1, a hand would gain by cutting every corner, and end up on the wrong side of things.
+OFF_PATH = 3.0  # agent steps of progress lost for each that the hand is far off its path
 MIN_SEGMENT = 0.25  # of the mean segment; near-equal keyframes would blow distances up
 
 
 class PathProgress(NamedTuple):
     """In the embedding of the pose and the keypoints, where the whole task is 1 long in each."""
 
-    scale: Array  # [pose] turns the arm's readings into shares of the demos' path
+    scale: Array  # [pose] turns the arm's readings into agent steps
+    length: float  # of the demos' path, in those
     travel: Array  # [keypoints] how far each goes in the demos
 
     def __call__(self, pose: Array, keypoints: Array, waypoints: Waypoints) -> float:
         """The best, over the waypoints, of a waypoint's own progress less the distance to it."""
-        hand = np.linalg.norm((waypoints.poses - pose) * self.scale, axis=1)
+        steps = np.linalg.norm((waypoints.poses - pose) * self.scale, axis=1)
+        # The first step off the path costs little, since labels may be that far wrong.
+        hand = OFF_PATH * (np.hypot(steps, 1) - 1) / self.length
         # A keypoint counts by how far it has to go, so objects that stay put do not matter.
         weights = self.travel**2 / ((self.travel**3).sum() + JITTER**3)
         objects = np.linalg.norm(waypoints.keypoints - keypoints, axis=2) @ weights

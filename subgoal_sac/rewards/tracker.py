@@ -25,6 +25,7 @@ class WaypointTracker:
 
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
     progress: PathProgress
+    epsilon: float  # the share of a segment within which its subgoal is reached
     hand_tolerance: float  # agent steps
     object_tolerance: float  # percent of the frame's height
     scatter: float  # times the demos' own miss, by which an object may also be off its plan
@@ -78,7 +79,10 @@ class WaypointTracker:
         objects = float(((gaps / tolerance).min(0) * tracking.visible).max(initial=0))
         distance = max(hand / self.hand_tolerance, objects)
         progress = self.progress(obs.pose, tracking.keypoints, waypoints)
-        passed = int((plan.times[1:] <= now).sum())
+        # Waypoints go on without a hand that stalls, but a subgoal must be reached.
+        times = plan.times[1:]
+        reached = waypoints.progress[times] <= progress + self.epsilon / len(times)
+        passed = int(((times <= now) & (reached | (times == 0))).sum())
         measured = replace(tracking, passed=passed, hand=hand, distance=distance, progress=progress)
         return measured, objects
 

@@ -110,7 +110,7 @@ def _ending(episode: Episode, scale: Array) -> str:
     at_rest = np.linalg.norm((last.pose - before.pose) * scale) < AT_REST
     if episode.terminated:
         return "terminated"
-    if on_plan and last.tracking.passed == len(episode.plans[-1].times) - 1:
+    if on_plan and episode.plans[-1].waypoints.progress[last.tracking.waypoint] == 1:
         return "finished"
     if episode.count(Event.STRAYED):
         return "strayed"

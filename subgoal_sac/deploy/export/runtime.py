@@ -78,7 +78,7 @@ class ExportedPolicy:
             run.get("actor"),
             run.get("clone"),
             [
-                (run[f"progress{task}"], KeyframeProgress(targets, saved["epsilon"]))
+                (run[f"progress{task}"], KeyframeProgress(targets, saved["settings"]["epsilon"]))
                 for task, targets in enumerate(saved["targets"])
             ],
             [partial(_draw, run["planner"], video, task) for task in video["tasks"]]

@@ -62,7 +62,7 @@ def export(models: Models, out: Path) -> None:
         "format_version": runtime.FORMAT_VERSION,
         "cameras": len(config.render.camera.split(",")),
         **config.render.model_dump(include={"image_size", "fit"}),
-        **config.model_dump(include={"action_repeat", "epsilon"}),
+        "action_repeat": config.action_repeat,
         "stride": config.stride,
         "switched": models.switched,
         "settings": settings_of(models)._asdict(),
