@@ -7,9 +7,12 @@ action = policy.act(image, proprio)  # at every control step
 
 import importlib
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this as it loads.
 
 HERE = Path(__file__).parent
 # The trainer's own acting code. Its name is its fingerprint, so that exports never clash.

@@ -37,7 +37,6 @@ def as_onnx(backbone: torch.nn.Module, frames: Array) -> bytes:
 
 def runner(model: bytes) -> Callable[[Array], list[Array]]:
     """The result may be called from any number of threads."""
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
