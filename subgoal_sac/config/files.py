@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
+from subgoal_sac.config.fields import check_size
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.migrations.configs import as_really_used
 
@@ -57,6 +58,8 @@ def read(path: Path, *, typed: bool = False) -> Mapping[str, Any]:
         if path.suffix.lower() in (".yaml", ".yml", ".json"):  # JSON is part of YAML 1.2
             return _read_yaml(path, typed)
         return _set_keys(runpy.run_path(str(path))["get_config"]())
+    except UserError:
+        raise
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = error.problem
@@ -74,7 +77,10 @@ def _read_yaml(path: Path, typed: bool) -> Mapping[str, Any]:
     yaml = YAML(typ="safe", pure=True)  # the optional C parser knows only YAML 1.1
     if not typed:
         yaml.Constructor = _TextConstructor
-    values = yaml.load(path.read_bytes()) or {}
+    check_size(content := path.read_bytes(), str(path))
+    check_size(yaml.compose(content), str(path))  # Loading would already write out its merges.
+    if (values := yaml.load(content)) is None:
+        raise UserError(f"The config {path} is empty. Give it some keys, or leave it out.")
     if not isinstance(values, dict):
         raise TypeError("it holds no 'key: value' lines")
     if isinstance(run := values.pop("run", None), dict):  # It is a run's config.yaml.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from subgoal_sac.config import Config, Job, files, flatten
-from subgoal_sac.config.fields import Names
+from subgoal_sac.config.fields import Names, check_size
 from subgoal_sac.core.errors import UserError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -99,6 +99,7 @@ def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 def _converted(key: str, value: Any) -> Any:
     """The value in the form that its field takes, from any form that people write."""
     field = FIELDS[key]
+    check_size(value, key)
     if value is None and field.default is not None:
         if field.default == "":
             return ""

@@ -28,7 +28,7 @@ def changes(config):
         ("num_train_steps: 50_000", {"num_train_steps": 50_000}),
         ("save_video: No", {"save_video": False}),
         ("sac:\n  # hidden_dim: 64\nepsilon: .5", {"epsilon": 0.5}),
-        ("# nothing yet", {}),
+        ("{}", {}),
         ("demos:\n  path:", {}),
         ("demos.path: 2024-05-01", {"demos.path": "2024-05-01"}),
         ("demos: {path: 007}", {"demos.path": "007"}),
@@ -71,11 +71,46 @@ def test_yaml_is_read_as_it_is_meant(tmp_path, text, expected):
         ("sacc: {}", "Did you mean sac"),
         ("sac: 3", "'sac' is a section"),
         ("epsilon=0.5", "no 'key: value' lines"),
+        ("", "is empty"),
+        ("\ufeff# nothing yet\n---\n", "is empty"),
+        ("[]", "no 'key: value' lines"),
     ],
 )
 def test_a_mistake_in_yaml_is_named(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         load(tmp_path, text)
+
+
+def doubling(form):
+    """Each of its lines holds the line before it twice."""
+    lines = [f"    a{n + 1}: &a{n + 1} " + form % f"[*a{n}, *a{n}]" for n in range(17)]
+    return "\n".join(["env:", "  kwargs:", "    a0: &a0 {x: 1}", *lines])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        doubling("%s"),
+        doubling("{<<: %s}"),
+        "env: {kwargs: &a {b: *a}}",
+        "save_dir: &a [*a]",
+        f"env: {{kwargs: {{a: &a {'x' * 5000}, b: [{'*a, ' * 100}]}}}}",
+    ],
+    ids=["lists", "merges", "own mapping", "own list", "long text"],
+)
+def test_yaml_that_aliases_blow_up_is_refused(tmp_path, text):
+    with pytest.raises(UserError, match=r"mine\.yaml is too large"):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize("depth", [400, 40_000])
+def test_deep_values_are_refused_as_json_and_from_python(depth):
+    nested = {}
+    for _ in range(depth):
+        nested = {"a": nested}
+    for value in nested, '{"a":' + "[" * depth + "]" * depth + "}":
+        with pytest.raises(UserError, match="too deeply nested"):
+            load_config(None, {"env.kwargs": value})
 
 
 @pytest.mark.parametrize("indent", [None, 2, "\t"])
