@@ -16,11 +16,13 @@ def run(arguments: list[str]) -> None:
     parsing.parse("export --run=DIR --out=DIR [flags]", given, arguments)
 
     from subgoal_sac.deploy.export import writer
-    from subgoal_sac.runs.saved_models import load_models
+    from subgoal_sac.runs.saved_models import models_of, read_state
 
     out = Path(given.out).expanduser().resolve()
     writer.check_empty(out)
-    _, policy, _ = load_models(Path(given.run).expanduser(), given.best, device="cpu")
-    writer.export(policy, out)
+    state = read_state(Path(given.run).expanduser(), given.best)
+    writer.export(models_of(state, device="cpu")[1], out)
+    steps = state.get("progress", state).get("sim_steps")  # best.pt keeps no progress.
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
-    parsing.show({"folder": str(out), "megabytes": round(size / 1e6, 1)}, given.json)
+    report = {"folder": str(out), "sim_steps": steps, "megabytes": round(size / 1e6, 1)}
+    parsing.show(report, given.json)

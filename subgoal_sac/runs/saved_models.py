@@ -9,24 +9,34 @@ from subgoal_sac.models import Models
 from subgoal_sac.runs import checkpoints
 from subgoal_sac.runs.devices import prepare
 from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.utils.tensor_files import Damaged
 
 
 def read_state(folder: Path, best: bool) -> dict[str, Any]:
+    """Only a resume may fall back on an older checkpoint, since it does the lost steps again."""
     stored = checkpoints.Checkpoints(folder)
-    if best:
-        state = checkpoints.read(stored.best) if stored.best.exists() else None
-    else:
-        state = stored.newest()
-    if state is None:
+    paths = [path for path in ([stored.best] if best else stored.paths()) if path.exists()]
+    if not paths:
         raise UserError(
             f"{folder} has no {'best policy' if best else 'checkpoint'}. Give a run's folder, "
             "such as checkpoints/runs/door-open/0."
         )
-    return state
+    try:
+        return checkpoints.read(paths[-1])
+    except Damaged as error:
+        fixes = ["Restore it from a backup"]
+        if not best and stored.best.exists():
+            fixes.append(f"pass --best for {stored.best.name}")
+        if len(paths) > 1:
+            fixes.append(f"delete it to take the older {paths[-2].name}")
+        raise UserError(f"{error} {', or '.join(fixes)}.") from None
 
 
 def load_models(folder: Path, best: bool, device: str) -> tuple[Job, Models, Hardware]:
-    state = read_state(folder, best)
+    return models_of(read_state(folder, best), device)
+
+
+def models_of(state: dict[str, Any], device: str) -> tuple[Job, Models, Hardware]:
     job: Job = state["job"]
     hardware = prepare(device, job.config)
     return job, Models.from_state(state["policy"], job.config, hardware), hardware
