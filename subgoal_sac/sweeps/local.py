@@ -43,7 +43,7 @@ def run_locally(jobs: Sequence[Job], device: str, at_once: int | None, logs: Pat
                 job = waiting.pop(0)
                 share = {"cores": job.config.cores or max(1, cores // slots)}
                 job = job.model_copy(update={"config": job.config.model_copy(update=share)})
-                submitted = _submit(executor, Task(job, device, gpus))
+                submitted = _submit(executor, Task(job, device, logs.parent, gpus))
                 running[job.folder] = job, submitted
                 log.info("started   %s  (log: %s)", job.folder, submitted.paths.stdout)
                 continue

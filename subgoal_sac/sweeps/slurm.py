@@ -45,7 +45,7 @@ def submit(
             executor.update_parameters(
                 **parameters, stderr_to_stdout=True, additional_parameters={"requeue": True}
             )
-            submitted = executor.submit_array([Task(job, device) for job in jobs])
+            submitted = executor.submit_array([Task(job, device, logs.parent) for job in jobs])
         except (ValueError, TypeError, submitit.core.utils.FailedJobError) as error:
             raise UserError(f"Cannot submit to SLURM: {error}") from None
         for job, handle in zip(jobs, submitted, strict=True):

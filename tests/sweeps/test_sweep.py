@@ -3,18 +3,21 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
-from common import command
+from common import ENCODER, command
 
 from subgoal_sac.config import Config, Job
 from subgoal_sac.core import task_sets
+from subgoal_sac.perception.encoders import backbones, r3m
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.sweeps import grid, local, states
+from subgoal_sac.training import launch
 from subgoal_sac.utils import storage
 
 pytestmark = pytest.mark.slow
@@ -138,6 +141,37 @@ def test_a_sweep_waits_for_an_orphaned_run_and_resumes_it_if_it_stops(cli, monke
     result = cli(*SWEEP)
     assert (column(result, 0), result.code) == (["finished"], 0)
     assert resumed == ([] if ends else [JOB.folder])
+
+
+@pytest.mark.parametrize(("begun", "wanted"), [(False, [ENCODER] * 3), (True, ["r3m-18"] * 2)])
+def test_an_outage_of_the_hub_gives_no_seed_another_encoder(cli, monkeypatch, begun, wanted):
+    used, outages = [], [r3m.WeightsUnavailable("The hub is down.")]
+
+    def locate(_name):
+        if outages:
+            raise outages.pop()
+
+    def train(*_, **__):
+        used.append(backbones.load_backbone("auto", "map", (32, 32)))
+
+    def submit(_executor, task):
+        monkeypatch.setattr(os, "environ", dict(variables))  # Each run is a process of its own.
+        with suppress(SystemExit):
+            task()
+        return SimpleNamespace(done=lambda: True, paths=SimpleNamespace(stdout=""))
+
+    if begun:
+        write_run(JOB.config.num_train_steps)
+    variables = dict(os.environ)
+    monkeypatch.setattr(r3m, "locate", locate)
+    monkeypatch.setattr(r3m, "load", lambda _: None)
+    monkeypatch.setattr(backbones, "_load_timm", lambda *_: None)
+    monkeypatch.setattr(backbones, "Backbone", lambda name, *_: name)
+    monkeypatch.setattr(launch, "launch", train)
+    monkeypatch.setattr(states, "faulthandler", Mock())
+    monkeypatch.setattr(local, "_submit", submit)
+    cli(*SWEEP, "--seeds=0,1,2,3" if begun else "--seeds=0,1,2")
+    assert used == wanted
 
 
 def test_a_sweep_survives_ctrl_c_and_a_failing_run(cli, tiny):

@@ -1,6 +1,7 @@
 """Pretrained networks by name, from uint8 frames to feature maps."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from subgoal_sac.utils import storage, user_code
 log = logging.getLogger(__name__)
 
 FALLBACK = "timm/resnet18.a1_in1k"
+AUTO_VARIABLE = "SUBGOAL_SAC_AUTO_ENCODER"  # With it, a sweep tells its runs what `auto` is.
 DEPTHS = (0.25, 0.5, 0.75)  # at which a network may be cut
 
 
@@ -81,14 +83,19 @@ class Backbone(nn.Module):
         return [each.permute(0, 2, 3, 1) for each in maps]
 
 
+def available_default() -> str:
+    try:
+        r3m.locate("r3m-18")
+    except r3m.WeightsUnavailable as error:
+        log.warning("Using ImageNet ResNet-18 (%s) in place of R3M. %s", FALLBACK, error)
+        return FALLBACK
+    return "r3m-18"
+
+
 def load_backbone(name: str, features: str, shape: tuple[int, int]) -> Backbone:
     """Only `auto` ever falls back, and no name gives random weights."""
     if name == "auto":
-        try:
-            return load_backbone("r3m-18", features, shape)
-        except r3m.WeightsUnavailable as error:
-            log.warning("Using ImageNet ResNet-18 (%s) in place of R3M. %s", FALLBACK, error)
-            return load_backbone(FALLBACK, features, shape)
+        name = os.environ.get(AUTO_VARIABLE) or available_default()
     if name in r3m.NAMES:
         return Backbone(name, r3m.load(r3m.locate(name)), features, shape)
     if user_code.names_function(name):
