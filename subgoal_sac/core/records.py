@@ -63,6 +63,8 @@ class EnvSpec:
     has_expert: bool = False
     bddl: str = ""  # the name of a LIBERO task's file
     repeatable: bool = True  # whether two resets with one seed looked the same
+    starts: int = 0  # how many different ones evaluations have, if that is limited
+    lag: int = 0  # idle steps that each reset adds, since the picture is stale until then
 
     def from_unit(self, actions: Array) -> Array:
         return (self.high + self.low) / 2 + (self.high - self.low) / 2 * actions

@@ -11,8 +11,17 @@ from subgoal_sac.core.records import SUCCESS_KEYS
 WHOLE_TASK = "task"  # robomimic's key, beside one for each part of the task
 
 
+def of_last_step(info: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An env that resets itself gives the next episode's info, and this one's within that."""
+    final = info.get("final_info")
+    if isinstance(final, list | tuple | np.ndarray):  # A vector env has one for each of its envs.
+        final = final[0]
+    return {**info, **(final or {})}
+
+
 def success_flags(info: Mapping[str, Any]) -> dict[str, bool]:
     """Those success keys that `info` has, as plain booleans."""
+    info = of_last_step(info)
     return {key: _flag(key, info[key]) for key in SUCCESS_KEYS if key in info}
 
 

@@ -45,6 +45,23 @@ def _variables(settings: EnvSettings) -> dict[str, str]:
     return variables
 
 
+def _remark_on(spec: EnvSpec, task: str) -> None:
+    if not spec.repeatable:
+        log.warning(
+            "Two resets of %s with one seed differ, so its evaluations do not share their starts. "
+            "If you can, draw them from self.np_random. If its camera lags, set settle_steps.",
+            task,
+        )
+    if spec.starts == 1:
+        log.warning("Every start of %s looks the same, so its scores are of one start.", task)
+    if spec.lag:
+        log.warning(
+            "The picture of %s is stale after a reset, so each reset waits for %d more idle steps. "
+            "Do the same wherever you run its policy.",
+            *(task, spec.lag),
+        )
+
+
 class _Worker:
     def __init__(
         self, number: int, settings: EnvSettings, indices: range, variables: Mapping[str, str]
@@ -140,12 +157,7 @@ class EnvPool:
     def spec(self) -> EnvSpec:
         if self._task not in self._specs:
             self._specs[self._task] = self.call("spec")
-            if not self._specs[self._task].repeatable:
-                log.warning(
-                    "Two resets of %s with one seed differ, so its evaluations do not share their "
-                    "starts. If you can, draw them from self.np_random.",
-                    self.settings.name,
-                )
+            _remark_on(self._specs[self._task], self.settings.name)
         return self._specs[self._task]
 
     def render_states(self, states: States) -> Array:

@@ -31,6 +31,7 @@ class Rollout:
     member: int  # of its group
     filmed: bool
     noise: samplers.ChunkNoise
+    starts: int = 0  # how many different ones its task has, if that is limited
     frames: list[Array] = field(default_factory=list)  # the latest, unless it is filmed
     states: list[Array] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)

@@ -86,7 +86,7 @@ def evaluate(
             left = [place for place in todo if place[0] == name]
             size, cores = min(chosen.num_envs, len(left)), usable_cores(scene.cores)
             with EnvPool(_settings(scene, name, chosen), size, cores) as pool:
-                rollouts = [_rollout(place, chosen) for place in left]
+                rollouts = [_rollout(place, chosen, pool.spec.starts) for place in left]
                 strong.meet(pool, {rollout.id: rollout.start for rollout in rollouts})
                 rollouts.reverse()  # each is let go once it has been written
                 waiting = (rollouts.pop() for _ in left)
@@ -122,9 +122,9 @@ def _place(row: Mapping[str, Any]) -> tuple[str, int, int]:
     return row["task"], row["trial"], row["member"]
 
 
-def _rollout(place: tuple[str, int, int], options: Options) -> Rollout:
+def _rollout(place: tuple[str, int, int], options: Options, starts: int) -> Rollout:
     filmed = place[1] < options.videos or options.trajectories != "none"
-    return Rollout(*place, filmed, ChunkNoise(options.noise))
+    return Rollout(*place, filmed, ChunkNoise(options.noise), starts)
 
 
 def _settings(scene: Config, task: str, options: Options) -> EnvSettings:

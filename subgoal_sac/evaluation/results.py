@@ -41,6 +41,7 @@ def row_of(rollout: Rollout, options: Options) -> Row:
         "best_reward": max(rollout.rewards),
         "best_reward_step": int(np.argmax(rollout.rewards)) + 1,
         "clipped_actions": sum(rollout.clipped[: len(rollout.successes)]),
+        "start": rollout.trial % rollout.starts if rollout.starts else rollout.trial,
         **(rollout.remarks or {}),
     }
 
@@ -53,11 +54,13 @@ def summary(rows: Sequence[Row]) -> Row:
 
 def _rates(rows: Sequence[Row]) -> Row:
     rate = fmean(row["success"] for row in rows)
-    starts = len({(row["task"], row["trial"]) for row in rows})  # a group is not independent
+    # Episodes from one start are not independent. Rows of earlier releases do not name theirs.
+    starts = len({(row["task"], row.get("start", row["trial"])) for row in rows})
     low, high = stats.binomtest(round(rate * starts), starts).proportion_ci(method="wilson")
     finals = [row["final_success"] for row in rows]
     rates: Row = {
         "episodes": len(rows),
+        "starts": starts,
         "success_rate": rate,
         "success_low": round(float(low), 4),
         "success_high": round(float(high), 4),

@@ -41,7 +41,7 @@ class Reporter(Slider):
         self.info = info
 
     def step(self, action):
-        return *super().step(action)[:-1], self.info
+        return *super().step(action)[:-1], self.info if action[0] == CREEP[0, 0] else {}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -73,6 +74,17 @@ def test_move_object_moves_the_tasks_own_object_and_no_other():
     assert np.linalg.norm(soup) == pytest.approx(0.06, abs=0.002) and np.abs(others).max() < 0.01
     with EnvPool(settings("libero_goal/0"), 1, 1) as pool, pytest.raises(UserError, match="free"):
         pool.call("reset", 0, watch, 0)
+
+
+def test_an_episode_goes_on_after_its_success(tmp_path):
+    with EnvPool(settings("libero_goal/7"), 1, 1) as pool:
+        qpos = pool.call("reset", 0, EpisodeOptions("low_dim"), 0).state[10:]
+    qpos[-1] = 1.5  # The stove's knob is turned on.
+    np.save(path := tmp_path / "solved.npy", with_velocities(qpos[None], 79))
+    with EnvPool(replace(settings("libero_goal/7"), initial_states=str(path)), 1, 1) as pool:
+        pool.call("reset", seeds.start(seeds.Stream.EVALUATION_START, 0), EpisodeOptions(), 0)
+        played = pool.call("step", np.zeros((3, 7)), 0)
+        assert (played.successes, played.ended, pool.spec.starts) == ([True] * 3, False, 1)
 
 
 def record(pool, start, actions):

@@ -14,14 +14,18 @@ import numpy as np
 from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.keyframes import moving
 from subgoal_sac.core.records import SUCCESS_KEYS, EnvSettings, EnvSpec
-from subgoal_sac.core.success import success_flags
+from subgoal_sac.core.success import of_last_step, success_flags
 from subgoal_sac.envs.randomness import GlobalGenerators, seed_attributes
 from subgoal_sac.envs.simulator import Mover, Simulator
 from subgoal_sac.utils.images import square
 
 MAX_READINGS = 256
-RESET_ATTEMPTS = 10
+RESET_ATTEMPTS = 50
+MAX_LAG = 8  # steps by which a camera may be behind
+FINAL_OBSERVATIONS = ("final_obs", "final_observation", "terminal_observation")  # keys of `info`
+OLD_GYM = re.compile(r"values to unpack \(expected [25]|argument 'seed'|`env\.reset\(\)`")
 WHOLE_OBSERVATION = "observation"  # a kind of state, which only the env check asks for
 UNIT_RANGE = 2.0  # A float picture with no greater value runs from 0 to 1, give or take its glare.
 
@@ -109,7 +113,8 @@ class Gym(Simulator):
         self._space = space
         self._info_keys: set[str] = set()
         self.spec = EnvSpec(space.low.ravel(), space.high.ravel(), tasks.in_words(name))
-        self.reset(0)
+        self._idle = np.clip(0, self.spec.low, self.spec.high)
+        self._begin(0)
         # Floats of a picture's shape may be anything, such as a point cloud, unless they are named.
         cameras = [
             key
@@ -120,31 +125,97 @@ class Gym(Simulator):
         if not set(settings.cameras) <= set(cameras):
             cameras.insert(0, tasks.GYM.camera)
         camera = settings.cameras[0] if settings.cameras[0] in cameras else tasks.GYM.camera
-        repeatable = self._first_look(camera) == self._first_look(camera)
+        self._study_resets(camera)
         picture = np.asarray(self._picture(camera))
         self.spec = GymSpec(
-            **vars(replace(self.spec, cameras=cameras, repeatable=repeatable)),
+            **vars(replace(self.spec, cameras=cameras)),
             picture=_described(picture),
             picture_size=picture.shape[:2],
             vectors={key: len(values) for key, values in self._vectors().items()},
         )
 
-    def _first_look(self, camera: str) -> bytes:
-        self.reset(0)
-        return self.render(camera).tobytes() + self.proprio().tobytes()
+    def _study_resets(self, camera: str) -> None:
+        """An env that does not repeat may be a real robot, which gets no action of our own."""
+
+        def look(seed: int) -> Array:
+            self._begin(seed)
+            return self.render(camera)
+
+        def look_after(seed: int, push: float) -> Array:
+            look(seed)
+            self._hold(self.spec.from_unit(np.full_like(self._idle, push)), MAX_LAG)
+            self.render(camera)  # A camera may give what was last asked of it.
+            return look(0)
+
+        def alike(*pictures: Array) -> bool:
+            return len(moving(np.stack(pictures))) == 1
+
+        if len({look(0).tobytes() + self.proprio().tobytes() for _ in range(2)}) == 1:
+            for lag in range(MAX_LAG + 1):
+                self.spec = replace(self.spec, lag=lag)
+                if alike(look_after(1, -0.5), first := look_after(2, 0.5)):
+                    if all(alike(first, look(seed)) for seed in range(1, RESET_ATTEMPTS)):
+                        self.spec = replace(self.spec, starts=1)
+                    return
+        self.spec = replace(self.spec, repeatable=False, lag=0)
 
     def reset(self, start: int) -> None:
-        """A first reading that is not finite has no earlier one to hold, so it draws again."""
+        """It draws again if a start is already solved, or has no finite reading to hold."""
         # Many envs pass the seed on to generators that take 32 bits.
         for seed in np.random.SeedSequence(start).generate_state(RESET_ATTEMPTS).tolist():
-            self._seed(seed)
-            with self._generators.in_use():
-                self._seen, info = self.env.reset(seed=seed)
-            self._info_keys.update(info)
-            for _ in range(self.settings.settle_steps):
-                self.step(np.clip(0, self.spec.low, self.spec.high))
-            if np.isfinite(self.proprio()).all():
+            solved = self._begin(seed)
+            if self.spec.repeatable:  # Most envs tell of success only in a step.
+                solved = self._hold(self._idle, 1)
+                self._begin(seed)
+            if not solved and np.isfinite(self.proprio()).all():
                 return
+        if solved:
+            raise self._solved_at_once(f"from {RESET_ATTEMPTS} starts in a row")
+
+    def _begin(self, seed: int) -> bool:
+        """Returns whether the env says that this start is solved."""
+        self._seed(seed)
+        self._seen, info = self._ask("reset", 2, seed=seed)
+        self._drawn: dict[str, Array] = {}  # the episode's latest picture from each camera
+        self._has_restarted = False
+        self._info_keys.update(info)
+        solved = any(success_flags(info).values())
+        for _ in range(self.settings.settle_steps + self.spec.lag):
+            if self.spec.lag and tasks.GYM.camera in self.settings.cameras:
+                self.env.render()  # It may have a buffer that only drawing empties.
+            solved = self._hold(self._idle, 1)
+        self._is_fresh = True
+        return solved
+
+    def _hold(self, action: Array, steps: int) -> bool:
+        """Takes steps that belong to no episode, and returns whether the last one succeeded."""
+        for _ in range(steps):
+            solved, ended = self._advance(action)
+            if ended:
+                break
+        return solved
+
+    def _solved_at_once(self, where: str) -> UserError:
+        return UserError(
+            f"{self.settings.name} reports success at its first step, {where}. Let reset() clear "
+            "the success flag, and draw only starts that are not already solved."
+        )
+
+    def _ask(self, method: str, count: int, *arguments: Any, **options: Any) -> tuple[Any, ...]:
+        try:
+            with self._generators.in_use():
+                answer = getattr(self.env, method)(*arguments, **options)
+            if isinstance(answer, tuple) and len(answer) == count:
+                return answer
+            fault = f"it does not return {count} values"
+        except (ValueError, TypeError, AssertionError) as error:  # Gymnasium's wrappers fail first.
+            if not OLD_GYM.search(fault := first_line(error)):
+                raise
+        raise UserError(
+            f"The {method}() of {self.settings.name} seems to have old Gym's form: {fault}. Let "
+            "reset(seed=None, options=None) return (observation, info), and step(action) return "
+            "(observation, reward, terminated, truncated, info)."
+        )
 
     def _seed(self, seed: int) -> None:
         """Many an env draws its start from some other generator than the one that is seeded."""
@@ -159,10 +230,20 @@ class Gym(Simulator):
                 space.seed(seed)
 
     def step(self, action: Array) -> tuple[bool, bool]:
+        solved, ended = self._advance(action)
+        if solved and self._is_fresh and not self.spec.repeatable:  # `reset` could not try it.
+            raise self._solved_at_once("which no policy has earned")
+        self._is_fresh = False
+        return solved, ended
+
+    def _advance(self, action: Array) -> tuple[bool, bool]:
         shaped = action.reshape(self._space.shape).astype(self._space.dtype)
-        with self._generators.in_use():
-            self._seen, reward, terminated, truncated, info = self.env.step(shaped)
-        self._info_keys.update(info)
+        self._seen, reward, terminated, truncated, info = self._ask("step", 5, shaped)
+        # An env that resets itself already shows the next episode.
+        finals = [info[key] for key in FINAL_OBSERVATIONS if info.get(key) is not None]
+        self._seen = finals[0] if finals else self._seen
+        self._has_restarted = bool(finals) or info.get("final_info") is not None
+        self._info_keys.update(of_last_step(info))
         self.reward = float(reward)
         self.truncated = bool(truncated and not terminated)
         return any(success_flags(info).values()), bool(terminated or truncated)
@@ -177,8 +258,10 @@ class Gym(Simulator):
             )
 
     def render(self, camera: str) -> Array:
-        frame = as_rgb(self._picture(camera), self.settings.name)
-        return square(frame, self.settings.image_size, self.settings.fit)
+        if not (self._has_restarted and camera == tasks.GYM.camera and camera in self._drawn):
+            frame = as_rgb(self._picture(camera), self.settings.name)
+            self._drawn[camera] = square(frame, self.settings.image_size, self.settings.fit).copy()
+        return self._drawn[camera]
 
     def _picture(self, camera: str) -> Any:
         return (

@@ -42,6 +42,10 @@ class Libero(Robosuite):
         super().__init__(settings)
         self.spec = replace(self.spec, bddl=task_file(settings.name, "", "").name)
 
+    def step(self, action: Array) -> tuple[bool, bool]:
+        """LIBERO's `done` only repeats its success, which a later step may undo."""
+        return super().step(action)[0], False
+
     def _attach(self) -> None:
         """OpenGL has its own copy of the textures, which are two thirds of the model."""
         super()._attach()

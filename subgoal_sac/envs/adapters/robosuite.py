@@ -125,8 +125,9 @@ class Robosuite(Simulator):
         self._attach()
         low, high = self.env.action_spec
         scripted = settings.name in robosuite_experts.EXPERTS
-        self.spec = EnvSpec(low, high, text, self._cameras.names, scripted)
         self._initial_states = self._read_initial_states()
+        starts = 0 if self._initial_states is None else len(self._initial_states)
+        self.spec = EnvSpec(low, high, text, self._cameras.names, scripted, starts=starts)
 
     def _attach(self) -> None:
         """Takes hold of the env's present model."""
