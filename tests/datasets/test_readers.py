@@ -15,6 +15,7 @@ from PIL import Image
 from pyarrow import parquet
 
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.datasets.readers import find_episodes
 
 
 def test_untidy_frame_folders_read_as_clean_ones(tmp_path):
@@ -54,6 +55,7 @@ def test_robomimic_and_libero_agree_on_which_action_follows_a_frame(tmp_path):
     with h5py.File(tmp_path / "libero.HDF5", "w") as file:
         file["data/demo_0/obs/agentview_rgb"] = clip(5, first=1)[:, ::-1]
         file["data/demo_0/actions"] = actions
+        file["data"].attrs["problem_info"] = "{}"
     robomimic, libero = (
         read_demos(tmp_path / "robomimic.hdf5"),
         read_demos(tmp_path / "libero.HDF5"),
@@ -75,7 +77,7 @@ def test_robotwin(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["video", "image"])
-def test_lerobot_3_splits_its_shared_files(tmp_path, kind):
+def test_lerobot_3_splits_its_shared_files(tmp_path, kind, caplog):
     key, frames = "observation.images.top", clip(12)
     info = {
         "codebase_version": "v3.0",
@@ -103,6 +105,10 @@ def test_lerobot_3_splits_its_shared_files(tmp_path, kind):
     (tmp_path / "meta/info.json").write_text(json.dumps(info))
     assert_shows(demos := read_demos(tmp_path), frames[:5], frames[5:])
     assert demos[1].actions[:, 0].tolist() == [5, 6, 7, 8, 9, 10]
+    table = tmp_path / "meta/episodes/chunk-000/file-000.parquet"
+    table.with_stem("file-001").write_bytes(table.read_bytes()[:-20])  # Its recorder was killed.
+    assert_shows(read_demos(tmp_path), frames[:5], frames[5:])
+    assert "file-001.parquet" in caplog.text
     if kind == "video":
         with pytest.raises(UserError, match="Give the folder that holds meta/"):
             read_demos(tmp_path / "videos")
@@ -166,3 +172,33 @@ def test_inspect_corrects_what_it_can_and_names_the_rest(cli):
         "--config.render.camera=corner2",
     )
     assert "mirrored" in result.err and "--config.render.camera=corner4" in result.err
+
+
+@pytest.mark.parametrize(
+    ("header", "lead", "first"), [(False, None, 0), (True, 0, 0), (False, 1, 1), (True, 1, 1)]
+)
+def test_regenerated_libero_files_record_before_the_action(tmp_path, header, lead, first):
+    states = np.arange(6.0)[:, None] * np.ones(9)
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        demo = file.create_group("data/demo_0")
+        demo["obs/agentview_rgb"], demo["actions"] = clip(5)[:, ::-1], states[:5, :1]
+        demo["states"] = states[:5]
+        if lead is not None:
+            demo["obs/joint_states"] = states[lead : lead + 5, 1:8]
+        file["data"].attrs.update({"problem_info": "{}"} if header else {})
+    (source,) = find_episodes(tmp_path)[1]
+    assert source.actions()[:, 0].tolist() == list(range(first, first + 4))
+    assert source.states().rows[0, 0] == first
+    assert_shows(read_demos(tmp_path), clip(5))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("1.0.0/a-train.tfrecord-00000-of-00001", "RLDS"), ("a.mcap", "MCAP"), ("a.pkl", ".pkl")],
+)
+def test_a_format_without_a_reader_is_named(tmp_path, name, kind):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_bytes(bytes(16))
+    (tmp_path / "info.json").write_text("{}")
+    with pytest.raises(UserError, match=f"{kind}.*demos.reader"):
+        find_episodes(tmp_path)

@@ -18,6 +18,12 @@ from subgoal_sac.utils.naming import natural_order
 log = logging.getLogger(__name__)
 
 UNFINISHED = (".part", ".partial", ".crdownload", ".incomplete")
+FOREIGN = {
+    ".tfrecord": "RLDS (TFRecord)",
+    ".mcap": "MCAP",
+    ".bag": "ROS bags",
+    ".db3": "ROS 2 bags",
+}
 
 
 def find_episodes(path: Path, reader: str = "") -> tuple[str, list[Source]]:
@@ -34,9 +40,13 @@ def find_episodes(path: Path, reader: str = "") -> tuple[str, list[Source]]:
         files = patterns.matching(root, pattern, files)
     kind, sources = patterns.read(root, pattern, files) or _read(root, files)
     if not sources:
+        suffixes = {file.suffix.lower().partition("-")[0] for file in files} - {""}
+        kinds = [FOREIGN[each] for each in FOREIGN if each in suffixes] or sorted(suffixes)
+        unread = f" Its files are {names.some(kinds)}." if kinds else ""
         raise UserError(
-            f"There are no demos at {path}. Give an HDF5 file, a Zarr store, a video, or a folder "
-            "of those, of numbered images, from LeRobot or from `subgoal-sac record`."
+            f"There are no demos at {path} in a format that can be read.{unread} "
+            "Give an HDF5 file, a Zarr store, a video, or a folder of those, of numbered images, "
+            "from LeRobot or from `subgoal-sac record`. For any other, set demos.reader."
         )
     return kind, _labelled(root, sources)
 

@@ -73,24 +73,39 @@ def _robomimic(path: Path, episode: trees.StoredEpisode, source: Source, attribu
     header = {key: _text(value) for key, value in attributes.items()}
     settings = header.get("env_args") or header.get("env_info") or "{}"
     views = {LIBERO_CAMERAS.get(name, name): view for name, view in source.views.items()}
-    # LIBERO stores the picture that follows each action, and as OpenGL gives it.
     libero = "problem_info" in header or bool(episode.key("agentview_rgb"))
+    after = libero and _observes_after_acting(episode, "problem_info" in header)
     if header.get("macros_image_convention", "opengl" if libero else "") == "opengl":
         views = {name: replace(v, frames=partial(_upright, v.frames)) for name, v in views.items()}
     absolute = ABSOLUTE_CONTROL.search(settings) or (settings != "{}" and _holds_poses(episode))
     actions = None if absolute else source.actions
-    if actions and libero:
+    if actions and after:
         actions = _table(path, [episode.key(*trees.ACTIONS)], range(1, source.rows))
     drawable = episode.states and not episode.span
     return replace(
         source,
         views=views,
         actions=actions,
-        states=partial(_states, path, episode.group, source.name, libero) if drawable else None,
+        states=partial(_states, path, episode.group, source.name, after) if drawable else None,
         task=tasks.known_as(header.get("env") or json.loads(settings).get("env_name", "")),
         text="".join(json.loads(header.get("problem_info", "{}")).get("language_instruction", "")),
         bddl=Path(header.get("bddl_file_name", "")).stem,
     )
+
+
+def _observes_after_acting(episode: trees.StoredEpisode, has_header: bool) -> bool:
+    """LIBERO's own files do. OpenVLA's regenerated ones, which have no header, do not.
+
+    Both store the state before each action, with the arm's joints after its time.
+    """
+    if not (episode.states and (key := episode.key("joint_states"))):
+        return has_header
+    seen = episode.values(key)
+    joints = episode.values(episode.states)[:, 1 : 1 + seen.shape[-1]]
+    if seen.shape != joints.shape:
+        return has_header
+    before, after = (np.abs(seen[:-1] - rows).sum() for rows in (joints[:-1], joints[1:]))
+    return bool(2 * after < before or (has_header and not 2 * before < after))
 
 
 def _holds_poses(episode: trees.StoredEpisode) -> bool:

@@ -78,11 +78,11 @@ class _Dataset:
 
     def sources(self) -> list[Source]:
         """The episodes that were downloaded."""
-        rows = sorted(self._read_episodes(), key=lambda row: row["episode_index"])
-        if not rows:
+        listed, sources = self._read_episodes()
+        if not (rows := sorted(listed, key=lambda row: row["episode_index"])) and not sources:
             raise ValueError("the folder meta/ lists no episodes")
         failed, damage = self._outcomes(rows)
-        sources, missing = [], []
+        missing = []
         for row in rows:
             source = self._source(row, row["episode_index"] in failed)
             if damage and (fault := damage.get(self._path(row))):
@@ -95,7 +95,7 @@ class _Dataset:
             try:
                 self._locate(missing[0], *self._videos[:1])
             except UserError as error:
-                if not sources:
+                if len(missing) == len(rows):
                     raise
                 share = f"{len(missing)} of {len(rows)}"
                 log.warning("Left out %s episodes that are not downloaded. %s", share, error)
@@ -103,14 +103,25 @@ class _Dataset:
             log.warning("%s lists only %d of %d episodes.", self._root / "meta", len(rows), total)
         return sources
 
-    def _read_episodes(self) -> Iterator[Row]:
-        for path in (self._root / "meta").glob("episodes/*/[!.]*.parquet"):
-            with reading(path):
-                wanted = [n for n in parquet.read_schema(path).names if not n.startswith("stats/")]
-                yield from parquet.read_table(path, columns=wanted).to_pylist()
+    def _read_episodes(self) -> tuple[list[Row], list[Source]]:
+        """The rows, and a source for each fault. A recorder that is killed cuts its last entry."""
+        rows: list[Row] = []
+
+        def add_table(path: Path) -> list[Source]:
+            wanted = [n for n in parquet.read_schema(path).names if not n.startswith("stats/")]
+            rows.extend(parquet.read_table(path, columns=wanted).to_pylist())
+            return []
+
+        def add_lines(path: Path) -> list[Source]:
+            for line in filter(bytes.strip, path.read_bytes().splitlines()):
+                rows.append(json.loads(line))
+            return []
+
+        tables = sorted((self._root / "meta").glob("episodes/*/[!.]*.parquet"))
+        faults = [fault for path in tables for fault in unless_damaged(path, add_table)]
         if self._version == "2":
-            with reading(path := self._root / "meta/episodes.jsonl"):
-                yield from map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
+            faults += unless_damaged(self._root / "meta/episodes.jsonl", add_lines)
+        return rows, faults
 
     def _outcomes(self, rows: Sequence[Row]) -> tuple[set[int], dict[Path, str]]:
         """The episodes that failed, and the fault of each table that cannot tell."""
