@@ -131,6 +131,7 @@ def _look(sources: Sequence[Source], config: Config, task: str | None, out: Path
             if view.moved and view.homography
         },
         "late": demos.late,
+        "mended": demos.mended,
         "contact_sheet": str(out),
         "problems": problems,
     }

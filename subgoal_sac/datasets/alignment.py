@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ from subgoal_sac.datasets.likeness import ALIKE, FAULTS, STRANGE_OBJECTS, SURE_C
 from subgoal_sac.datasets.selection import AUTO
 from subgoal_sac.datasets.sources import Source, reading, stored_cameras
 from subgoal_sac.datasets.viewpoint import Viewpoint, find_viewpoint
-from subgoal_sac.utils.images import flip, square
+from subgoal_sac.perception.homography import varies
+from subgoal_sac.utils.images import composed, flip, square
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ SAMPLED = 8
 PREVIEW_FRAMES = 64  # enough to follow a video that is idle for two thirds of its length
 KEPT_PREVIEWS = 32
 AS_STRANGE = 1.1  # times a live start's strangeness, which a codec may add
-PANEL_MARGIN = 0.1  # in correlation; by this much a part of the frame must beat the whole
+MARGIN = 0.1  # in correlation; by this much another crop or flip must do better
 
 
 def as_live(kept: Array, config: DemosConfig, size: int, fit: str, view: Viewpoint) -> Array:
@@ -65,6 +66,8 @@ class Aligner:
         self.live = views[settings.cameras[0]]
         self._camera = ""  # the stored one for `live`, once it is known to show the same view
         self._least_match = 0.0
+        self._weights: Array | float = 1.0
+        self._own_crop, self._own_turns = cache(self._find_own_crop), cache(self._find_own_turns)
         self._stored_preview = lru_cache(KEPT_PREVIEWS)(self._decode_preview)
         self._by_name = {source.name: source for source in sources}
         self.viewpoints: dict[str, Viewpoint] = {}  # by stored camera
@@ -74,32 +77,37 @@ class Aligner:
         given, wanted = self._config, self._settings.cameras
         if given.camera == AUTO and cameras != wanted:
             cameras = self._find_cameras(cameras)
-        if self._typed.crop == AUTO and len(wanted) == 1:
-            self._find_panel(cameras[0])
+        if found := self._find_crop(self._sample(self._sources, cameras[0])):
+            self._change("crop", *found)
         for stored, camera in zip(cameras, wanted, strict=True):
             self._find_viewpoint(stored, camera)
         shown = self._firsts(self._sources, cameras[0])
         if shown and likeness.likeliest_camera(shown, wanted[0], self._views) == wanted[0]:
-            self._find_flip_and_colours(shown)
+            for change in list(self._find_turns(shown, self._config)):
+                self._change(*change)
             self._camera = cameras[0]
             self._least_match = self._find_least_match()
         return cameras, {key: value for key, value in self._config if value != getattr(given, key)}
+
+    def config_of(self, source: Source, camera: str) -> DemosConfig:
+        """An episode may have another crop, flip or order of colours than the rest of its set."""
+        turns = self._own_turns(source.name) if self._camera else {}
+        return self._config.model_copy(update=self._own_crop(source.name, camera) | turns)
 
     def preview(self, source: Source) -> Array | None:
         """A few small frames of its action. None if it is damaged, or the set has another view."""
         if (frames := self._stored_preview(source.name, self._camera)) is None:
             return None
         view = self.viewpoints.get(self._camera, Viewpoint())
-        return np.stack(
-            [as_live(frame, self._config, len(frame), "crop", view) for frame in frames]
-        )
+        config = self.config_of(source, self._camera)
+        return np.stack([as_live(frame, config, len(frame), "crop", view) for frame in frames])
 
     def oddity(self, source: Source, named: bool, late: bool) -> str:
         """What sets an episode apart from the rest of its set, if anything does."""
         shown = self._firsts([source], self._camera)
         if not shown:
             return ""
-        if likeness.correlation(shown.edges, self.live.edges) < self._least_match:
+        if self._agreement(shown.edges) < self._least_match:
             return "does not begin with the live camera's view, as other demos do"
         if named:
             return ""
@@ -123,19 +131,22 @@ class Aligner:
             if best != wanted and scores[best] < ALIKE:
                 return guessed
             chosen.append(best)
-        found = f"The demos' camera {', '.join(chosen)} shows what {self._settings.camera} does"
+        found = f"show in {', '.join(chosen)} what {self._settings.camera} does"
         self._change("camera", ",".join(chosen), found)
         return chosen
 
-    def _find_panel(self, camera: str) -> None:
-        frames, wanted = self._sample(self._sources, camera), self._settings.camera
-        if len({frame.shape for frame in frames}) != 1:
-            return
-        crops = cropping.panels(frames[0].shape[0], frames[0].shape[1], self._settings.fit)
+    def _find_crop(self, frames: Sequence[Array]) -> tuple[str, str] | None:
+        """A part of the frame that is clearly more like the live view, and why there is one."""
+        wanted, fit = self._settings.camera, self._settings.fit
+        if self._typed.crop != AUTO or "," in wanted or len({x.shape for x in frames}) != 1:
+            return None
+        panels = cropping.panels(frames[0].shape[0], frames[0].shape[1], fit)
+        crops = dict.fromkeys(panels, f"show several cameras, with {wanted} among them")
+        crops |= dict.fromkeys(cropping.within_bars(frames, fit), "have a border")
         scores = {crop: self._match(frames, crop, wanted) for crop in crops}
-        needed = max(ALIKE, self._match(frames, cropping.CENTER, wanted) + PANEL_MARGIN)
-        if scores and scores[best := max(scores, key=scores.__getitem__)] >= needed:
-            self._change("crop", best, f"The demos show several cameras, with {wanted} among them")
+        needed = max(ALIKE, self._match(frames, self._config.crop, wanted) + MARGIN)
+        best = max(scores, key=scores.__getitem__, default="")
+        return (best, crops[best]) if best and scores[best] >= needed else None
 
     def _find_viewpoint(self, stored: str, camera: str) -> None:
         previews = (self._stored_preview(s.name, stored) for s in _spread(self._sources, stored))
@@ -151,9 +162,10 @@ class Aligner:
 
     def _decode_preview(self, name: str, camera: str) -> Array | None:
         """Cropped, but neither warped nor turned."""
-        source, crop, fit = self._by_name[name], self._config.crop, self._settings.fit
+        source, fit = self._by_name[name], self._settings.fit
         if camera not in source.views:
             return None
+        crop = self.config_of(source, camera).crop
         with suppress(UserError), reading(name):  # damage is reported later
             picks = set(keyframes(np.arange(source.length([camera])), PREVIEW_FRAMES))
             kept = (x for at, x in enumerate(source.views[camera].frames()) if at in picks)
@@ -163,23 +175,46 @@ class Aligner:
             return frames[without_idle_ends(frames)]
         return None
 
-    def _find_flip_and_colours(self, shown: Firsts) -> None:
+    def _find_turns(self, shown: Firsts, config: DemosConfig) -> Iterator[tuple[str, Any, str]]:
+        """Each key to change in `config`, by which `shown` was read; its value; and the cause."""
         turn = likeness.possible_turns(shown, self.live)[0]
         if turn != "none" and self._typed.flip == AUTO:
-            self._change("flip", turn, f"The demos are {FAULTS[turn]}")
+            whole = composed(turn, config.flip)
+            yield "flip", whole, f"are {FAULTS.get(whole, 'the right way round')}"
         colours = likeness.correlation(flip(shown.warmth, turn), self.live.warmth)
         if colours <= -SURE_COLOURS and self._typed.swap_colours == AUTO:
-            self._change("swap_colours", True, "The demos' red and blue are swapped")
+            order = "in order" if config.swap_colours else "swapped"
+            yield "swap_colours", not config.swap_colours, f"have red and blue {order}"
+
+    def _find_own_crop(self, name: str, camera: str) -> dict[str, Any]:
+        found = self._find_crop(self._sample([self._by_name[name]], camera))
+        return {"crop": found[0]} if found else {}
+
+    def _find_own_turns(self, name: str) -> dict[str, Any]:
+        """With one start, an object that is elsewhere would pass for mirrored scenery."""
+        config = self._config.model_copy(update=self._own_crop(name, self._camera))
+        frames = self._sample([self._by_name[name]], self._camera)
+        shown = self._shown(frames, config, self.viewpoints.get(self._camera, Viewpoint()))
+        if not (shown and varies(self.live.frames).any()):
+            return {}
+        if (
+            likeness.same_view(shown, likeness.possible_turns(shown, self.live)[0], self.live)
+            < ALIKE
+        ):
+            return {}
+        return {key: value for key, value, _ in self._find_turns(shown, config)}
 
     def _find_least_match(self) -> float:
         """Half of what the best demo has, and of the worst live start, as a view may move."""
         shown = self._firsts(self._sources, self._camera)
         assert shown
-        theirs, ours = (
-            [likeness.correlation(edges, self.live.edges) for edges in firsts.each_edges]
-            for firsts in (shown, self.live)
-        )
+        # Objects count for little, also where only the demos show that they may be elsewhere.
+        self._weights = 1 / (0.05 + shown.unrest + self.live.unrest)
+        theirs, ours = (list(map(self._agreement, x.each_edges)) for x in (shown, self.live))
         return min(max(theirs), min(ours)) / 2 if max(theirs) >= ALIKE else -1.0
+
+    def _agreement(self, edges: Array) -> float:
+        return likeness.correlation(edges, self.live.edges, self._weights)
 
     @cached_property
     def _most_strange(self) -> float:
@@ -203,20 +238,27 @@ class Aligner:
     def _change(self, key: str, value: Any, found: str) -> None:
         self._config = self._config.model_copy(update={key: value})
         shown = str(value).lower() if isinstance(value, bool) else value
-        log.info("%s, so they are read with demos.%s=%s.", found, key, shown)
+        log.info("The demos %s, so they are read with demos.%s=%s.", found, key, shown)
 
     def _match(self, frames: Sequence[Array], crop: str, camera: str) -> float:
-        shown = self._shown(frames, crop, Viewpoint())
+        shown = self._shown(frames, self._config.model_copy(update={"crop": crop}), Viewpoint())
         return likeness.same_view_any_way(shown, self._views[camera]) if shown else -1.0
 
     def _firsts(self, sources: Sequence[Source], camera: str) -> Firsts | None:
         view = self.viewpoints.get(camera, Viewpoint())
-        return self._shown(self._sample(sources, camera), self._config.crop, view)
+        each = (
+            self._shown(self._sample([source], camera), self.config_of(source, camera), view)
+            for source in _spread(sources, camera)
+        )
+        frames = [shown.frames for shown in each if shown]
+        return Firsts(np.concatenate(frames)) if frames else None
 
-    def _shown(self, frames: Sequence[Array], crop: str, view: Viewpoint) -> Firsts | None:
-        config, size, fit = self._config, self._settings.image_size, self._settings.fit
+    def _shown(
+        self, frames: Sequence[Array], config: DemosConfig, view: Viewpoint
+    ) -> Firsts | None:
+        size, fit = self._settings.image_size, self._settings.fit
         try:
-            kept = [cropping.cut(frame, crop, fit) for frame in frames]
+            kept = [cropping.cut(frame, config.crop, fit) for frame in frames]
         except ValueError:  # the crop does not fit, which reading the demo will report
             return None
         shown = [as_live(frame, config, size, fit, view) for frame in kept]

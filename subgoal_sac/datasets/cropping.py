@@ -1,5 +1,6 @@
 """The part of a demo's frame that is kept, and whether the motion lies in it."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import cv2
@@ -38,6 +39,24 @@ def panels(height: int, width: int, fit: str) -> list[str]:
             left, top, *sides = box(CENTER if fit == "crop" else WHOLE, down, across)
             corners = product(range(top, rows * down, down), range(left, columns * across, across))
             crops += [",".join(map(str, (x, y, *sides))) for y, x in corners]
+    return crops
+
+
+def within_bars(frames: Sequence[Array], fit: str) -> list[str]:
+    """The crops inside a border of the corner's colour: close, and with opposite bars alike."""
+    height, width = frames[0].shape[:2]
+    corner = frames[0][0, 0].astype(int)
+    shown = np.any([np.abs(frame - corner).max(axis=2) > 2 * NOISE_LEVEL for frame in frames], 0)
+    if not shown.any():
+        return []
+    # A codec smears the picture's edge into the bars, but only in places.
+    lines = (shown.mean(axis) > shown.mean(axis).max() / 4 for axis in (0, 1))
+    bars = np.array([(line.argmax(), line[::-1].argmax()) for line in lines])
+    crops = []
+    for (left, right), (top, bottom) in bars, bars.min(axis=1, keepdims=True).repeat(2, 1):
+        inner = height - top - bottom, width - left - right
+        x, y, *sides = box(CENTER if fit == "crop" else WHOLE, *inner)
+        crops += [",".join(map(str, (left + x, top + y, *sides)))] * (inner != (height, width))
     return crops
 
 

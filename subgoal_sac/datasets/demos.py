@@ -1,6 +1,7 @@
 """The episodes of a set that a run uses, with frames as its live cameras would give them."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -15,7 +16,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, States
 from subgoal_sac.datasets import cropping
-from subgoal_sac.datasets.actions import as_executed
+from subgoal_sac.datasets.actions import as_executed, open_gripper, with_signed_gripper
 from subgoal_sac.datasets.alignment import Aligner, as_live
 from subgoal_sac.datasets.endings import Endings
 from subgoal_sac.datasets.late_starts import LateStarts
@@ -29,6 +30,7 @@ from subgoal_sac.datasets.sources import (
     reading,
     stored_cameras,
 )
+from subgoal_sac.datasets.trimming import trimmed
 from subgoal_sac.datasets.viewpoint import Viewpoint
 from subgoal_sac.utils import stopping
 
@@ -63,7 +65,7 @@ class Demos:
 
     With `align`, it compares the demos with the live camera, and `config` gains the camera, the
     crop, the flip and the order of colours that make them agree. A view that is a little off is
-    warped onto the live one.
+    warped onto the live one, and each video is cut down to its episode.
     """
 
     def __init__(
@@ -87,10 +89,14 @@ class Demos:
         self.corrections: dict[str, Any] = {}
         self.viewpoints: dict[str, Viewpoint] = {}  # by stored camera
         self.late: list[str] = []  # the names of demos that begin with the robot on its way
-        self._aligner = None
+        self._aligner, lost = None, dict[str, list[str]]()
         if align and live and self.cameras:
+            whole, guessed = selection.kept, self.cameras[0]
+            selection.kept = [trimmed(source, guessed, lost) for source in whole]
             self._aligner = Aligner(selection.kept, typed, live.settings, self.live_views)
             self.cameras, self.corrections = self._aligner.align(self.cameras)
+            if self.cameras[0] != guessed:
+                selection.kept = [trimmed(source, self.cameras[0], lost) for source in whole]
             self.config = config.model_copy(update=self.corrections)
             self.viewpoints = self._aligner.viewpoints
         _warn_of_guessed_cameras(selection.kept, self.cameras, self.config, live)
@@ -106,6 +112,11 @@ class Demos:
             log.warning("Left out %d of %d demos: %s.", left_out, len(sources), reasons)
         if self.late:
             log.info("%d of %d demos begin late. They are used too.", len(self.late), len(self))
+        self.mended = self._mended(lost)  # the names of demos, by what was done to them
+        for remedy, mended in self.mended.items():
+            log.warning(
+                "%s in %d of %d demos: %s.", remedy, len(mended), len(self), names.some(mended)
+            )
         self.lengths = [source.length(self.cameras) for source in self.sources]
         self._check_lengths()
         self._warned_of_crop = self._told_of_clipping = False
@@ -147,6 +158,19 @@ class Demos:
                 raise UserError(message)
             log.warning("%s", message)
 
+    def _mended(self, lost: dict[str, list[str]]) -> dict[str, list[str]]:
+        mended = defaultdict(list)
+        for source in self.sources:
+            remedies = [f"Trimmed {what}" for what, having in lost.items() if source.name in having]
+            own = self._config_of(source)
+            keys = (f"demos.{k}={v}".lower() for k, v in own if v != getattr(self.config, k))
+            for remedy in (*remedies, *(f"Set {key}" for key in keys)):
+                mended[remedy].append(source.name)
+        return dict(mended)
+
+    def _config_of(self, source: Source) -> DemosConfig:
+        return self._aligner.config_of(source, self.cameras[0]) if self._aligner else self.config
+
     def _fault(self, source: Source) -> tuple[str, str] | None:
         """Decodes it whole, since damage that showed only later would stop the run."""
         try:
@@ -184,12 +208,21 @@ class Demos:
             actions = self._actions(source)
             return Demo(self.frames(source), actions)
 
+    @cached_property
+    def _opening(self) -> int | None:
+        assert self.live
+        recorded = [source.actions() for source in self.sources if source.actions]
+        if (opening := open_gripper(recorded, self.live.settings.name)) is not None:
+            log.warning("The demos' gripper opens at %d of 0 to 1. It is made -1 to 1.", opening)
+        return opening
+
     def _actions(self, source: Source) -> Array | None:
         if not (self.config.use_actions and source.actions):
             return None
         recorded = source.actions()
         if not self.live:
             return recorded
+        recorded = with_signed_gripper(recorded, self._opening)
         executed = as_executed(recorded, self.live.settings.name, self.live.spec)
         if not (self._told_of_clipping or np.array_equal(executed, recorded, equal_nan=True)):
             self._told_of_clipping = True
@@ -241,8 +274,9 @@ class Demos:
 
     def _fill(self, view: Array, source: Source, camera: str) -> int:
         """Decodes one camera's frames into `view`, and returns how many there were."""
-        config, motion, count = self.config, None, 0
-        is_panel = "crop" in self.corrections  # so the motion outside is another camera's
+        config, motion, count = self._config_of(source), None, 0
+        # Outside a crop that the check has found, any motion is another camera's.
+        is_panel = "crop" in self.corrections or config.crop != self.config.crop
         fit = self.live.settings.fit if self.live else "crop"
         viewpoint = self.viewpoints.get(camera, Viewpoint())
         for count, frame in enumerate(islice(source.views[camera].frames(), len(view)), 1):

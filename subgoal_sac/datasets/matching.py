@@ -22,7 +22,7 @@ from subgoal_sac.datasets.likeness import (
 )
 from subgoal_sac.datasets.viewpoint import Viewpoint
 from subgoal_sac.perception.homography import MAX_SHIFT
-from subgoal_sac.utils.images import FLIPS, flip
+from subgoal_sac.utils.images import composed, flip
 
 __all__ = ["ALIKE", "FAULTS", "STRANGE_OBJECTS", "composed", "mismatches"]
 
@@ -117,11 +117,6 @@ def _turn(shown: Firsts, live: Firsts) -> str:
         fault = FAULTS[composed(first, others[0])]
         _cannot_tell(f"whether the demos are {fault}: the scene is nearly symmetric")
     return first
-
-
-def composed(first: str, second: str) -> str:
-    """Flips compose as the bits of their places in the list do."""
-    return FLIPS[FLIPS.index(first) ^ FLIPS.index(second)]
 
 
 def _object_faults(score: float | None, count: int, task: str, named: bool) -> list[str]:

@@ -41,3 +41,8 @@ def side_by_side(frame: Array, height: int, width: int, fit: str = "crop") -> Ar
 def flip(frame: Array, way: str) -> Array:
     rows, columns = (-1 if way in (axis, "both") else 1 for axis in ("vertical", "horizontal"))
     return frame[::rows, ::columns]
+
+
+def composed(first: str, second: str) -> str:
+    """Flips compose as the bits of their places in the list do."""
+    return FLIPS[FLIPS.index(first) ^ FLIPS.index(second)]

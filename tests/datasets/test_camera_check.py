@@ -68,7 +68,7 @@ def test_another_tasks_objects_are_refused(door, caplog):
 
 def test_demos_that_show_something_else_are_left_out(door, tmp_path):
     live, own, other = door
-    frames = [*other[:3], own[0, ::-1], *own]
+    frames = [*other[:3], np.rot90(own[0]), *own]
     demos = taken(tmp_path, live, dict(enumerate(frames)))
     assert [Path(source.name).stem for source in demos.sources] == list("45678")
 

@@ -47,3 +47,21 @@ def test_absolute_poses_are_not_taken_for_steps(tmp_path, turn, header):
     poses = np.c_[HAND + 0.01, np.tile([*turn, -1], (5, 1))]
     with pytest.raises(UserError, match="absolute poses"):
         used(tmp_path, "Lift", poses, header)
+
+
+@pytest.mark.parametrize(
+    ("task", "stored", "meant"),
+    [
+        ("libero_goal/0", [1, 0, 0, 1], [-1, 1, 1, -1]),
+        ("libero_goal/0", [1, 1, 1, 1], [-1, -1, -1, -1]),
+        ("libero_goal/0", [0, 1, 1, 0], [-1, 1, 1, -1]),
+        ("libero_goal/0", [1, 1, -1, 1], [1, 1, -1, 1]),
+        ("Lift", [1, 0, 0, 1], [-1, 1, 1, -1]),
+        ("Lift", [0, 0, 1, 1], [0, 0, 1, 1]),
+        ("Lift", [1, 1, 1, 1], [1, 1, 1, 1]),
+        (SLIDER, [1, 0, 0, 1], [1, 0, 0, 1]),
+    ],
+)
+def test_a_gripper_that_is_stored_as_0_and_1_keeps_its_meaning(tmp_path, task, stored, meant):
+    actions = used(tmp_path, task, np.c_[STEPS[:, :6], [*stored, stored[-1]]])
+    np.testing.assert_allclose(actions, np.c_[STEPS[:4, :6], meant], atol=1e-9)
