@@ -145,5 +145,5 @@ def _before_the_way_home(frames: Array) -> tuple[int, int]:
 
 def _unmatched(frame: Array, other: Array) -> Array:
     """The pixels with no like near their place in `other`. No robot comes back quite exactly."""
-    low, high = (each(other, None, iterations=2) for each in (cv2.erode, cv2.dilate))
+    low, high = (each(other, np.ones((5, 5))) for each in (cv2.erode, cv2.dilate))
     return changed(frame, frame.clip(low, high))
