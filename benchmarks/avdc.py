@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from absl import app, flags
-from closed_loop import add_row, row_of
+from closed_loop import ENCODER, add_row, row_of
 
 from subgoal_sac.api import train
 from subgoal_sac.runs.run_files import read_scores
@@ -40,7 +40,7 @@ TABLE = flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
 
 @cache
 def trained(camera: str) -> Path:
-    config = {
+    config = ENCODER | {
         "render.camera": camera,
         "demos.episodes": 5,
         "num_train_steps": STEPS.value,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from absl import app, flags
-from closed_loop import add_row, row_of
+from closed_loop import ENCODER, add_row, row_of
 
 from subgoal_sac.api import train
 from subgoal_sac.config import Job
@@ -29,7 +29,7 @@ TABLE = flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
 
 
 def measure(task: str, source: Job, inherits: bool, steps: int) -> dict[str, Any]:
-    config = {
+    config = ENCODER | {
         "render.camera": source.config.render.camera,
         "demos.episodes": 5,
         "num_train_steps": steps,

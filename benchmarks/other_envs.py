@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from absl import app, flags
-from closed_loop import add_row, row_of
+from closed_loop import ENCODER, add_row, row_of
 
 from subgoal_sac import api
 from subgoal_sac.config.loading import load_config
@@ -150,7 +150,7 @@ def film(task: Task, folder: Path) -> None:
 def measure(name: str, seed: int, steps: int) -> dict[str, Any]:
     task, videos = TASKS[name], Path("datasets", name)
     film(task, videos)
-    config = {"env.proprio": task.proprio, "num_train_steps": steps, "cores": 1}
+    config = ENCODER | {"env.proprio": task.proprio, "num_train_steps": steps, "cores": 1}
     config["stop_when_solved"] = 0.95
     run = api.train(
         task.make, demos=videos, config=config, seed=seed, experiment_name=f"other_envs/{name}"

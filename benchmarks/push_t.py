@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from absl import app, flags
-from closed_loop import add_row, row_of
+from closed_loop import ENCODER, add_row, row_of
 
 from subgoal_sac import api
 
@@ -26,7 +26,7 @@ CONFIG = {
 
 
 def measure(given: flags.FlagValues) -> dict[str, Any]:
-    config = CONFIG | {"num_train_steps": given.steps, "eval_frequency": given.steps}
+    config = ENCODER | CONFIG | {"num_train_steps": given.steps, "eval_frequency": given.steps}
     run = api.train(
         TASK, demos=given.demos, config=config, seed=given.seed, experiment_name="push_t"
     )

@@ -44,6 +44,10 @@ def get_config() -> ConfigDict:
             "alpha_lr": 1e-4,
             "critic_tau": 0.005,
             "actor_update_frequency": 1,
+            "actor_tau": 1.0,
+            "updates_per_step": 3,
+            "best_share": 0.0,
+            "search": 0.0,
         },
     )
     return config

@@ -9,6 +9,7 @@ from subgoal_sac.agent import Agent, Controller, Parts, Planner
 from subgoal_sac.control.follower import Clone, Follower, NoTeacher
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.camera import TrainedView
+from subgoal_sac.perception.familiarity import KnownPictures
 from subgoal_sac.perception.keypoints import Detector, KeypointDetector
 from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
 from subgoal_sac.perception.outlines import OutlineDetector
@@ -37,6 +38,7 @@ class TaskModel:
     clips: Array  # [demos, keyframes, height, width, 3]
     features: Array  # [demos, keyframes, dim]
     bounds: Array  # [2, action] in the simulator's own units
+    pictures: KnownPictures | None = None  # Only a run that is being set up lacks them.
     detector: Detector | None = None
     prior: Prior | None = None
     diffusion: SubgoalDiffusion | None = None
@@ -52,6 +54,7 @@ class TaskModel:
     def state(self) -> dict[str, Any]:
         return {
             **{name: vars(self)[name] for name in ("text", "clips", "features", "bounds")},
+            "pictures": self.pictures and self.pictures._asdict(),
             "detector": self.detector and self.detector._asdict(),
             "prior": self.prior and self.prior.state(),
             "diffusion": self.diffusion and self.diffusion._asdict(),
@@ -63,6 +66,7 @@ class TaskModel:
             "detector": OutlineDetector
             if "area" in (state["detector"] or {})
             else KeypointDetector,
+            "pictures": KnownPictures,
             "prior": Prior,
             "diffusion": SubgoalDiffusion,
         }
@@ -113,7 +117,8 @@ def assemble(
     sizes = settings.action_dim, settings.subgoal_dim, settings.frame_stack
     detectors = [task.detector for task in tasks if task.detector]
     views = [task.view for task in tasks if task.detector]
-    encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors, views)
+    pictures = [task.pictures for task in tasks if task.pictures]
+    encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors, views, pictures)
     return Agent(encoder, parts, networks.actor, dynamics, *sizes)
 
 

@@ -11,9 +11,11 @@ from subgoal_sac.agents.networks import Actor, Sizes
 from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
 from subgoal_sac.control.behaviour_cloning import BehaviourCloning
+from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
 from subgoal_sac.perception.encoders.features import FeatureEncoder
+from subgoal_sac.perception.familiarity import KnownPictures
 from subgoal_sac.perception.pose_reader import PoseReader
 from subgoal_sac.rewards.model import RewardModel
 from subgoal_sac.robots.robot import Robot
@@ -71,6 +73,17 @@ class Models:
         tasks = list(self.tasks)
         tasks[index] = replace(tasks[index], **changes)
         return replace(self, tasks=tasks)
+
+    def with_known_pictures(self, episodes: Sequence[Episode]) -> "Models":
+        """Those of the demos, and of the robot's own `episodes`."""
+        models, (pose_map, dynamics) = self, self.robot
+        arm = dynamics.scale > 0 if dynamics else np.ones(self.sizes.pose, bool)
+        for index, task in enumerate(self.tasks):
+            own = [episode for episode in episodes if episode.task == index]
+            videos = [*(np.stack(episode.frames) for episode in own), *task.clips]
+            poses = [pose_map(np.stack(episode.proprio)) for episode in own]
+            models = models.with_task(index, pictures=KnownPictures.of(videos, poses, arm))
+        return models
 
     def demo_clips(self) -> Clips:
         texts = [task.text for task in self.tasks for _ in task.clips]

@@ -19,7 +19,9 @@ from subgoal_sac.video_planner.prior import Prior
 
 END, PATIENCE = 20, 3
 PROGRESS = PathProgress(np.ones(2), END, np.array([2.0 * END]))
-TRACKER = WaypointTracker(np.ones(2), PROGRESS, 0.2, **TrackerConfig(patience=PATIENCE).model_dump())
+TRACKER = WaypointTracker(
+    np.ones(2), PROGRESS, 0.2, **TrackerConfig(patience=PATIENCE).model_dump()
+)
 PATH = np.c_[np.arange(END + 4), np.zeros(END + 4)]
 PRIOR = Prior(
     np.stack([PATH] * 3),

@@ -32,10 +32,14 @@ class Guidance:
         teacher, actor = self._scores()
         return config.sac.guide_weight * teacher**2 * min(_failures(actor) / _failures(teacher), 1)
 
-    @property
-    def noise(self) -> float:
-        """It goes by the better of the two, or noise that spoiled a grasp would beget more."""
-        return NARROWEST + 1 - max(self._scores())
+    def noise(self, config: Config) -> tuple[float, float]:
+        """The factor on the actor's own noise, and the spread of that which is added to its action.
+
+        An actor puts its entropy where it costs least, which is seldom where it must search.
+        Both go by the better score, or noise that spoiled a grasp would beget more.
+        """
+        failing = 1 - max(self._scores())
+        return NARROWEST + failing, config.sac.search * failing**2
 
     def _scores(self) -> tuple[float, float]:
         """An actor is credited only once it has played enough."""

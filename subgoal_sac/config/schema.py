@@ -132,6 +132,7 @@ class SacConfig(Section):
     guide_weight: Weight = 10.0
     best_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     clone_weight: Weight = 1.0
+    search: Annotated[float, Field(ge=0, le=10)] = 0.3
     compile: bool = True
 
 

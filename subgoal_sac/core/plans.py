@@ -49,6 +49,8 @@ class Observation:
     keypoints: Array  # [keypoints, 2]
     confidence: Array  # [keypoints] the probability that each is in view
     correction: Correction = field(default_factory=Correction)
+    fault: str = ""  # what is wrong with the picture, if it is unlike those of training
+    unseen: Array | float = 0.0  # [pose] how far the robot has moved since the picture changed
 
 
 class Moment(NamedTuple):
@@ -151,6 +153,13 @@ class State:
     event: Event
     plans: int  # drawn so far
     inputs: Array = field(default_factory=lambda: np.zeros(0))  # SAC's
+
+    @property
+    def lasting_fault(self) -> str:
+        """One that the picture has had since the episode began. Another may be the arm's doing, and
+        does no harm to a simulated robot."""
+        unchanged = self.obs.fault and np.array_equal(self.obs.frame, self.first_frame)
+        return self.obs.fault if unchanged else ""
 
     @property
     def subgoal(self) -> int:

@@ -13,6 +13,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Moment, Plan
 from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.utils import timing
 
 RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene differently
@@ -98,6 +99,8 @@ class AgentDriver(EpisodeDriver):
             with timing.stage("act"):
                 noise = self.plan_noise(episode)
                 state = self.agent.observe(episode.latest, obs, episode.task, episode.key, noise)
+            if state.lasting_fault:
+                raise BadPicture(state.lasting_fault)
             if state.plans > len(episode.plans):
                 timing.seconds["plan"] += time.perf_counter() - began
             episode.add_state(state)

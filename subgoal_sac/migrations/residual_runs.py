@@ -45,6 +45,7 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
     policy, learner = state["policy"], state.get("learner")
     old_actor, sac_acted = policy["actor"], policy.pop("sac_acts") and config.use_sac
     for task in policy["tasks"]:
+        task["pictures"] = None
         if task["prior"] and (sweep := task["prior"].pop("sweep", None)) is not None:
             task["prior"] |= _with_sweep(task["prior"], sweep)
     for task in (state.get("practice") or {"tasks": []})["tasks"]:
@@ -65,6 +66,7 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
     else:
         models = replace(models, actor=_same_actor(old_actor, models))
     policy["actor"] = models.actor.state_dict()
+    policy["tasks"] = [task.state() for task in models.with_known_pictures([]).tasks]
     if learner:
         if not config.follows:  # Its subgoals are stored once for each keyframe.
             del parts["subgoal"]

@@ -30,44 +30,48 @@ class BadPicture(UserError, ValueError):
 
 
 class KnownPictures(NamedTuple):
-    """A picture's strangeness is the share of its cells whose colour is never seen there."""
-
     thumbnails: Array  # [pictures, rows, columns, 3]
     limit: float  # of strangeness
-    unseen_motion: float  # how far the pose may go, in its own spreads, with no change in a picture
+    start_limit: float  # of a first frame's, above which it may be a known one turned over
+    unseen_motion: Array  # [pose] how far each value may go with no change in the picture
 
     @classmethod
-    def of(cls, firsts: Array, videos: Sequence[Array], poses: Sequence[Array] = ()) -> "KnownPictures":
-        """`poses` go with the first of the `videos`, and show how far the robot can move unseen."""
-        later = np.stack([thumbnail(frame) for video in videos for frame in video])
-        kept = later[:: -(-len(later) // KEPT)]
-        known = cls(np.stack([*map(thumbnail, firsts[:KEPT]), *kept]), 1, 0)
-        # A camera on the hand sees much that is new in any episode, and so is given more room.
-        limit = (2 * max(map(known._strangeness, later)) + 1) / 3
-        unseen = [_unseen_motion(*pair) for pair in zip(videos, poses, strict=False)]
-        return known._replace(limit=limit, unseen_motion=max([0.5, *unseen]) * 2)
+    def of(cls, videos: Sequence[Array], poses: Sequence[Array], arm: Array) -> "KnownPictures":
+        """`poses` go with the first of the `videos`. `arm` marks the values that a camera shows."""
+        firsts = np.stack([thumbnail(video[0]) for video in videos[:KEPT]])
+        later = np.stack([thumbnail(frame) for video in videos[:KEPT] for frame in video])
+        known = np.concatenate([firsts, later[:: -(-len(later) // KEPT)]])
+        # Where starts differ widely, or the camera is on the hand, much is new in any episode.
+        at_start = max(strangeness(x, np.delete(firsts, i, 0)) for i, x in enumerate(firsts))
+        worst = max(at_start, *(strangeness(each, known) for each in later))
+        pairs = zip(videos, poses, strict=False)
+        unseen = np.max([np.full(len(arm), 0.5), *(_unseen_motion(*pair) for pair in pairs)], 0)
+        limits = (2 * worst + 1) / 3, 2 * at_start + 2 / ROWS**2
+        return cls(known, *limits, np.where(arm, 2 * unseen, np.inf))
 
     def fault(self, frame: Array, corrected: Array, is_first: bool) -> str:
         """`corrected` is the frame as the policy takes it, with any bump of the camera undone."""
-        strangeness = self._strangeness(thumbnail(corrected))
-        # In a plain scene, few cells tell. Only at a start is it known what those should show.
-        if strangeness > (2 / ROWS**2 if is_first else self.limit):
-            for fault, correct in CORRECTIONS.items():
-                if self._strangeness(thumbnail(correct(frame))) < strangeness / 4:
-                    return fault
-        if strangeness <= self.limit:
-            return ""
-        if np.ptp(frame, axis=(0, 1)).max() < DARKEST:
+        new = strangeness(thumbnail(corrected), self.thumbnails)
+        if (is_first or new > self.limit) and np.ptp(frame, axis=(0, 1)).max() < DARKEST / 2:
             return "is black or blank. Check the camera, and that nothing covers it"
+        # In a plain scene, few cells tell. Only at a start is it known what those should show.
+        if new > (min(self.start_limit, self.limit) if is_first else self.limit):
+            for fault, correct in CORRECTIONS.items():
+                if strangeness(thumbnail(correct(frame)), self.thumbnails) < new / 4:
+                    return fault
+        if new <= self.limit:
+            return ""
         return (
-            f"is not of the scene that the run knows: {strangeness:.0%} of it is new. Check which "
+            f"is not of the scene that the run knows: {new:.0%} of it is new. Check which "
             "camera it is from, and how that stands"
         )
 
-    def _strangeness(self, seen: Array) -> float:
-        gaps = np.abs(self.thumbnails - seen)
-        nearest = np.maximum(np.maximum(gaps[..., 0], gaps[..., 1]), gaps[..., 2]).min(0)
-        return float((nearest > TOLERANCE).mean())
+
+def strangeness(seen: Array, known: Array) -> float:
+    """The share of a thumbnail's cells whose colour none of the `known` ones has there."""
+    gaps = np.abs(known - seen)
+    gaps = np.maximum(np.maximum(gaps[..., 0], gaps[..., 1]), gaps[..., 2])
+    return float((gaps.min(0, initial=np.inf) > TOLERANCE).mean())
 
 
 def thumbnail(frame: Array) -> Array:
@@ -79,7 +83,7 @@ def thumbnail(frame: Array) -> Array:
     return (cells / np.median(cells, axis=(0, 1)).clip(DARKEST)).astype(np.float32)
 
 
-def _unseen_motion(video: Array, poses: Array) -> float:
+def _unseen_motion(video: Array, poses: Array) -> Array:
     changed = np.r_[True, [not np.array_equal(*pair) for pair in pairwise(video)]]
     since = np.maximum.accumulate(np.arange(len(video)) * changed)
-    return float(np.linalg.norm(poses.astype(float) - poses[since], axis=1).max())
+    return np.abs(poses.astype(float) - poses[since]).max(0)

@@ -21,6 +21,7 @@ from subgoal_sac.core.plans import State
 from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.models import Models
+from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.policies.interface import ChunkPolicy, Query
 from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_models import read_state
@@ -131,7 +132,7 @@ class RunPolicy(ChunkPolicy):
         if plans in ("generated", "other_start") and not models.switched:
             raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")
         self._models, self._agent = models, build_agent(models, generated=plans != "demo")
-        self._explore, self._plans = explore, plans
+        self._explore, self._plans, self._simulated = explore, plans, False
         self._shown: dict[str, Array] = {}  # by episode: another start, or the expert's video
         self._episodes: dict[str, _Running] = {}
         self.fingerprint = self._fingerprint(config)
@@ -153,6 +154,7 @@ class RunPolicy(ChunkPolicy):
         return storage.tree_fingerprint(parts)
 
     def meet(self, pool: EnvPool, starts: Mapping[str, int]) -> None:
+        self._simulated = True
         if self._plans == "expert" and not pool.spec.has_expert:
             raise UserError(
                 f"--plans=expert needs a scripted expert, and {pool.settings.name} has none."
@@ -171,6 +173,8 @@ class RunPolicy(ChunkPolicy):
         config, chunks = self._models.config, []
         for query in queries:
             state = self._observe(query).state
+            if fault := state.lasting_fault if self._simulated else state.obs.fault:
+                raise BadPicture(fault)
             shape = count, self._agent.action_dim
             noise = np.random.default_rng(query.seed).standard_normal(shape)
             if self._explore or count > 1:

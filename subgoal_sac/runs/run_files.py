@@ -83,6 +83,7 @@ CHANGEABLE = (
     "sac.guide_weight",
     "sac.clone_weight",
     "sac.best_share",
+    "sac.search",
     "sac.actor_tau",
     "reward_model.timeout_s",
 )

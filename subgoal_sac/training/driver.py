@@ -34,7 +34,9 @@ class TrainingDriver(AgentDriver):
             return episode.taught[-1]
         # A clone has no plan to put noise on, so its copy explores in its place.
         noise = action_noise(episode.key, self.config.horizon, self.agent.action_dim)
-        noise = self.guidance[episode.task].noise * noise[len(episode.actions)]
+        noise = noise[len(episode.actions)]
         if dynamics := self.models.robot.dynamics:
             noise *= np.tile(dynamics.action_units, self.config.chunk_len)
-        return self.agent.act(episode.latest, noise[None].astype(np.float32))[0]
+        own, added = self.guidance[episode.task].noise(self.config)
+        (action,) = self.agent.act(episode.latest, np.array([own * noise], np.float32))
+        return (action + added * noise).clip(-1, 1).astype(np.float32)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from subgoal_sac.config import Job
+from subgoal_sac.config.idle_keys import check_keys_act
 from subgoal_sac.config.loading import resumed_job
 from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
@@ -43,6 +44,7 @@ def launch(
         job, state = _stored_state(job, resume, typed)
         if state is None:
             job.config.demos.check_suits(job.env_name)
+        check_keys_act(job.config, state and state["job"].config)
         hardware = prepare(device, job.config)
         settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:

@@ -119,6 +119,7 @@ def set_up(
         lived = [(agent.input_parts(s), agent.teach(s)) for _, states in tracked for s in states]
         rng = seeds.generator(seeds.Stream.DISTILLATION, job.seed)
         models = with_distilled_actor(models, agent, agent.teach, features, lived, rng)
+        models = models.with_known_pictures(episodes)
         learner = Learner(job, models, features, hardware)
         for episode, _ in tracked:
             learner.add(episode)

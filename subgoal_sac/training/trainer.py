@@ -16,6 +16,7 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
+from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.runs import checkpoints, run_files, validations
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.validations import Validation
@@ -113,6 +114,13 @@ class Trainer:
                 self.save()
                 log.info("Saved at step %d. Pass --resume to go on.", self.progress.sim_steps)
                 raise
+            except BadPicture as error:
+                self.runner.running.clear()  # They may have gone blind on their way.
+                self.save()
+                steps = self.progress.sim_steps
+                raise UserError(
+                    f"{error} Saved at step {steps}: mend it, and pass --resume."
+                ) from None
 
     def _loop(self, until: Callable[[], bool]) -> None:
         config, progress, schedule = self.config, self.progress, self._schedule
@@ -156,6 +164,10 @@ class Trainer:
 
         # Reward the ended episodes for their progress along those plans.
         for episode in ended:
+            blind = bool(episode.latest and episode.latest.obs.fault)
+            self._logger.note({"training/bad_pictures": blind})
+            if blind:  # Its camera may have failed on the way, so nothing learns from it.
+                continue
             self._logger.note_episode(episode, self.learner.add(episode), self.models.switched)
             self._status.note_episode(episode)
             self._note_score(episode)

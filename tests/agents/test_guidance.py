@@ -26,8 +26,9 @@ def test_the_pull_is_by_the_teachers_success_and_fades_as_the_actor_does_better(
 
 
 def test_noise_is_wide_only_while_neither_succeeds():
-    assert after(0, actor=0).noise > 4 * after(0, actor=1).noise
-    assert after(1, actor=0).noise == after(0, actor=1).noise
+    failing, taught, learned = (after(*pair).noise(CONFIG) for pair in [(0, 0), (1, 0), (0, 1)])
+    assert failing == (1.25, CONFIG.sac.search)
+    assert taught == learned == (0.25, 0)
 
 
 def test_without_a_teacher_sac_leads_at_once():

@@ -48,7 +48,7 @@ def test_a_fault_ends_the_envs_checks_and_gives_no_command(cli):
         ({"fault": "unseeded"}, "seeding", UserWarning, "two different episodes"),
         ({"fault": "one start"}, "seeding", UserWarning, "the same first picture"),
         ({"fault": "no success"}, "success", UserError, "It had: solved"),
-        ({"fault": "always solved"}, "success", UserWarning, "at its first step"),
+        ({"fault": "always solved"}, "success", UserError, "at its first step"),
         ({"layout": "blind"}, "proprioception", UserWarning, r"Nothing .* it has goal \(2\)"),
         ({"layout": "flat", "proprio": "[0:4]"}, "proprioception", UserWarning, r"at \[2, 3\]"),
     ],

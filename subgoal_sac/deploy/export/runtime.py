@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from subgoal_sac.assembly import Networks, Settings, TaskModel, assemble
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Maps, State
+from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.rewards.progress import KeyframeProgress
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.video_planner.adapter import Adapter
@@ -112,6 +113,8 @@ class ExportedPolicy:
         if not self._waiting:
             frame = self._fitted(frame)
             self._state = self._agent.see(self._state, frame, readings, self._task, self._key)
+            if fault := self._state.obs.fault:
+                raise BadPicture(fault)
             low, high = self._tasks[self._task].bounds
             chunk = self._agent.act(self._state).reshape(-1, len(low))
             if not np.isfinite(chunk).all():

@@ -31,7 +31,7 @@ MODULES = {
     "control/": "follower",
     "core/": "arrays plans regression seeds",
     "deploy/export/": "runtime",
-    "perception/": "camera homography keypoints observation outlines",
+    "perception/": "camera familiarity homography keypoints observation outlines",
     "rewards/": "progress tracker",
     "robots/": "dynamics pose robot",
     "video_planner/": "adapter decoder diffusion frame_planner guard "
