@@ -18,7 +18,8 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.readers import names
 from subgoal_sac.datasets.sources import Source, reading
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.robots.pose import WRIST, orientation
+from subgoal_sac.robots.pose import WRIST
+from subgoal_sac.robots.rotations import orientation
 
 STATES = "the simulator's states"
 # The arrays over which robomimic, and then LIBERO, spread one hand's pose.

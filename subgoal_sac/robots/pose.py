@@ -1,23 +1,26 @@
 """From a robot's proprioception to its pose: standardised, and continuous where values jump."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.robots.rotations import FORMS, TURN, rotation_vector
 
 # In one hand's proprioception, poses and actions alike:
 POSITION, HEIGHT = slice(3), 2
 WRIST = slice(3, -1)  # if it has one
 LEAST_SPREAD = 1e-2
-TURN = 2 * np.pi
 
 
 class PoseMap(NamedTuple):
     mean: Array  # [values] of what `continuous` gives
     basis: Array  # [pose, values]
     angles: Array  # [readings] the middle of each one's range if it wraps round, or else NaN
-    wrist: Array  # [3, 3] one hand's usual orientation at a start; or empty
+    wrist: Array  # [rotations, 3, 3] the usual orientation of each that takes several readings
+    forms: Sequence[tuple[int, str]] = ((WRIST.start, "rows"),)  # the first reading of each
+    turns: Array | float = TURN  # [readings] a whole turn in each one's unit, or else NaN
 
     @classmethod
     def unscaled(cls, size: int) -> "PoseMap":
@@ -34,41 +37,32 @@ class PoseMap(NamedTuple):
         return ((values - self.mean) @ self.basis.T).astype(np.float16)
 
     def continuous(self, proprio: Array) -> Array:
-        """Angles lie within half a turn of their middle. A wrist becomes its rotation vector."""
-        unwrapped = self.angles + (proprio - self.angles + TURN / 2) % TURN - TURN / 2
+        """A rotation lies within half a turn of its middle: as an angle, or a rotation vector."""
+        turns = np.broadcast_to(self.turns, self.angles.shape)
+        unwrapped = self.angles + (proprio - self.angles + turns / 2) % turns - turns / 2
         values = np.where(np.isnan(self.angles), proprio, unwrapped)
-        if not self.wrist.size:
-            return values
-        turn = rotation_vector(orientation(values[..., WRIST]) @ self.wrist.T)
-        return np.concatenate([values[..., :3], turn, values[..., -1:]], axis=-1)
+        for first, name, middle in reversed(self._rotations):
+            before, readings, after = np.split(values, [first, first + FORMS[name].size], axis=-1)
+            radian = turns[first] / TURN
+            turn = rotation_vector(FORMS[name].matrices(readings / radian) @ middle.T)
+            values = np.concatenate([before, radian * turn, after], axis=-1)
+        return values
+
+    @property
+    def sources(self) -> list[range]:
+        """The readings that each value of `continuous` comes from."""
+        sources = [range(index, index + 1) for index in range(len(self.angles))]
+        for first, name, _ in reversed(self._rotations):
+            end = first + FORMS[name].size
+            sources[first:end] = [range(first, end)] * 3
+        return sources
+
+    @property
+    def _rotations(self) -> list[tuple[int, str, Array]]:
+        pairs = zip(self.forms, self.wrist.reshape(-1, 3, 3), strict=False)
+        return [(first, name, middle) for (first, name), middle in pairs]
 
     def in_raw_units(self, poses: Array) -> Array:
         """Undoes the scale and the centring, though not a mix of several readings."""
         gains = np.linalg.norm(self.basis, axis=1)
         return (poses + self.basis @ self.mean) / np.where(gains, gains, 1)
-
-
-def orientation(rows: Array) -> Array:
-    """`[..., 3, 3]`: a rotation matrix, from its first two rows."""
-    x, y = rows[..., :3], rows[..., 3:]
-    return np.stack([x, y, np.cross(x, y)], axis=-2)
-
-
-def rotation_vector(matrices: Array) -> Array:
-    """It holds for turns of under 180°. An export runs this too, so it cannot be SciPy's."""
-    sines = (matrices - matrices.mT)[..., [2, 0, 1], [1, 2, 0]] / 2
-    cosine = (np.trace(matrices, axis1=-2, axis2=-1) - 1) / 2
-    sine = np.linalg.norm(sines, axis=-1)
-    return sines * (np.arctan2(sine, cosine) / np.maximum(sine, 1e-9))[..., None]
-
-
-def find_angles(episodes: list[Array]) -> Array:
-    """`PoseMap.angles`: a reading wraps round if it spans one turn and jumps by most of it."""
-    proprio = np.concatenate(episodes)
-    jumps = np.concatenate([np.abs(np.diff(episode, axis=0)) for episode in episodes])
-    starts = np.stack([episode[0] for episode in episodes])
-    jumps = np.r_[jumps, np.abs(starts - starts[0])]
-    # A reading that merely has a wide range also takes steps of a middling size.
-    wraps = (jumps.max(0) > 0.75 * TURN) & (np.ptp(proprio, axis=0) < 1.01 * TURN)
-    wraps &= (np.abs(jumps - TURN / 2) < TURN / 8).mean(0) < 0.01
-    return np.where(wraps, np.angle(np.exp(1j * proprio).mean(0)), np.nan)

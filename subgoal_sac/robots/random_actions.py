@@ -7,7 +7,8 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.tasks import Body
-from subgoal_sac.robots.pose import HEIGHT, POSITION, WRIST, orientation
+from subgoal_sac.robots.pose import HEIGHT, POSITION, WRIST
+from subgoal_sac.robots.rotations import orientation
 
 # Random actions hold their direction; independent ones would only tremble near the start.
 CORRELATION = 0.9

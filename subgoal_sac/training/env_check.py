@@ -1,6 +1,6 @@
 """Tries a user's Gymnasium env for a few random episodes, as a run would use it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import groupby
@@ -20,9 +20,10 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import RENDERING_NOISE
 from subgoal_sac.perception.pose_estimator import thumbnails
 from subgoal_sac.robots import proprioception
-from subgoal_sac.robots.calibration import fit_pose_map
-from subgoal_sac.robots.dynamics import InverseDynamics, Trajectory
+from subgoal_sac.robots.calibration import calibrate
+from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.random_actions import correlated_noise
+from subgoal_sac.robots.rotation_search import find_rotations, unbroken
 
 EPISODES = 12
 AGENT_STEPS = 20  # of each episode
@@ -97,12 +98,24 @@ class EnvCheck:
         ]
         if sum(len(each.actions) for each in episodes) < LEAST_STEPS:
             raise UserWarning("Random episodes end too soon to tell what the actions move.")
-        if episodes[0].poses.size:
-            unwrapped = fit_pose_map(episodes, Body.UNKNOWN).continuous
-            episodes = [each._replace(poses=unwrapped(each.poses)) for each in episodes]
-        if given := self._given.env.proprio:
-            return self._check_given(given, episodes)
-        if not (own := proprioception.find_own_values(episodes)):
+        pose_map = find_rotations(episodes)
+        pieces, sources = unbroken(episodes, pose_map), pose_map.sources
+
+        def readings(values: Iterable[int]) -> list[int]:
+            return sorted({index for value in values for index in sources[value]})
+
+        if name := self._given.env.proprio:
+            starts = pose_map.continuous(np.stack([episode.poses[0] for episode in episodes]))
+            placed = starts.std(0) > proprioception.LEAST_SPREAD
+            loose = proprioception.driven_by_actions(pieces) < proprioception.DRIVEN
+            if foreign := readings(np.flatnonzero(placed & loose)):
+                raise UserWarning(
+                    f"The values at {foreign} of {name} differ between starts and do not follow "
+                    "the actions, as an object's or a goal's would. Keep only the robot's in "
+                    "env.proprio."
+                )
+            return f"{name}: {self._describe(name, episodes)}"
+        if not (own := readings(proprioception.find_own_values(pieces))):
             offered = ", ".join(f"{k or 'a vector'} ({n})" for k, n in self._spec.vectors.items())
             raise UserWarning(
                 f"Nothing in the observation follows the actions; it has {offered or 'no vector'}. "
@@ -110,30 +123,17 @@ class EnvCheck:
                 "them there is no base policy, and SAC alone seldom learns."
             )
         name = self.settings_found["env.proprio"] = name_values(own, self._spec.vectors)
-        robot = self._describe([each._replace(poses=each.poses[:, own]) for each in episodes])
+        robot = self._describe(name, [e._replace(poses=e.poses[:, own]) for e in episodes])
         return f"{name} looks like the robot's own: {robot}"
 
-    def _check_given(self, name: str, episodes: list[Trajectory]) -> str:
-        starts = np.stack([episode.poses[0] for episode in episodes])
-        placed = starts.std(0) > proprioception.LEAST_SPREAD
-        loose = proprioception.driven_by_actions(episodes) < proprioception.DRIVEN
-        if foreign := np.flatnonzero(placed & loose).tolist():
-            raise UserWarning(
-                f"The values at {foreign} of {name} differ between starts and do not follow the "
-                "actions, as an object's or a goal's would. Keep only the robot's in env.proprio."
-            )
-        return f"{name}: {self._describe(episodes)}"
-
-    def _describe(self, episodes: list[Trajectory]) -> str:
+    def _describe(self, name: str, episodes: list[Trajectory]) -> str:
         frames = [result.frame for results, _ in self._episodes for result in results]
         seen, gripper = thumbnails(np.stack(frames)), self._config.env.gripper
-        weights, has_gripper = proprioception.find_pose(episodes, seen, gripper)
-        scaled = fit_pose_map(episodes, Body.UNKNOWN)
-        poses = [e._replace(poses=scaled(e.poses).astype(float) @ weights.T) for e in episodes]
-        absolute = InverseDynamics.fit(poses, has_gripper).absolute
+        dynamics = calibrate(episodes, seen, Body.UNKNOWN, gripper).dynamics
+        assert dynamics
         return (
-            f"{len(weights) - has_gripper} positions and {'a' if has_gripper else 'no'} gripper, "
-            f"driven by {'targets' if absolute else 'velocities or deltas'}"
+            f"{dynamics.arm.sum():.0f} positions and {'a' if dynamics.gripper.size else 'no'} "
+            f"gripper, driven by {'targets' if dynamics.absolute else 'velocities or deltas'}"
         )
 
     @cached_property

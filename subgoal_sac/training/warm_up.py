@@ -1,5 +1,6 @@
 """The random episodes that a run begins with, and what they show of the robot."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -23,6 +24,8 @@ from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.random_actions import correlated_noise, wandering_hand
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.utils import console
+
+log = logging.getLogger(__name__)
 
 PROBED_STEPS = 500  # agent steps
 
@@ -86,6 +89,13 @@ def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
     videos = [np.stack(episode.frames) for episode in episodes]
     seen = np.concatenate([thumbnails(video) for video in videos])
     robot = calibrate(raw, seen, body, config.env.gripper)
+    if (dynamics := robot.dynamics) and body is Body.UNKNOWN:
+        log.info(
+            "The pose has %d values, %s a gripper (env.gripper). Actions are %s.",
+            len(dynamics.reach),
+            "the last of them" if dynamics.gripper.size else "without",
+            "targets" if dynamics.absolute else "velocities or deltas",
+        )
     poses = [robot.pose_map(each.poses).astype(float) for each in raw]
     by_task = [
         [video for video, episode in zip(videos, episodes, strict=True) if episode.task == task]

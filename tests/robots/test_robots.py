@@ -14,8 +14,9 @@ from subgoal_sac.core.tasks import Body
 from subgoal_sac.robots import random_actions
 from subgoal_sac.robots.calibration import calibrate, fit_pose_map
 from subgoal_sac.robots.dynamics import Trajectory
-from subgoal_sac.robots.pose import PoseMap, find_angles
+from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.robots.proprioception import find_pose
+from subgoal_sac.robots.rotation_search import find_rotations
 
 
 @pytest.mark.parametrize("degrees", [23, 150])
@@ -53,8 +54,8 @@ def test_a_reading_that_wraps_at_pi_gives_the_robot_that_a_smooth_one_gives():
 
 def test_a_reading_that_only_has_a_wide_range_is_no_angle():
     wide = np.random.default_rng(0).uniform(-3.1, 3.1, (5, 40, 1))
-    assert np.isnan(find_angles(list(wide))).all()
-    assert np.isnan(find_angles([episode.poses for episode in rolling_hand()])).all()
+    for episodes in [Trajectory(each, each[1:]) for each in wide], rolling_hand():
+        assert np.isnan(find_rotations(episodes).turns).all()
 
 
 def wandered(size, body):
