@@ -15,6 +15,7 @@ AT_AN_END = 0.25  # of its travel
 QUICK = 3.0  # times the share of its travel that the arm's quickest reading covers in a step
 SMALL = 0.4  # a gripper's effect on the picture, against that of the arm's mean reading
 DRIVEN = 0.5  # the share of a value's changes that the actions explain, if it is the robot's own
+FOLLOWED = 0.4  # the share of an action that the values explain, if it moves any of them
 REDUNDANT = 0.97  # the share of a value's changes that others explain, if it adds nothing
 
 
@@ -63,10 +64,20 @@ def driven_by_actions(episodes: Sequence[Trajectory]) -> Array:
         level, change = before[:, index], (after - before)[:, index]
         # A gripper rests against a stop for most steps, which say nothing of what moves it.
         moves = np.abs(change) > 0.01 * np.abs(change).max()
-        if moves.sum() > 4 * actions.shape[1]:
-            left = 1 - _explained(np.c_[actions, level][moves], change[moves])
-            shares[index] = 1 - left / max(1 - _explained(level[moves, None], change[moves]), 1e-6)
+        # One that is only open or shut follows an action's sign, at rest too.
+        for inputs, rows in (actions, moves), (np.sign(actions), np.ones_like(moves)):
+            if rows.sum() > 4 * actions.shape[1]:
+                left = 1 - _explained(np.c_[inputs, level][rows], change[rows])
+                whole = max(1 - _explained(level[rows, None], change[rows]), 1e-6)
+                shares[index] = max(shares[index], (whole - left) / whole)
     return shares
+
+
+def unfollowed_actions(episodes: Sequence[Trajectory]) -> list[int]:
+    """The actions that cannot be told from the values before and after them."""
+    actions = np.concatenate([episode.actions[1:] for episode in episodes])
+    around = np.concatenate([np.c_[e.poses[:-2], e.poses[1:-1], e.poses[2:]] for e in episodes])
+    return [i for i, action in enumerate(actions.T) if _explained(around, action) < FOLLOWED]
 
 
 def find_own_values(episodes: Sequence[Trajectory]) -> list[int]:
@@ -78,7 +89,8 @@ def find_own_values(episodes: Sequence[Trajectory]) -> list[int]:
     values = np.concatenate([episode.poses for episode in episodes])
     changes = np.concatenate([np.diff(episode.poses, axis=0) for episode in episodes])
     later = np.concatenate([episode.poses[1:] for episode in episodes])
-    driven = np.flatnonzero((driven_by_actions(episodes) > DRIVEN) & (values.std(0) > LEAST_SPREAD))
+    shares = driven_by_actions(episodes)
+    driven = np.flatnonzero((shares > DRIVEN) & (values.std(0) > LEAST_SPREAD))
     places = [
         i for i in driven if _explained(changes[:, driven[driven != i]], later[:, i]) < VELOCITY
     ]
@@ -89,6 +101,14 @@ def find_own_values(episodes: Sequence[Trajectory]) -> list[int]:
         others = [i for i in own if i != index - 1]  # Two fingers are twins, side by side.
         if _explained(changes[:, others], changes[:, index]) < REDUNDANT:
             own.append(int(index))
+
+    def missed(columns: list[int]) -> int:
+        return len(unfollowed_actions([e._replace(poses=e.poses[:, columns]) for e in episodes]))
+
+    # A value that is far from linear in its action is still the robot's, if it alone shows that.
+    for index in np.argsort(-shares, kind="stable").tolist():
+        if (count := missed(own)) and missed([*own, index]) < count:
+            own.append(index)
     return sorted(own)
 
 

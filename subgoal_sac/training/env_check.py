@@ -129,8 +129,14 @@ class EnvCheck:
     def _describe(self, name: str, episodes: list[Trajectory]) -> str:
         frames = [result.frame for results, _ in self._episodes for result in results]
         seen, gripper = thumbnails(np.stack(frames)), self._config.env.gripper
-        dynamics = calibrate(episodes, seen, Body.UNKNOWN, gripper).dynamics
+        pose_map, dynamics = calibrate(episodes, seen, Body.UNKNOWN, gripper)
         assert dynamics
+        if missed := proprioception.unfollowed_actions(unbroken(episodes, pose_map)):
+            raise UserWarning(
+                f"No value of {name} follows the actions at {missed}, so the base policy cannot "
+                "use them. If they move a gripper or a joint, put its reading in the observation "
+                "and in env.proprio."
+            )
         return (
             f"{dynamics.arm.sum():.0f} positions and {'a' if dynamics.gripper.size else 'no'} "
             f"gripper, driven by {'targets' if dynamics.absolute else 'velocities or deltas'}"

@@ -51,6 +51,7 @@ def test_a_fault_ends_the_envs_checks_and_gives_no_command(cli):
         ({"fault": "always solved"}, "success", UserWarning, "at its first step"),
         ({"layout": "blind"}, "proprioception", UserWarning, r"Nothing .* it has goal \(2\)"),
         ({"layout": "flat", "proprio": "[0:4]"}, "proprioception", UserWarning, r"at \[2, 3\]"),
+        ({"proprio": "robot[0:2]"}, "proprioception", UserWarning, r"the actions at \[2\]"),
     ],
 )
 def test_each_fault_is_named_by_its_own_check(options, check, kind, message):
@@ -61,6 +62,13 @@ def test_each_fault_is_named_by_its_own_check(options, check, kind, message):
             run()
         with pytest.raises(kind, match=message):
             run()
+
+
+@pytest.mark.slow
+def test_the_proposal_has_the_gripper_and_all_of_a_quaternion():
+    with closing(EnvCheck(Config(), "gym/turning_hand:TurningHand-v0")) as env:
+        assert "3 positions and a gripper" in env.check_proprioception()
+        assert env.settings_found == {"env.proprio": "hand"}
 
 
 def test_values_are_named_as_env_proprio_takes_them():

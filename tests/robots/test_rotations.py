@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
+from turning_hand import Hand
 
-from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.robots.calibration import calibrate
 from subgoal_sac.robots.dynamics import Trajectory
-from subgoal_sac.robots.random_actions import correlated_noise
 from subgoal_sac.robots.rotation_search import find_rotations
 
 FORMS = {
@@ -35,37 +33,6 @@ HANDS = {
     "lies at a pitch of 90 degrees": ([0, 90, 0], 0.06 * np.eye(3)),
     "spins freely": ([180, 0, 170], [[0, 0, 0.5]]),
 }
-
-
-class Hand:
-    """It slides along two axes and turns. Its last reading is a gripper's."""
-
-    def __init__(self, form, start, axes):
-        self.form, self.axes = form, np.array(axes)
-        self.start = Rotation.from_euler("xyz", start, degrees=True)
-
-    def reset(self, turn=(0, 0, 0)):
-        self.place, self.opening = np.array([0.4, 0.1]), 0.04
-        self.turn = Rotation.from_rotvec(turn) * self.start
-        return self.read()
-
-    def step(self, action):
-        self.place, self.opening = self.place + 0.02 * action[:2], 0.04 * (action[-1] < 0)
-        self.turn = Rotation.from_rotvec(action[2:-1] @ self.axes) * self.turn
-        return self.read()
-
-    def read(self):
-        return np.float32(np.r_[self.place, self.form(self.turn), self.opening]).astype(float)
-
-    def warm_up(self):
-        episodes = []
-        for seed in range(12):
-            episode, seen = Episode(seed, seed), [self.reset()]
-            for _ in range(25):
-                episode.add_action(correlated_noise(episode, 3 + len(self.axes)))
-                seen.append(self.step(episode.actions[-1]))
-            episodes.append(Trajectory(np.array(seen), np.stack(episode.actions)))
-        return episodes
 
 
 def assert_steers(hand):

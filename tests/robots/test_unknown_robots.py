@@ -5,6 +5,7 @@ import my_simulator
 import numpy as np
 import pytest
 from small_robots import Hand
+from turning_hand import Hand as TurningHand
 
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.perception.pose_estimator import thumbnails
@@ -54,3 +55,9 @@ def test_a_gripper_is_told_from_an_arms_last_axis(name):
 def test_the_hand_and_fingers_are_told_from_objects_offsets_velocities_and_a_clock(targets):
     episodes, _ = warm_up(Hand(layout="flat", targets=targets))
     assert find_own_values(episodes) == [0, 1, 6, 7]
+
+
+@pytest.mark.parametrize("shuts_at", [0, 0.5, -0.8])
+def test_a_gripper_that_is_only_open_or_shut_is_the_robots_own(shuts_at):
+    hand = TurningHand(lambda turn: turn.as_rotvec()[2], [0, 0, 0], [[0, 0, 0.05]], shuts_at)
+    assert find_own_values(hand.warm_up()) == [0, 1, 2, 3]
