@@ -39,6 +39,7 @@ class ObservationEncoder:
 
         def frames() -> Iterator[Array]:
             for frame, proprio, task, previous in moments:
+                self.pose_map.check(proprio, previous.pose if previous else None)
                 correction = previous.correction if previous else self._correction(frame, task)
                 taken.append((corrected(frame, correction), proprio, task, correction))
                 yield taken[-1][0]

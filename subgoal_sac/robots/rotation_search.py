@@ -34,8 +34,8 @@ def find_rotations(episodes: Sequence[Trajectory]) -> PoseMap:
 
 def unbroken(episodes: Sequence[Trajectory], pose_map: PoseMap) -> list[Trajectory]:
     """Continuous values, cut where a joint that turns all the way round passes its far side."""
-    turns = np.broadcast_to(pose_map.turns, pose_map.angles.shape)
-    halves, pieces = turns[[source.start for source in pose_map.sources]] / 2, []
+    halves = np.take(pose_map.turns, [source.start for source in pose_map.sources]) / 2
+    pieces = []
     for readings, actions in episodes:
         values = pose_map.continuous(readings)
         cuts = 1 + np.flatnonzero((np.abs(np.diff(values, axis=0)) > halves).any(1))

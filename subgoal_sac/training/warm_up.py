@@ -19,7 +19,7 @@ from subgoal_sac.perception.encoders.selection import Probe
 from subgoal_sac.perception.fingers import locate_fingers
 from subgoal_sac.perception.pose_estimator import thumbnails
 from subgoal_sac.perception.silhouettes import Silhouettes
-from subgoal_sac.robots.calibration import calibrate, fit_pose_map
+from subgoal_sac.robots.calibration import calibrate, fit_pose_map, with_units
 from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.random_actions import correlated_noise, wandering_hand
 from subgoal_sac.robots.robot import Robot
@@ -85,7 +85,7 @@ def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
     config, body = job.config, job.body
     raw = [Trajectory(np.array(e.proprio, float), _executed(e, config)) for e in episodes]
     if not config.labels_demos:
-        return Calibration(Robot(fit_pose_map(raw, Body.UNKNOWN)))
+        return Calibration(Robot(with_units(fit_pose_map(raw, Body.UNKNOWN), raw)))
     videos = [np.stack(episode.frames) for episode in episodes]
     seen = np.concatenate([thumbnails(video) for video in videos])
     robot = calibrate(raw, seen, body, config.env.gripper)
