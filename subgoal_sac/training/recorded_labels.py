@@ -56,7 +56,8 @@ def choose(
         if (seen := task.poses) is None:
             videos = (video for video, _ in task.encoded(models, index))
             seen = np.stack([models.readers[index].read(video) for video in videos])
-        name, fault = check_candidates(candidates, starts, seen, models.robot)
+        promised = models.config.demos.use_poses is True
+        name, fault = check_candidates(candidates, starts, seen, models.robot, promised)
         if fault:
             reason = f"no array is the live robot's pose. The nearest, {name}, {fault}"
             _do_without(models.config, reason)

@@ -14,13 +14,16 @@ import pytest
 from demo_files import clip, encoded
 from pyarrow import parquet
 from toy import BLIND, TASK, small
+from turning_hand import Hand
 
 from subgoal_sac import api
 from subgoal_sac.config import Config
+from subgoal_sac.core.tasks import Body
 from subgoal_sac.datasets.pose_check import check_candidates
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.recorded_poses import STATES, find_candidates
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.robots.calibration import calibrate
 from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.saved_models import load_models
@@ -77,37 +80,51 @@ def test_where_starts_range_widely_the_videos_tell_the_hand_from_an_object():
     rng = np.random.default_rng(0)
     hand, block = rng.uniform(-2, 2, (2, 20, 1, 2)) + rng.normal(0, 0.1, (2, 20, 30, 2)).cumsum(2)
     robot = SimpleNamespace(pose_map=PoseMap.unscaled(2), dynamics=SimpleNamespace(arm=np.ones(2)))
-    seen, starts = hand + rng.normal(0, 0.2, hand.shape), rng.uniform(-2, 2, (16, 2))
+    good, starts = hand + rng.normal(0, 0.2, hand.shape), rng.uniform(-2, 2, (16, 2))
 
-    def verdict(**candidates):
-        return check_candidates(candidates, starts, seen, robot)
+    def verdict(seen=good, promised=False, **candidates):
+        return check_candidates(candidates, starts, seen, robot, promised)
 
     assert verdict(block=block, hand=hand) == ("hand", "")
-    for wrong in block, hand[..., ::-1]:
-        assert "does not move as the robot" in verdict(wrong=wrong).fault
-    assert "times as far" in verdict(metres=hand / 100).fault
+    assert "may be an object's" in verdict(block=block).fault
+    assert "two swapped" in verdict(swapped=hand[..., ::-1]).fault
+    assert "hardly moves" in verdict(metres=hand / 100).fault
     assert "is shifted" in verdict(shifted=hand + 1.2).fault
     assert "begins at" in verdict(pixels=hand * 100).fault
+    assert verdict(rng.normal(2, 1, hand.shape), promised=True, hand=hand) == ("hand", "")
 
 
-def test_a_wrist_that_the_reader_cannot_read_does_not_refuse_true_poses():
-    rng = np.random.default_rng(0)
-    walk = rng.normal(0, 0.1, (20, 30, 3)).cumsum(1)
-    readings = np.dstack([walk, np.broadcast_to([*np.eye(3)[:2].ravel(), 1], (20, 30, 7))])
-    pose_map = PoseMap(np.zeros(7), np.eye(7), np.full(10, np.nan), np.eye(3))
-    robot = SimpleNamespace(pose_map=pose_map, dynamics=SimpleNamespace(arm=np.arange(7) < 6))
-    seen = pose_map(readings) + rng.normal(0, [0, 0, 0, 1, 1, 1, 0], (20, 30, 7))
-    assert check_candidates({"hand": readings}, readings[:, 0], seen, robot) == ("hand", "")
+@pytest.fixture(scope="module")
+def gantry():
+    """A robot that begins at a yaw of 0, and what it records of other episodes."""
+    episodes = Hand(lambda turn: turn.as_rotvec()[2], [0, 0, 0], [[0, 0, 0.05]]).warm_up()
+    readings = np.stack([episode.poses for episode in episodes])
+    return calibrate(episodes[:6], np.concatenate(readings[:6]), Body.UNKNOWN, "last"), readings[6:]
 
-    # Far from warm-up it reads the position poorly too, which matters only if starts range widely.
-    rough = 0.3 * seen + rng.normal(0, 0.15, seen.shape)
-    wide = readings[:, 0] + rng.normal(0, [1] * 3 + [0] * 7, (20, 10))
-    for starts, shown, taken in (
-        (readings[:, 0], rough, True),
-        (readings[:, 0], -rough, False),
-        (wide, rough, False),
-    ):
-        assert (not check_candidates({"hand": readings}, starts, shown, robot).fault) == taken
+
+@pytest.mark.parametrize("promised", [False, True])
+@pytest.mark.parametrize(("gain", "bias", "noise"), [(0, 0, 1), (0.2, 0, 0.05), (1, 2, 3)])
+def test_a_poor_reading_of_the_videos_does_not_refuse_exact_poses(
+    gantry, gain, bias, noise, promised
+):
+    robot, readings = gantry
+    seen = np.random.default_rng(0).normal(gain * robot.pose_map(readings) + bias, noise)
+    assert not check_candidates({"hand": readings}, readings[:, 0], seen, robot, promised).fault
+
+
+@pytest.mark.parametrize(
+    ("factors", "gain", "fault"),
+    [
+        ([1000, 1000, 1, 1], 0, "begins at"),
+        ([1, 1, 57.3, 1], 0, "far beyond the live robot's range"),
+        ([1, 1, -1, 1], 1, "an axis reversed"),
+    ],
+)
+def test_other_units_and_frames_are_refused_even_if_promised(gantry, factors, gain, fault):
+    robot, readings = gantry
+    seen = np.random.default_rng(0).normal(gain * robot.pose_map(readings), 0.3)
+    found = check_candidates({"hand": readings * factors}, readings[:, 0], seen, robot, True)
+    assert fault in found.fault
 
 
 @pytest.mark.slow
