@@ -53,7 +53,7 @@ def check_candidates(
         elif np.ptp(poses[..., arm], axis=1).max() < 1 / OTHER_UNIT:
             fault = "hardly moves, by the live robot's scale"
         else:
-            fault = _contradiction(poses[..., arm], seen[..., arm], fixed)
+            fault = _contradiction(poses[..., arm], seen[..., arm], bool(fixed))
         if not (fault or fixed or promised) and match.max() < CLEAR:
             fault = "may be an object's, since the videos do not show that it follows the robot"
         ranked.append((bool(fault), -match.mean(), Verdict(name, fault)))
