@@ -1,5 +1,6 @@
 """The random episodes that a run begins with, and what they show of the robot."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,11 +19,13 @@ from subgoal_sac.perception.encoders.selection import Probe
 from subgoal_sac.perception.fingers import locate_fingers
 from subgoal_sac.perception.pose_estimator import thumbnails
 from subgoal_sac.perception.silhouettes import Silhouettes
-from subgoal_sac.robots.calibration import calibrate, fit_pose_map
+from subgoal_sac.robots.calibration import calibrate, fit_pose_map, with_units
 from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.random_actions import correlated_noise, wandering_hand
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.utils import console
+
+log = logging.getLogger(__name__)
 
 PROBED_STEPS = 500  # agent steps
 
@@ -82,10 +85,17 @@ def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
     config, body = job.config, job.body
     raw = [Trajectory(np.array(e.proprio, float), _executed(e, config)) for e in episodes]
     if not config.labels_demos:
-        return Calibration(Robot(fit_pose_map(raw, Body.UNKNOWN)))
+        return Calibration(Robot(with_units(fit_pose_map(raw, Body.UNKNOWN), raw)))
     videos = [np.stack(episode.frames) for episode in episodes]
     seen = np.concatenate([thumbnails(video) for video in videos])
     robot = calibrate(raw, seen, body, config.env.gripper)
+    if (dynamics := robot.dynamics) and body is Body.UNKNOWN:
+        log.info(
+            "The pose has %d values, %s a gripper (env.gripper). Actions are %s.",
+            len(dynamics.reach),
+            "the last of them" if dynamics.gripper.size else "without",
+            "targets" if dynamics.absolute else "velocities or deltas",
+        )
     poses = [robot.pose_map(each.poses).astype(float) for each in raw]
     by_task = [
         [video for video, episode in zip(videos, episodes, strict=True) if episode.task == task]
