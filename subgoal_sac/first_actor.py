@@ -42,7 +42,7 @@ def _imagined(
 ) -> Iterator[State]:
     while True:
         for index, task in enumerate(models.tasks):
-            demo, keypoints = rng.integers(len(task.features)), np.zeros((0, 2))
+            demo, keypoints = int(rng.integers(len(task.features))), np.zeros((0, 2))
             features, pose, found = demos[index][demo], np.zeros(models.sizes.pose), np.zeros(0)
             if task.prior and task.detector:
                 pose, keypoints = task.prior.paths[demo, 0], task.prior.tracks[demo, 0]

@@ -8,6 +8,7 @@ import carrying
 import gymnasium
 import numpy as np
 import pytest
+import tabletop
 import yaml
 from common import ENCODER
 from toy import load_export, play, rows, small
@@ -78,11 +79,38 @@ def test_only_later_frames_can_tell_it_where_the_object_went(run):
         def render(self):
             return super().render() * (self.sees or not self.steps)
 
-    policy, solved = api.load_policy(run.folder), {}
-    for Covered.sees in True, False:
-        env = gymnasium.wrappers.TimeLimit(Covered(), 240)
-        solved[Covered.sees] = sum(play(policy, env, seed)[0] for seed in range(100, 110))
-    assert solved[True] >= 8 and solved[False] <= 2
+    policy, env = api.load_policy(run.folder), gymnasium.wrappers.TimeLimit(Covered(), 240)
+    Covered.sees = True
+    assert sum(play(policy, env, seed)[0] for seed in range(100, 110)) >= 8
+    Covered.sees = False
+    with pytest.raises(api.UserError, match="picture is black"):
+        play(policy, env, 100)
+    assert env.unwrapped.steps == 4, "it takes no step on a picture that it cannot use"
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_a_policy_stops_on_a_bad_camera_and_names_the_cause(run, cli, exported):
+    class Faulty(carrying.Carry):
+        def reset(self, **options):
+            found, self.first = super().reset(**options), super().render()
+            return found
+
+        def render(self):
+            return self.fault(super().render(), self.first)
+
+    assert not exported or cli("export", f"--run={run.folder}", "--out=robot").code == 0
+    policy = load_export(Path("robot")) if exported else api.load_policy(run.folder)
+    env = gymnasium.wrappers.TimeLimit(Faulty(), 120)
+    for cause, env.unwrapped.fault in {
+        "black": lambda frame, _: 0 * frame,
+        "frozen": lambda _, first: first,
+        "red and blue swapped": lambda frame, _: frame[..., ::-1],
+        "upside down": lambda frame, _: frame[::-1],
+        "not of the scene": lambda *_: tabletop.scenery()[:64, :64] ** 2,
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            play(policy, env, 100)
+        assert np.abs(env.unwrapped.hand - [0.5, 0.12]).max() < 0.4
 
 
 def test_it_works_in_other_light(run):

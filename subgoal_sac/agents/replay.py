@@ -145,16 +145,20 @@ class Replay:
             shares = (best, cloned), (np.arange(len(self)), size - cloned)
             drawn = [rng.choice(s, (rows, n), p=lengths[s] / lengths[s].sum()) for s, n in shares]
             slots = np.hstack(drawn).ravel()
-            picks = slots, rng.integers(lengths[slots])
+            picks = torch.from_numpy(np.stack([slots, rng.integers(lengths[slots])]))
             imitation = pulls[tasks[slots]], np.tile(weights, rows)
             fields = (
-                *self.transitions(*(torch.from_numpy(x).to(self._device) for x in picks), config),
+                *self.transitions(picks.to(self._device), config),
                 *(torch.from_numpy(x).to(self._device, torch.float32) for x in imitation),
             )
             yield from map(Batch._make, zip(*(each.split(size) for each in fields), strict=True))
 
-    def transitions(self, slots: Tensor, times: Tensor, config: SacConfig) -> tuple[Tensor, ...]:
-        """A batch's first fields. It discounts by the time taken, and bootstraps at a time-out."""
+    def transitions(self, picks: Tensor, config: SacConfig) -> tuple[Tensor, ...]:
+        """A batch's first fields, for the slots and times in `picks`.
+
+        It discounts by the time really taken, and bootstraps at a time-out.
+        """
+        slots, times = picks
 
         def rows(name: str, positions: Tensor) -> Tensor:
             field = data[name]  # index_select is much faster than indexing on a CPU

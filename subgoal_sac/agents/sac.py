@@ -59,7 +59,7 @@ class Sac:
         self.updates += 1
 
     def _update_critics(self, noise: Tensor, *fields: Tensor) -> None:
-        batch, returns = Batch(*fields), torch.lerp(*self._bounds, self._bins)
+        batch, returns = Batch(*fields), self._returns()
         actions = self.actor(batch.next_inputs, noise).actions
         values = self._values(self.target, batch.next_inputs, actions)
         # The least of the critics alone is too gloomy where successes are rare.
@@ -93,7 +93,11 @@ class Sac:
     def _values(self, critics: Critics, inputs: Tensor, actions: Tensor) -> Tensor:
         """`[critics, batch]`."""
         shares = critics(self.actor.scaled(inputs), actions).softmax(-1)
-        return (shares * torch.lerp(*self._bounds, self._bins)).sum(-1)
+        return (shares * self._returns()).sum(-1)
+
+    def _returns(self) -> Tensor:
+        """That of each bin."""
+        return torch.lerp(self._bounds[0], self._bounds[1], self._bins)
 
     def accelerate(self, example: Batch) -> None:
         """Compiles the updates on a CPU, or captures them as CUDA graphs. It changes no state."""

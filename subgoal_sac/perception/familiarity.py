@@ -1,6 +1,7 @@
 """Tells a picture that is unlike any that a run has learned from, and what is wrong with it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.plans import Moment, Observation
 
 ROWS = 16  # of a thumbnail
 KEPT = 64  # first frames, and as many later ones
@@ -48,6 +50,15 @@ class KnownPictures(NamedTuple):
         unseen = np.max([np.full(len(arm), 0.5), *(_unseen_motion(*pair) for pair in pairs)], 0)
         limits = (2 * worst + 1) / 3, 2 * at_start + 2 / ROWS**2
         return cls(known, *limits, np.where(arm, 2 * unseen, np.inf))
+
+    def checked(self, obs: Observation, moment: Moment) -> Observation:
+        """With the fault of its picture, if that has one."""
+        before = moment.previous
+        if not (before and np.array_equal(obs.frame, before.frame)):
+            return replace(obs, fault=self.fault(moment.frame, obs.frame, is_first=not before))
+        unseen = before.unseen + obs.pose.astype(float) - before.pose
+        frozen = FROZEN if (np.abs(unseen) > self.unseen_motion).any() else ""
+        return replace(obs, fault=before.fault or frozen, unseen=unseen)
 
     def fault(self, frame: Array, corrected: Array, is_first: bool) -> str:
         """`corrected` is the frame as the policy takes it, with any bump of the camera undone."""

@@ -9,6 +9,7 @@ import numpy as np
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Correction, Maps, Moment, Observation
 from subgoal_sac.perception.camera import TrainedView, corrected
+from subgoal_sac.perception.familiarity import KnownPictures
 from subgoal_sac.perception.keypoints import Detector
 from subgoal_sac.robots.pose import PoseMap
 
@@ -32,25 +33,28 @@ class ObservationEncoder:
     # By task, if plans have waypoints:
     detectors: Sequence[Detector] = ()
     views: Sequence[TrainedView] = ()
+    pictures: Sequence[KnownPictures] = ()  # by task, in any run
 
     def encode(self, moments: Iterable[Moment]) -> list[Observation]:
         """The frozen encoder runs once for each frame."""
-        taken: list[tuple[Array, Array, int, Correction]] = []
+        taken: list[tuple[Moment, Array, Correction]] = []
 
         def frames() -> Iterator[Array]:
-            for frame, proprio, task, previous in moments:
+            for moment in moments:
+                frame, proprio, task, previous = moment
                 self.pose_map.check(proprio, previous.pose if previous else None)
                 correction = previous.correction if previous else self._correction(frame, task)
-                taken.append((corrected(frame, correction), proprio, task, correction))
-                yield taken[-1][0]
+                taken.append((moment, corrected(frame, correction), correction))
+                yield taken[-1][1]
 
         def observe(index: int, maps: Maps) -> Observation:
-            frame, proprio, task, correction = taken[index]
+            moment, frame, correction = taken[index]
             found = np.zeros((0, 2)), np.zeros(0)
             if self.detectors:
-                found = self.detectors[task](*maps.spatial)
-            features, pose = self.encoder.project(maps), self.pose_map(proprio)
-            return Observation(frame, features, pose, *found, correction)
+                found = self.detectors[moment.task](*maps.spatial)
+            features, pose = self.encoder.project(maps), self.pose_map(moment.proprio)
+            obs = Observation(frame, features, pose, *found, correction)
+            return self.pictures[moment.task].checked(obs, moment) if self.pictures else obs
 
         return self.encoder.each(frames(), observe)
 

@@ -120,7 +120,7 @@ class EnvCheck:
             raise UserWarning(
                 f"Nothing in the observation follows the actions; it has {offered or 'no vector'}. "
                 "Add the robot's joint or hand positions, and name them in env.proprio. Without "
-                "them there is no base policy, and SAC alone seldom learns."
+                "them there is no teacher, and SAC alone seldom learns."
             )
         name = self.settings_found["env.proprio"] = name_values(own, self._spec.vectors)
         robot = self._describe(name, [e._replace(poses=e.poses[:, own]) for e in episodes])

@@ -61,7 +61,7 @@ def test_batches_match_a_naive_model(endings, capacity, n_step, one_plan):
     restored.load_state(replay.state())
     picks = [(slot, time) for slot, episode in kept.items() for time in range(episode["length"])]
     config = SacConfig(n_step=n_step, discount=DISCOUNT)
-    batch = restored.transitions(*torch.tensor(picks).T, config)
+    batch = restored.transitions(torch.tensor(picks).T, config)
     expected = [naive_transition(kept[slot], time, n_step) for slot, time in picks]
     for field, values in zip(batch, zip(*expected, strict=True), strict=True):
         np.testing.assert_allclose(field, np.array(values), atol=1e-5)

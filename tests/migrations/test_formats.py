@@ -140,8 +140,12 @@ def test_a_version_5_run_resumes_on_its_sampled_subgoals(cli):
     assert (last["sim_steps"], last["generated_share"]) == ("480", "1.0")
 
 
-def test_a_version_2_export_acts_as_the_run_that_it_came_from():
+def test_a_version_2_export_acts_by_the_code_that_it_carries(tmp_path):
+    folder = shutil.copytree(V5 / "export", tmp_path / "export")
+    shutil.unpack_archive(V5 / "export_code.zip", folder)
     frames, hand = read_demos(V1 / "demos")[0].frames[:12], [0, 0.6, 0.2, 1]
-    policies = api.load_policy(V5 / "run"), ExportedPolicy(V5 / "export", seed=0)
-    ours, exported = ([policy.act(frame, hand) for frame in frames] for policy in policies)
-    np.testing.assert_allclose(exported, ours, atol=0.03)
+    policy = load_export(folder)
+    found = [policy.act(frame, hand) for frame in frames]
+    np.testing.assert_allclose(found, np.load(V5 / "actions.npy"), atol=0.03)
+    with pytest.raises(ValueError, match=r"has format 2\. Use the policy\.py that it holds"):
+        ExportedPolicy(folder, seed=0)

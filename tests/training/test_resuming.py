@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium
 import my_simulator
@@ -16,9 +17,10 @@ from subgoal_sac.config import Config, Job
 from subgoal_sac.envs.factory import Factory
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
-from subgoal_sac.runs import run_files
+from subgoal_sac.runs import run_files, validations
 from subgoal_sac.training import inputs
 from subgoal_sac.training.evaluator import Evaluator
+from subgoal_sac.training.trainer import Trainer
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +53,45 @@ def test_train_refuses_to_pass_an_old_run_off_as_one_of_another_env_or_other_vid
     shutil.copy(first, second)
     with pytest.raises(api.UserError, match="These differ: demo 1 of"):
         api.train(make_env, demos=videos, config=config)
+
+
+@pytest.mark.parametrize("use_success_flag", [True, False])
+def test_training_saves_and_stops_when_its_camera_goes_black(tmp_path, use_success_flag):
+    marker = tmp_path / "covered"
+
+    def make():
+        env = make_env()
+        render = env.unwrapped.render
+        env.unwrapped.render = lambda: render() * (not marker.exists())
+        return env
+
+    my_simulator.write_videos(tmp_path / "videos", 3)
+    config = small(tmp_path) | BLIND | {"use_success_flag": use_success_flag, "cores": 1}
+    config |= {"num_seed_steps": 120, "num_train_steps": 1200, "threshold_for_vgen": 2}
+    step = Trainer.step
+
+    def covering(trainer):
+        if trainer.progress.sim_steps > 200:
+            marker.touch()
+        return step(trainer)
+
+    stopping = pytest.raises(api.UserError, match=r"picture is black.* Saved at step [2-6]\d\d:")
+    with mock.patch.object(Trainer, "step", covering), stopping:
+        api.train(make, demos=tmp_path / "videos", config=config, experiment_name="x")
+    assert not (tmp_path / "runs/x/0/checkpoints/best.pt").exists()
+    marker.unlink()
+    run = api.train(make, demos=tmp_path / "videos", config=config, experiment_name="x")
+    assert int(rows(run.folder)[-1]["sim_steps"]) >= 1200
+
+
+def test_a_resume_with_a_lower_threshold_switches_without_waiting_for_an_evaluation(tmp_path):
+    my_simulator.write_videos(tmp_path / "videos", 3)
+    config = small(tmp_path) | BLIND | {"cores": 1, "num_seed_steps": 120, "practice.steps": 0}
+    config |= {"switch.check_frequency": 0, "num_train_steps": 240, "threshold_for_vgen": 2}
+    api.train(TASK, demos=tmp_path / "videos", config=config)
+    config |= {"num_train_steps": 600, "threshold_for_vgen": 0}
+    run = api.train(TASK, demos=tmp_path / "videos", config=config)
+    assert [row["plan_source"] for row in rows(run.folder)] == ["demo", "video"]
 
 
 def test_an_env_that_ignores_its_seed_is_still_the_same_env(tmp_path):
@@ -105,3 +146,5 @@ def test_a_check_is_followed_by_an_evaluation_only_once_it_is_confirmed(tmp_path
     run = api.train(TASK, demos=tmp_path / "videos", config=config)
     (last,) = rows(run.folder)
     assert last["confirmed_success_rate"] == "1.0" and int(last["sim_steps"]) < 2000
+    checked = [check.sim_steps for check in validations.read(run.folder)]
+    assert checked == sorted(set(checked)), "no step has two scores"

@@ -29,11 +29,11 @@ PACKAGE = "subgoal_sac"
 MODULES = {
     "": "agent assembly",
     "control/": "follower",
-    "core/": "arrays plans regression seeds",
+    "core/": "arrays errors plans regression seeds",
     "deploy/export/": "runtime",
     "perception/": "camera familiarity homography keypoints observation outlines",
     "rewards/": "progress tracker",
-    "robots/": "dynamics pose robot",
+    "robots/": "dynamics pose robot rotations",
     "video_planner/": "adapter decoder diffusion frame_planner guard "
     "object_frame path_regression planner prior",
 }
