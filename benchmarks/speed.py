@@ -81,7 +81,7 @@ def contend(name: str, device: str, pipe: Connection) -> None:
 
             from subgoal_sac.agents.networks import Sizes
 
-            width = Sizes.of(config, config.encoder.projection_dim, 4, 4).observation
+            width = Sizes.of(config, config.encoder.projection_dim, 4, 4).inputs
             step = plain_stepper(TASK, config, width, our_renderer=name != "plain")
         else:
             if name == "reference":

@@ -92,9 +92,12 @@ class Agent:
             situation = Situation(obs.frame, first_frame, obs.pose, velocity, obs.keypoints, *known)
             plan = planner.plan(situation, seeds.generator(seeds.Stream.PLAN, key, plans))
             plan = perturb(plan) if perturb else plan
+            if state:
+                plan = replace(plan, waypoints=plan.waypoints.after(state.first_waypoints))
             tracking, plans = tracker.start(obs, plan), plans + 1
 
-        state = State(task, first_frame, obs, velocity, history, plan, tracking, event, plans)
+        first = first_frame, state.first_waypoints if state else plan.waypoints
+        state = State(task, *first, obs, velocity, history, plan, tracking, event, plans)
         # Half precision, as replay keeps it, so that acting and learning see the same values.
         inputs = np.concatenate([*self.input_parts(state).values()]).astype(np.float16)
         return replace(state, inputs=inputs)

@@ -192,6 +192,13 @@ def test_progress_cannot_be_farmed_by_replanning(cycle):
     assert (onward["progress"] >= terms["progress"] - 1e-9).all()
 
 
+def test_a_new_plan_does_not_forgive_an_object_that_has_not_come_along():
+    behind = [replace(seen(time), keypoints=seen(min(time, 6)).keypoints) for time in range(13)]
+    found = states([*behind, *behind[-1:] * 4])
+    assert found[-1].plans > 1 and found[-1].plan.waypoints.progress[0] > 8 / END
+    assert max(state.tracking.progress for state in found) < 6.5 / END
+
+
 def test_progress_is_along_the_episodes_own_plan():
     def final_progress(direction):
         paths = PRIOR.paths * direction

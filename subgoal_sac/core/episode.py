@@ -157,6 +157,7 @@ class Episode:
             latest = _tracked(latest) | {"plan": _plan(latest["plan"])}
             correction = Correction(**latest["obs"]["correction"])
             latest["obs"] = Observation(**latest["obs"] | {"correction": correction})
+            latest["first_waypoints"] = Waypoints(**latest["first_waypoints"])
             parts["latest"] = State(**latest)
         parts["steps"] = [Step(**_tracked(step)) for step in state["steps"]]
         parts["plans"] = [_plan(plan) for plan in state["plans"]]

@@ -4,7 +4,7 @@ Keypoints are in percent of the frame's height. Poses are standardised. A run th
 label its demos has no keypoints, and its waypoints have no columns.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -87,6 +87,14 @@ class Waypoints:
     progress: Array  # [time] from 0 at the task's start to 1 at its end
     mode: int = 0  # of those that the demos have
     expires: int = 0  # the waypoint at which they run out; 0 if they lead to the task's end
+    intended: Array | None = None  # of a later plan: where the first had the keypoints by then
+
+    def after(self, first: "Waypoints") -> "Waypoints":
+        """A new plan begins wherever the objects lie, and that must not pass for progress."""
+        if first.expires:
+            return self
+        rows = np.searchsorted(first.progress, self.progress).clip(max=len(first.progress) - 1)
+        return replace(self, intended=first.keypoints[rows])
 
     @classmethod
     def empty(cls, count: int) -> "Waypoints":
@@ -145,6 +153,7 @@ class State:
 
     task: int
     first_frame: Array
+    first_waypoints: Waypoints
     obs: Observation
     velocity: Array  # [pose] the change in the last agent step
     history: Array  # [frame_stack, dim] of features

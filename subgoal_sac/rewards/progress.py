@@ -26,7 +26,8 @@ class PathProgress(NamedTuple):
         hand = OFF_PATH * (np.hypot(steps, 1) - 1) / self.length
         # A keypoint counts by how far it has to go, so objects that stay put do not matter.
         weights = self.travel**2 / ((self.travel**3).sum() + JITTER**3)
-        objects = np.linalg.norm(waypoints.keypoints - keypoints, axis=2) @ weights
+        course = waypoints.keypoints if waypoints.intended is None else waypoints.intended
+        objects = np.linalg.norm(course - keypoints, axis=2) @ weights
         return max(float((waypoints.progress - hand - objects).max()), -1.0)
 
 

@@ -44,7 +44,7 @@ def launch(
         job, state = _stored_state(job, resume, typed)
         if state is None:
             job.config.demos.check_suits(job.env_name)
-        check_keys_act(job.config, state and state["job"].config)
+        check_keys_act(job.config, state["job"].config if state else None)
         hardware = prepare(device, job.config)
         settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:

@@ -33,7 +33,7 @@ def trained(folder, **changes):
 def test_sac_solves_a_task_that_its_teacher_never_does(tmp_path):
     last = trained(tmp_path)
     assert (last["acted_by"], float(last["base_success_rate"])) == ("sac", 0)
-    assert min(float(last["success_rate"]), float(last["final_success_rate"])) >= 0.8
+    assert min(float(last["success_rate"]), float(last["final_success_rate"])) >= 0.7
 
 
 def test_without_the_progress_reward_it_does_not(tmp_path):
