@@ -204,7 +204,7 @@ def test_the_fingers_columns_label_the_demos_and_survive_a_stop(tmp_path, caplog
     assert "taken from obs/state[2:4]" in caplog.text and not planner_of(run).needs_collection
     models = load_models(run.folder, False, "cpu")[1]
     prior = models.tasks[0].prior
-    paths = models.robot.pose_map.in_raw_units(planner_of(run).tasks[0].labels)
+    paths = models.robot.pose_map.in_raw_units(prior.paths)
     np.testing.assert_allclose(paths[:, prior.end], ends, atol=0.003)
     assert not prior.uncertainty.any()
 

@@ -138,5 +138,6 @@ def test_a_run_turns_late_videos_upright_and_leads_them_in_from_the_robots_start
     assert record["demo_corrections"] == {"gym/own": {"flip": "vertical"}}
     (task,) = PlannerTrainer.from_state(Checkpoints(run.folder).newest()["practice"]).tasks
     assert list(task.late) == list(range(on_time, 6))
-    pose_map = load_models(run.folder, False, "cpu")[1].robot.pose_map
-    np.testing.assert_allclose(pose_map.in_raw_units(task.labels[:, 0]), 0.5, atol=0.01)
+    models = load_models(run.folder, False, "cpu")[1]
+    starts = models.robot.pose_map.in_raw_units(models.tasks[0].prior.paths[:, 0])
+    np.testing.assert_allclose(starts, 0.5, atol=0.01)

@@ -107,8 +107,8 @@ def test_long_names_get_short_folders_of_their_own_and_others_keep_theirs(tmp_pa
 def test_a_runs_config_holds_the_values_really_used_and_reads_back_the_same(tmp_path):
     cloned = job("door-open", demos={"use_actions": True}, save_dir=str(tmp_path))
     run_files.write_config(cloned, "any", "float32", "cpu", {})
-    sac = yaml.safe_load((cloned.folder / "config.yaml").read_text())["sac"]
-    assert (sac["target_entropy"], sac["updates_per_step"]) == (pytest.approx(-1.4), 2)
+    written = yaml.safe_load((cloned.folder / "config.yaml").read_text())
+    assert (written["sac"]["discount"], written["embedding"]["loss"]) == (0.95, "time")
     assert run_files.read_config(cloned.folder)[0] == cloned
     assert run_files.read_config(ROOT / "tests/formats/v1/run")[0].env_name == "door-open"
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from devices import DEVICES
 from grasping import GRIPPER, grasp
-from subgoal_sac.training.path_search import Attempt, PathSearch
 
-from subgoal_sac.config import Config, DiffusionConfig
+from subgoal_sac.config import DiffusionConfig
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.plans import Situation
 from subgoal_sac.core.records import Demo
@@ -86,29 +85,19 @@ def prior_of(paths, objects):
     return Prior(paths, tracks, times, modes, np.full(2, 10.0), np.zeros(length))
 
 
-def test_a_path_is_made_for_its_start_and_moves_toward_the_noise_that_paid():
+def test_a_demos_plan_is_moved_to_where_the_object_is():
     rng = np.random.default_rng(0)
     goals, wanted = (rng.uniform([0.2, 0.75], [0.8, 0.85], (count, 2)) for count in (20, 48))
     prior = prior_of(np.linspace(0, 1, 5)[:, None] * goals[:, None], 100 * goals)
     seen, still = np.ones(1, bool), np.zeros(2)
     starts = [Situation(None, None, still, still, 100 * goal[None], seen) for goal in wanted]
 
-    def foretold(prior):
-        places = (prior.locate(start, rng) for start in starts)
-        return np.stack([place.fit.predict(place.inputs)[:, :2] for place in places])
-
-    paths, demos = foretold(prior), SubgoalPlanner(prior, goals, goals, None, None)
-    nearest = np.stack([demos.plan(start, rng).waypoints.poses[-1] for start in starts])
-    assert np.abs(paths[:, -1] - wanted).mean() < np.abs(nearest - wanted).mean() / 3
+    plans = [SubgoalPlanner(prior, goals, goals, None, None).plan(each, rng) for each in starts]
+    ends = np.stack([plan.waypoints.poses[-1] for plan in plans])
+    nearest = np.stack([plan.frames for plan in plans])
+    assert np.abs(ends - wanted).mean() < np.abs(nearest - wanted).mean() / 3
     assert np.abs(nearest - wanted).mean() < np.abs(goals.mean(0) - wanted).mean() / 3
-    noises = rng.normal(0, 0.01, (48, 1, 2)).repeat(5, axis=1)
-    attempts = [
-        Attempt(0, start.keypoints, 0 * noise, noise, 1.0 * (noise[0, 0] > 0))
-        for start, noise in zip(starts, noises, strict=True)
-    ]
-    improved = PathSearch(attempts).refit(prior, Config())
-    shift = np.mean(foretold(improved) - paths, axis=(0, 1))
-    assert shift[0] > 0.008 > abs(shift[1])
+    assert not any(plan.generated for plan in plans)
 
 
 @pytest.mark.slow
