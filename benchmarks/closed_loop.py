@@ -35,7 +35,9 @@ from subgoal_sac.utils import storage
 HARD = "basketball,disassemble,lever-pull,stick-push"
 SLOW_TO_LEARN = "basketball,disassemble,lever-pull"
 MOVABLE = "pick-place,push,basketball,Lift"
-WITHOUT_A_BASE = "door-open,lever-pull,window-open"
+WITHOUT_A_TEACHER = "door-open,lever-pull,window-open"
+POOR_TEACHER = "handle-pull,peg-unplug-side,soccer,hand-insert,disassemble"
+GOOD_TEACHER = "door-open,basketball,pick-place,handle-press,Lift,Stack"
 TWICE_THE_TIME = {"episode_length": 400}
 LIBERO_DEMOS = {f"libero_spatial/{task}": "libero_spatial_gr00t" for task in (0, 2, 3, 4)} | {
     f"libero_10/{task}": "libero_10_univla" for task in (1, 2, 5)
@@ -47,6 +49,8 @@ ENCODER: dict[str, Any] = {
 }  # `auto` would depend on the hub
 UNTIL_SOLVED = {"num_train_steps": 25_000, "stop_when_solved": 0.95}
 FULL = {"num_train_steps": 50_000, "stop_when_solved": 0}
+LONG = FULL | {"num_train_steps": 300_000}
+ALONE = FULL | {"num_train_steps": 200_000, "base_policy": "none"}
 NOISE = {"planner.source": "closed_loop:noise", "switch.guard": False}
 
 
@@ -62,9 +66,11 @@ RUNS: dict[str, dict[str, Any]] = {
     "no_flag": {"use_success_flag": False},
     "no_progress": {"reward.progress": 0},
     "demo_plans": {"threshold_for_vgen": 2},
-    "soccer": FULL,
-    "sac_alone": FULL | {"base_policy": "none"},
-    "sac_alone_no_progress": FULL | {"base_policy": "none", "reward.progress": 0},
+    "poor_teacher": LONG,
+    "poor_teacher_no_progress": LONG | {"reward.progress": 0},
+    "good_teacher": FULL,
+    "sac_alone": ALONE,
+    "sac_alone_no_progress": ALONE | {"reward.progress": 0},
     "robosuite": FULL,
     "square": FULL | {"num_train_steps": 100_000},
     "recorded_poses": FULL | {"demos.use_poses": True},
@@ -76,11 +82,15 @@ EXPERIMENTS = {
     "default": Experiment("mt50,Lift"),
     "robosuite": Experiment("Stack,PickPlaceCan", run="robosuite"),
     "square": Experiment("NutAssemblySquare", run="square"),
-    "moved_object": Experiment(MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME}),
-    "moved_object_no_replanning": Experiment(
-        MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME | {"tracker.replan": False}}
+    "moved_object": Experiment(
+        MOVABLE, {"disturb": "move_object", "config": TWICE_THE_TIME}, "good_teacher"
     ),
-    "bumped_camera": Experiment(MOVABLE, {"disturb": "bump_camera"}),
+    "moved_object_no_replanning": Experiment(
+        MOVABLE,
+        {"disturb": "move_object", "config": TWICE_THE_TIME | {"tracker.replan": False}},
+        "good_teacher",
+    ),
+    "bumped_camera": Experiment(MOVABLE, {"disturb": "bump_camera"}, "good_teacher"),
     "expert_frames": Experiment(HARD, {"plans": "expert"}),
     "noise_frames": Experiment(HARD, {"config": NOISE}),
     "five_videos": Experiment("basketball,shelf-place", run="five_videos"),
@@ -92,9 +102,9 @@ EXPERIMENTS = {
     "no_replanning": Experiment(SLOW_TO_LEARN, {"config": {"tracker.replan": False}}),
     "demo_plans": Experiment(SLOW_TO_LEARN, run="demo_plans"),
     "untrained_encoder": Experiment(SLOW_TO_LEARN, run="untrained_encoder"),
-    "soccer": Experiment("soccer", run="soccer"),
-    "sac_alone": Experiment(WITHOUT_A_BASE, run="sac_alone"),
-    "sac_alone_no_progress": Experiment(WITHOUT_A_BASE, run="sac_alone_no_progress"),
+    **{name: Experiment(POOR_TEACHER, run=name) for name in RUNS if "poor_teacher" in name},
+    "good_teacher": Experiment(GOOD_TEACHER, run="good_teacher"),
+    **{name: Experiment(WITHOUT_A_TEACHER, run=name) for name in RUNS if "sac_alone" in name},
     "recorded_poses": Experiment("Stack,PickPlaceCan,NutAssemblySquare", run="recorded_poses"),
     "libero": Experiment(",".join(LIBERO_DEMOS), run="libero"),
     "human": Experiment("Lift", run="human"),

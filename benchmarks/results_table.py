@@ -6,7 +6,7 @@ A table follows a comment that names its experiments:
 
 <!-- robosuite + square -->       their rows in full
 <!-- default: push Lift -->       the same, for some tasks
-<!-- default, default.base -->    success rates side by side; `.base` is the base policy's
+<!-- default, default.base -->    success rates side by side; `.base` is the teacher's
 <!-- Meta-World -->               seed 0 of `default` on those tasks, by success rate
 """
 
@@ -46,7 +46,7 @@ def table(comment: str, rows: list[Row]) -> str:
 
 
 def _in_full(experiments: list[str], rows: list[Row]) -> list[list[str]]:
-    lines = [["Task", "Seed", "Success", "At the end", "Base", "Acted by", "Steps", "Minutes"]]
+    lines = [["Task", "Seed", "Success", "At the end", "Teacher", "Acted by", "Steps", "Minutes"]]
     for row in (row for row in rows if row["experiment"] in experiments):
         rates = (_percent(row[f"{kind}success_rate"]) for kind in ("", "final_", "base_"))
         cost = f"{int(row['steps']) / 1000:.0f}k", row["minutes"]
