@@ -140,13 +140,17 @@ class Replay:
         size, cloned = config.batch_size, round(config.best_share * config.batch_size)
         weights = (np.arange(size) < cloned) * config.clone_weight * size / max(cloned, 1)
         best, lengths, tasks = self.best(), self.read("length"), self.read("task")
+        # A teacher knows how to get there, but not how to stay, so it pulls only until a success.
+        unsolved_steps = (self.read("success").cumsum(1) == 0).sum(1)
         for left in range(count, 0, -BATCHES_AT_ONCE):
             rows = min(left, BATCHES_AT_ONCE)
             shares = (best, cloned), (np.arange(len(self)), size - cloned)
             drawn = [rng.choice(s, (rows, n), p=lengths[s] / lengths[s].sum()) for s, n in shares]
             slots = np.hstack(drawn).ravel()
-            picks = torch.from_numpy(np.stack([slots, rng.integers(lengths[slots])]))
-            imitation = pulls[tasks[slots]], np.tile(weights, rows)
+            times = rng.integers(lengths[slots])
+            picks = torch.from_numpy(np.stack([slots, times]))
+            pull = pulls[tasks[slots]] * (times <= unsolved_steps[slots])
+            imitation = pull, np.tile(weights, rows)
             fields = (
                 *self.transitions(picks.to(self._device), config),
                 *(torch.from_numpy(x).to(self._device, torch.float32) for x in imitation),

@@ -28,6 +28,7 @@ def fill(replay, endings, **fields):
             "taught": rng.normal(size=(length, 2)).astype(np.float16),
             "actions": np.full((length, 2), index),
             "duration": np.array([1.0] * (length - 1) + [last_duration]),
+            "success": np.zeros(length),
             "length": np.array(length),
             "terminated": np.array(terminated),
             **{name: np.array(0) for name in ("task", "solved", "return")},
@@ -93,6 +94,14 @@ def test_the_better_successes_are_cloned_and_before_those_the_highest_returns(su
     assert set(batch.actions[cloned, 0].tolist()) == set(best)
     assert (cloned.float().mean(), batch.cloning.mean()) == (0.5, 3)
     assert len(batch.actions[~cloned].unique()) == 40
+
+
+def test_the_teacher_pulls_only_until_an_episodes_first_success():
+    replay = Replay(Layout(1, HORIZON, 7, 2, True), CPU)
+    (episode,) = fill(replay, [(5, False, 1.0)], success=[[0, 0.5, 1, 0, 0]])
+    batch = drawn(replay, pulls=(1,))
+    pulled = set(batch.inputs[batch.pull > 0, 0].tolist())
+    assert pulled == set(episode["inputs"][:2, 0].tolist())
 
 
 def test_each_task_has_its_own_best_episodes_and_its_own_pull():
