@@ -25,7 +25,7 @@ def get_config() -> ConfigDict:
         practice={"steps": 600, "refit_frequency": 200},
         keypoints={"starts": 4, "updates": 20},
         diffusion={"updates": 100},
-        guide={"fit_updates": 50},
+        guide={"episodes": 2, "fit_updates": 50},
         switch={"guard": False, "check_frequency": 0},
         sac={"hidden_dim": 32, "batch_size": 32, "compile": False},
         planner={"image_size": 32, "patch": 4, "width": 16, "updates": 30},

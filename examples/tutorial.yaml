@@ -10,4 +10,4 @@ practice: {steps: 2400, refit_frequency: 600}
 switch: {check_frequency: 600}
 keypoints: {updates: 150}
 diffusion: {updates: 300}
-embedding: {fit_updates: 50}
+guide: {fit_updates: 600}

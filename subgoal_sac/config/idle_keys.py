@@ -30,6 +30,7 @@ def _rules(config: Config) -> Iterator[tuple[bool, str, str]]:
     yield config.plans_from_frames, sampling, "this run's plans come from a model of frames"
     labels = "practice.reach planner.overshoot env.gripper"
     yield not config.labels_demos, labels, "this run does not label its demos"
+    yield bool(config.env.proprio), "practice.reach", "this robot warms up by random actions"
     yield teacher != "follow", "practice.noise practice.search", f"base_policy is {teacher}"
     yield teacher == "none", "sac.guide_weight", "there is no teacher"
     yield not config.use_sac, " ".join(f"sac.{key}" for key in SAC.split()), "use_sac is false"

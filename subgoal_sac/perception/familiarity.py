@@ -15,7 +15,7 @@ ROWS = 16  # of a thumbnail
 KEPT = 64  # first frames, and as many later ones
 TOLERANCE = 0.15  # of the picture's brightness, within which a cell's colour is a known one
 DARKEST = 24  # of 255; a darker picture is not brightened, or black would pass for any plain scene
-CORRECTIONS: dict[str, Callable[[Array], Array]] = {
+TURNS: dict[str, Callable[[Array], Array]] = {
     "has red and blue swapped. Give RGB, not OpenCV's BGR": lambda frame: frame[..., ::-1],
     "is upside down. Flip its rows": lambda frame: frame[::-1],
     "is mirrored. Flip its columns": lambda frame: frame[:, ::-1],
@@ -34,7 +34,7 @@ class BadPicture(UserError, ValueError):
 class KnownPictures(NamedTuple):
     thumbnails: Array  # [pictures, rows, columns, 3]
     limit: float  # of strangeness
-    start_limit: float  # of a first frame's, above which it may be a known one turned over
+    start: Array  # [rows, columns, 3] the usual first frame, and NaN where starts differ
     unseen_motion: Array  # [pose] how far each value may go with no change in the picture
 
     @classmethod
@@ -48,8 +48,9 @@ class KnownPictures(NamedTuple):
         worst = max(at_start, *(strangeness(each, known) for each in later))
         pairs = zip(videos, poses, strict=False)
         unseen = np.max([np.full(len(arm), 0.5), *(_unseen_motion(*pair) for pair in pairs)], 0)
-        limits = (2 * worst + 1) / 3, 2 * at_start + 2 / ROWS**2
-        return cls(known, *limits, np.where(arm, 2 * unseen, np.inf))
+        usual = np.median(firsts, axis=0)
+        start = np.where(_alike(firsts, usual).mean(0)[..., None] > 0.9, usual, np.nan)
+        return cls(known, (2 * worst + 1) / 3, start, np.where(arm, 2 * unseen, np.inf))
 
     def checked(self, obs: Observation, moment: Moment) -> Observation:
         """With the fault of its picture, if that has one."""
@@ -65,11 +66,12 @@ class KnownPictures(NamedTuple):
         new = strangeness(thumbnail(corrected), self.thumbnails)
         if (is_first or new > self.limit) and np.ptp(frame, axis=(0, 1)).max() < DARKEST / 2:
             return "is black or blank. Check the camera, and that nothing covers it"
-        # In a plain scene, few cells tell. Only at a start is it known what those should show.
-        if new > (min(self.start_limit, self.limit) if is_first else self.limit):
-            for fault, correct in CORRECTIONS.items():
-                if strangeness(thumbnail(correct(frame)), self.thumbnails) < new / 4:
-                    return fault
+        # In a plain scene few cells tell, and only at a start is it known what those should show.
+        for fault, turn in TURNS.items() if is_first else ():
+            turned = turn(self.start)
+            telling = np.abs(turned - self.start).max(-1) > 2 * TOLERANCE
+            if telling.sum() > 1 and _alike(thumbnail(frame), turned)[telling].mean() > 0.75:
+                return fault
         if new <= self.limit:
             return ""
         return (
@@ -80,9 +82,12 @@ class KnownPictures(NamedTuple):
 
 def strangeness(seen: Array, known: Array) -> float:
     """The share of a thumbnail's cells whose colour none of the `known` ones has there."""
-    gaps = np.abs(known - seen)
-    gaps = np.maximum(np.maximum(gaps[..., 0], gaps[..., 1]), gaps[..., 2])
-    return float((gaps.min(0, initial=np.inf) > TOLERANCE).mean())
+    return 1 - float(_alike(known, seen).any(0).mean())
+
+
+def _alike(first: Array, second: Array) -> Array:
+    gaps = np.abs(first - second)
+    return np.maximum(np.maximum(gaps[..., 0], gaps[..., 1]), gaps[..., 2]) <= TOLERANCE
 
 
 def thumbnail(frame: Array) -> Array:

@@ -100,7 +100,7 @@ def test_the_first_actor_copies_its_teacher_from_inputs_in_any_units():
         for x, y in zip(small, large, strict=True)
     ]
     actions = np.float32(0.4 * (small - large))
-    config = Config(sac=CONFIG, guide={"fit_updates": 300})
+    config = Config(sac=CONFIG, guide={"fit_updates": 600})
     actor = distilled_actor(examples, actions, 2, config, rng)
     inputs = np.float32([np.concatenate([*each.values()]) for each in examples])
     assert np.abs(actor.act(inputs, 0 * actions) - actions).mean() < 0.02

@@ -44,7 +44,7 @@ def test_a_key_is_refused_only_where_it_cannot_act(key, idle, acting):
 def is_reported(key):
     """Whether a default run refuses a change of it, or names it as the pixel model's."""
     section, _, name = key.rpartition(".")
-    config = Config().for_task("door-open")
+    config = Config(env={"proprio": "finger"}).for_task(TASK)
     part = (getattr(config, section) if section else config).model_copy(update={name: 77})
     config = config.model_copy(update={section: part}) if section else part
     try:

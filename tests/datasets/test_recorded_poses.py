@@ -236,7 +236,7 @@ def test_a_request_that_cannot_be_met_is_refused_before_warm_up(tmp_path):
     config = small(tmp_path) | {"demos.use_poses": True}
     for demos, changes, message in (
         (None, {}, "needs demos.path"),
-        (tmp_path / "videos", {"base_policy": "none"}, "labels no demos"),
+        (tmp_path / "videos", {"base_policy": "none", "embedding.loss": "time"}, "labels no demos"),
         (tmp_path / "videos", {}, "the files hold no proprioception"),
     ):
         with pytest.raises(api.UserError, match=message):

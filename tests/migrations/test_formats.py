@@ -129,7 +129,8 @@ def test_an_old_best_policy_is_refitted_on_the_demo_frames_of_its_run(tmp_path):
     torch.testing.assert_close(*tracks)
     run.paths()[-1].unlink()
     alone = api.load_policy(tmp_path / "run", best=True)
-    assert alone.act(np.zeros((32, 32, 3), np.uint8), [0, 0.6, 0.2, 1]).shape == (4,)
+    frame = best["policy"]["tasks"][0]["clips"][0, 0].numpy()
+    assert alone.act(frame, [0, 0.6, 0.2, 1]).shape == (4,)
 
 
 def test_a_version_5_run_resumes_on_its_sampled_subgoals(cli):

@@ -64,11 +64,11 @@ def test_a_run_on_demos_that_stop_early_says_how_it_goes_and_why(tmp_path, caplo
     assert [check.cut_short for check in checks] == [True, False, False]
     printed = re.findall(r"Step (\d+): validation 0% \(0 of (\d+) episodes", caplog.text)
     assert printed == [(str(check.sim_steps), str(check.episodes)) for check in checks]
-    assert "Success: 0% of 10 episodes, on video plans, by the base" in caplog.messages[-2]
+    assert "Success: 0% of 10 episodes, on video plans, by SAC" in caplog.messages[-2]
     assert caplog.messages[-1] == f"Next, see why it fails: subgoal-sac report {run.folder}"
     events = EventAccumulator(str(run.folder / "tb")).Reload()
     critic, actor = (events.Scalars(f"training/{name}_loss") for name in ("critic", "actor"))
-    assert critic[0].step < SHORT["practice.steps"] < actor[0].step
+    assert critic[0].step == actor[0].step < SHORT["practice.steps"]
     assert all(event.value for event in critic + actor)
 
     # A crash after a validation, and before its checkpoint, must not leave it in twice.

@@ -51,5 +51,5 @@ def test_demos_of_another_task(firsts):
 
 def test_sound_demos_are_not_blamed(firsts):
     harm, stall = diagnose(firsts[0][:10], firsts[0][10:], base_success_rate="0.5")
-    assert "SAC does harm: 0%, and 50% without it" in harm
+    assert "SAC does harm: 0%, and its teacher 50%" in harm
     assert stall.startswith("5 of 6 failures stall before subgoal 2")

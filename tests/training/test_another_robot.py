@@ -10,6 +10,7 @@ from common import ENCODER
 from toy import BLIND, play, rows, small
 
 from subgoal_sac import api
+from subgoal_sac.agents.guidance import Guidance
 from subgoal_sac.config import Config, Job
 from subgoal_sac.training.label_trials import EPISODES, LabelTrials
 from subgoal_sac.training.planner_trainer import TaskDemos
@@ -66,15 +67,20 @@ def test_the_first_guess_that_works_is_kept():
 
 
 @pytest.mark.parametrize(
-    ("chosen", "collecting", "noisy"), [(None, False, False), (0, False, True), (None, True, True)]
+    ("chosen", "collecting", "leads"), [(None, False, True), (0, True, True), (0, False, False)]
 )
-def test_a_guess_is_tried_without_exploration_noise(chosen, collecting, noisy):
-    task = TaskDemos(np.zeros(0), None, trials=LabelTrials(np.arange(3), chosen=chosen))
-    trainer = mock.MagicMock(job=Job(env_name="Lift", experiment_name="lift", config=Config()))
-    trainer.planner.tasks, trainer.progress.episodes = [task], 0
+def test_the_teacher_tries_each_guess_and_is_judged_only_on_the_one_that_is_kept(
+    chosen, collecting, leads
+):
+    job = Job(env_name="Lift", experiment_name="lift", config=Config(guide={"episodes": 1}))
+    trainer = mock.MagicMock(job=job, config=job.config)
+    trainer.planner.tasks = [TaskDemos(np.zeros(0), None, trials=LabelTrials([], chosen=chosen))]
+    trainer.learner.guidance, trainer.progress.episodes = [Guidance()], 0
     trainer._collecting.return_value = collecting
     episode = Trainer._next_episode(trainer)
-    assert (Trainer._exploration(trainer, episode) is not None) == noisy
+    assert (episode.by_teacher, episode.collecting) == (True, collecting)
+    Trainer._note_score(trainer, episode)
+    assert Trainer._next_episode(trainer).by_teacher == leads
 
 
 def test_if_none_works_the_best_is_kept_also_after_a_resume():

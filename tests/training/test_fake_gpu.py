@@ -114,6 +114,7 @@ def test_acting_storing_relabelling_and_updating():
     episode.add_action(agent.act(episode.latest)[0])
     episode.taught.append(agent.teach(episode.latest))
     learner.add(episode)
+    learner.guidance *= 2  # Whatever is read back from the pretended GPU is 1, the task included.
     learner.queue_updates(1)
     learner.publish()
     learner.replay.load_state(learner.state()["replay"])

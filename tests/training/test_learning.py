@@ -160,7 +160,9 @@ def test_the_export_acts_as_the_run_does_and_needs_neither_torch_nor_us(run, cli
         assert exported[0]
         np.testing.assert_allclose(exported[2][:20], ours[2][:20], atol=0.02)
     blocked = "import sys; sys.modules |= dict.fromkeys('torch cv2 scipy subgoal_sac'.split())"
-    acts = "import numpy, policy; policy.load_policy().act(numpy.zeros((9, 7, 3), 'B'), [0, 0])"
+    finger = env.reset(seed=0)[0]["finger"].tolist()
+    np.save("frame.npy", env.render())
+    acts = f"import numpy, policy; policy.load_policy().act(numpy.load('../frame.npy'), {finger})"
     subprocess.run([sys.executable, "-c", f"{blocked}; {acts}"], cwd="robot", check=True)
     assert "already exists" in cli("export", f"--run={run.folder}", "--out=robot").err
 

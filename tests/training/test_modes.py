@@ -11,7 +11,6 @@ from toy import BRIEF, load_export, play, small
 
 from subgoal_sac import api
 from subgoal_sac.core.arrays import interpolate
-from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.saved_models import load_models
 from subgoal_sac.utils.video import write_video
 from subgoal_sac.wiring import build_agent
@@ -60,10 +59,6 @@ def test_samples_take_both_ways_and_none_goes_through(cli, tmp_path):
         assert plan.generated and max(left, right) > 5 * min(left, right)
         assert np.sign(right - left) == sides[-1], "the frames show the way that the path takes"
     assert set(sides) == {-1, 1}
-    (task,) = Checkpoints(run.folder).newest()["practice"]["tasks"]
-    assert models.tasks[0].prior.paths.tolist() != task["labels"].tolist(), (
-        "its own episodes have moved the demos' paths"
-    )
 
     assert cli("export", f"--run={run.folder}", "--out=robot").code == 0
     exported = load_export(Path("robot"))

@@ -9,7 +9,7 @@ from subgoal_sac import api
 pytestmark = pytest.mark.slow
 
 CONFIG = {
-    "num_train_steps": 4500,
+    "num_train_steps": 6500,
     "num_seed_steps": 500,
     "action_repeat": 1,
     "practice.steps": 1000,

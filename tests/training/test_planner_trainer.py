@@ -10,7 +10,7 @@ from subgoal_sac.training.planner_trainer import PlannerTrainer, TaskDemos
 
 @pytest.mark.parametrize(("flag", "learned"), [(True, [1, 3]), (False, [2, 4])])
 def test_after_data_collection_the_pose_reader_learns_from_the_first_successes(flag, learned):
-    task = TaskDemos(np.zeros(0), None, search=mock.Mock(), labelling=False, wanted_successes=2)
+    task = TaskDemos(np.zeros(0), None, labelling=False, wanted_successes=2)
     trainer, models = PlannerTrainer([task], None, 10), mock.MagicMock()
     models.config, models.robot.pose_map = Config(use_success_flag=flag), np.asarray
     for index in range(1, 7):

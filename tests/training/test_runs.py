@@ -202,7 +202,8 @@ def test_a_run_scores_the_same_through_the_server_which_openpis_client_can_drive
                 True
             ] * 3
             client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]))
-            frames = np.random.default_rng(0).integers(256, size=(2, 224, 224, 3), dtype=np.uint8)
+            clips = Checkpoints(unbroken).newest()["policy"]["tasks"][0]["clips"].numpy()
+            frames = [*clips[0, :2].repeat(3, axis=1).repeat(3, axis=2), 0 * clips[0, 0]]
 
             def infer(frame, episode, state=(0.0, 0.6, 0.2, 1.0)):
                 seen = {"observation/image": frames[frame], "observation/state": np.array(state)}
@@ -213,6 +214,9 @@ def test_a_run_scores_the_same_through_the_server_which_openpis_client_can_drive
             assert (later != fresh).any(), "a new episode remembers nothing of another"
             with pytest.raises(RuntimeError, match="takes the 4 values"):
                 infer(0, "a/1", state=np.zeros(8))
+            client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]))
+            with pytest.raises(RuntimeError, match="picture is black"):
+                infer(2, "c/1")
             client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]))
             server.terminate()
             assert server.wait(timeout=30) == 143, "an idle client must not hold the server up"
@@ -239,7 +243,7 @@ def test_the_reward_may_come_from_a_function_or_another_run(unbroken, train):
 
 def test_two_tasks_share_a_policy_and_get_their_own_paths(train, cli):
     flags = ["--env_name=faucet-open,faucet-close", "--experiment_name=both"]
-    assert train(*flags, "--config.num_eval_episodes=1").code == 0
+    assert train(*flags, "--config.num_eval_episodes=1", "--config.practice.steps=300").code == 0
     folder = Path("runs/both/0")
     last = scores(folder)[-1]
     assert (last["episodes"], last["plan_source"]) == ("2", "video")

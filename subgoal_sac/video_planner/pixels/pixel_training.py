@@ -39,7 +39,9 @@ def fingerprint(clips: Clips, config: PlannerConfig) -> str:
 
 def changed_keys(config: PlannerConfig) -> str:
     """Those of the pixel model that are not at their defaults."""
-    changed = config.model_dump(exclude=NOT_SHAPING | {"text_encoder"}, exclude_defaults=True)
+    changed = config.model_dump(
+        exclude=NOT_SHAPING - {"sampling_steps"} | {"text_encoder"}, exclude_defaults=True
+    )
     return ", ".join(f"planner.{key}" for key in changed)
 
 
