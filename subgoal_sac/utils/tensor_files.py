@@ -56,4 +56,6 @@ def as_tensors(value: Any) -> Any:
         return {key: as_tensors(item) for key, item in value.items()}
     if isinstance(value, list):
         return [as_tensors(item) for item in value]
+    if isinstance(value, np.generic):  # It would be pickled, and the file refused at loading.
+        return value.item()
     return torch.from_numpy(value) if isinstance(value, np.ndarray) else value

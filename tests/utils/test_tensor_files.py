@@ -34,3 +34,8 @@ def test_loading_runs_no_code(tmp_path):
     with pytest.raises(tensor_files.Damaged):
         tensor_files.load(tmp_path / "state.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_numpys_scalars_come_back_as_plain_values(tmp_path):
+    tensor_files.save({"rows": [np.float64(0.5), np.int16(3), np.True_]}, tmp_path / "a.pt")
+    assert tensor_files.load(tmp_path / "a.pt") == {"rows": [0.5, 3, True]}
