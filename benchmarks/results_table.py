@@ -21,8 +21,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 TABLE = re.compile(r"(<!-- (.+) -->\n)(?:\|.*\n)*")
 TUNED_ON = """
 assembly basketball bin-picking box-close button-press-topdown button-press-topdown-wall coffee-pull
-disassemble door-open drawer-open hand-insert handle-pull lever-pull peg-unplug-side pick-place
-plate-slide push reach shelf-place soccer stick-push window-close window-open
+disassemble door-open drawer-open hand-insert handle-press handle-pull lever-pull peg-unplug-side
+pick-place plate-slide push reach shelf-place soccer stick-push window-close window-open
 """
 Row = dict[str, str]
 
