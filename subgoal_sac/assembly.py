@@ -76,7 +76,7 @@ class TaskModel:
 class Settings(NamedTuple):
     """The config's values that acting depends on."""
 
-    follows: bool  # whether plans have waypoints, or are keyframes alone
+    has_waypoints: bool  # or else plans are keyframes alone
     has_teacher: bool
     action_dim: int
     subgoal_dim: int
@@ -107,7 +107,7 @@ def assemble(
     settings: Settings,
     generated: bool,
 ) -> Agent:
-    dynamics = robot.dynamics if settings.follows else None
+    dynamics = robot.dynamics if settings.has_waypoints else None
     parts = [
         _on_waypoints(task, dynamics, networks, settings, generated)
         if dynamics

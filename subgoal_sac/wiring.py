@@ -30,7 +30,7 @@ def build_agent(models: Models, generated: bool = True, videos: Sequence[Draw] =
         [partial(generator.keyframes, text) for text in texts] if generator else [],
         generator.adapter if generator else None,
     )
-    if generated and generator and config.follows and config.plans_from_frames:
+    if generated and generator and config.has_waypoints and config.plans_from_frames:
         videos = videos or [partial(generator.video, text) for text in texts]
     generated &= not videos  # The guard then falls back on a demo's plan.
     agent = assemble(models.tasks, models.robot, networks, settings_of(models), generated)
@@ -43,7 +43,7 @@ def build_agent(models: Models, generated: bool = True, videos: Sequence[Draw] =
 def settings_of(models: Models) -> Settings:
     config = models.config
     return Settings(
-        config.follows,
+        config.has_waypoints,
         config.has_base_policy,
         models.sizes.action,
         models.sizes.subgoal,
@@ -63,7 +63,7 @@ def with_outside_planner(models: Models, device: torch.device) -> Models:
     config = models.config
     planner = load_planner(config.planner, config.sample_per_seq, device)
     generator = Generator(planner, config.planner.sampling_steps)
-    if not config.follows:
+    if not config.has_waypoints:
         generator = generator.adapted_to(models.demo_clips(), models.encoder)
     return replace(models, generator=generator, switched=True)
 

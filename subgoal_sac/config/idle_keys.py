@@ -25,7 +25,7 @@ def _rules(config: Config) -> Iterator[tuple[bool, str, str]]:
     loss, teacher = config.embedding.loss, config.base_policy
     fitted = "embedding.*_weight embedding.*_noise"
     yield loss in ("keypoints", "none"), fitted, f"embedding.loss={loss} learns no embedding"
-    yield not config.follows, "tracker.* keypoints.count", "this run has no keypoints"
+    yield not config.has_waypoints, "tracker.* keypoints.count", "this run has no keypoints"
     sampling = "diffusion.sampling_steps diffusion.temperature"
     yield config.plans_from_frames, sampling, "this run's plans come from a model of frames"
     labels = "practice.reach planner.overshoot env.gripper"

@@ -265,7 +265,7 @@ class Config(Section):
         return self.base_policy != "none"
 
     @property
-    def follows(self) -> bool:
+    def has_waypoints(self) -> bool:
         """Whether plans have waypoints: a pose and keypoints for each step."""
         return self.base_policy == "follow" or not self.learns_embedding
 
@@ -277,12 +277,12 @@ class Config(Section):
     @property
     def labels_demos(self) -> bool:
         """Whether the robot reads poses off the demos, and collects data to do it well."""
-        return self.follows or (self.has_base_policy and not self.demos.use_actions)
+        return self.has_waypoints or (self.has_base_policy and not self.demos.use_actions)
 
     @property
     def plans_from_frames(self) -> bool:
         """Whether generated plans come from a model that gives only frames."""
-        return bool(self.planner.source) or self.planner.model == "pixels" or not self.follows
+        return bool(self.planner.source) or self.planner.model == "pixels" or not self.has_waypoints
 
     @property
     def demo_duration(self) -> int:

@@ -50,7 +50,7 @@ def run_trials(models: Models, task: int, pool: EnvPool, count: int) -> dict[str
                 assert demo.low_dim is not None  # it begins with the robot's own proprioception
                 # The tracker takes a waypoint at a time, so a demo is played at the plans' pace.
                 shown, stride = np.arange(len(demo.frames)), models.config.stride
-                if models.config.follows:
+                if models.config.has_waypoints:
                     shown, stride = keyframes(shown, models.config.demo_duration), 1
                 poses = models.robot.pose_map(
                     demo.low_dim[shown, : len(models.robot.pose_map.angles)]

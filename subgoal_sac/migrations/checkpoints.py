@@ -17,7 +17,7 @@ def upgraded(state: dict[str, Any], path: Path) -> dict[str, Any]:
     """The state that was read from `path`, with its settings as a `Job`."""
     flags = state.pop("job")
     job = stored_job(flags, flags.pop("config"))
-    lent = _demo_frames_beside(path, state) if job.config.follows else {}
+    lent = _demo_frames_beside(path, state) if job.config.has_waypoints else {}
     state |= lent
     for version, upgrade in (1, _from_version_1), (2, _from_version_2), (3, _from_version_3):
         if state["format_version"] == version:

@@ -68,7 +68,7 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
                 state, index, old["paths"][index] if old["paths"] else None, encoder, config
             )
     pose = len(policy["pose_map"]["basis"])
-    added = context_width(config, 0) - config.follows
+    added = context_width(config, 0) - config.has_waypoints
     at = policy["actor"]["weight0"].shape[1] - old["action_dim"] - (pose + 1)
     policy["actor"]["weight0"] = np.insert(policy["actor"]["weight0"], [at] * added, 0, axis=1)
     if "learner" in state:  # the best policy is kept alone
@@ -169,7 +169,9 @@ def _replay(data: State, added: int, config: Config) -> None:
     plans, active = data.pop("plan"), data.pop("active").astype(int)
     data.pop("poses", None), data.pop("generated")
     goals = plans[..., : config.encoder.subgoal_width(plans.shape[-1])]
-    data["goal"] = np.take_along_axis(goals, active[..., None], axis=1) if config.follows else goals
+    data["goal"] = (
+        np.take_along_axis(goals, active[..., None], axis=1) if config.has_waypoints else goals
+    )
     data["base"] = np.pad(data["base"], [(0, 0), (0, 0), (added, 0)])
     # Progress was not stored, but it is what the reward holds besides success.
     weights = config.reward

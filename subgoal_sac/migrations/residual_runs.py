@@ -36,7 +36,7 @@ SWEEP = np.array([1, 1, 1, 1, -1, -1, -1, -1, -1, -1, 0])
 
 def context_width(config: Config, pose: int) -> int:
     """Of what version 5 told SAC of the plan."""
-    return config.follows * (6 * config.keypoints.count + pose + 1)
+    return config.has_waypoints * (6 * config.keypoints.count + pose + 1)
 
 
 def from_version_5(stored: Stored, config: Config) -> Stored:
@@ -68,10 +68,10 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
     policy["actor"] = models.actor.state_dict()
     policy["tasks"] = [task.state() for task in models.with_known_pictures([]).tasks]
     if learner:
-        if not config.follows:  # Its subgoals are stored once for each keyframe.
+        if not config.has_waypoints:  # Its subgoals are stored once for each keyframe.
             del parts["subgoal"]
         inputs = np.concatenate([*parts.values()], axis=2).astype(np.float16)
-        stored_width = models.sizes.inputs - models.sizes.subgoal * (not config.follows)
+        stored_width = models.sizes.inputs - models.sizes.subgoal * (not config.has_waypoints)
         unknown = [(0, 0), (0, 0), (0, stored_width - inputs.shape[2])]  # a user's context
         learner["replay"]["data"]["inputs"] = np.pad(inputs, unknown)
         with torch.random.fork_rng(devices=[]):
@@ -136,11 +136,11 @@ def _replay(
     features, pose, goal, base = (data.pop(k) for k in ("features", "proprio", "goal", "base"))
     time, subgoals = np.arange(pose.shape[1]), config.sample_per_seq - 1
     history = features[:, (time[:, None] + np.arange(1 - sizes.frame_stack, 1)).clip(0)]
-    if not config.follows:
+    if not config.has_waypoints:
         active = np.minimum(data["passed"].astype(int) + 1, subgoals)
         data["subgoals"], goal = goal, np.take_along_axis(goal, active[..., None], axis=1)
     context, taught = np.split(base.astype(float), [context_width(config, sizes.pose)], axis=2)
-    planned = (context[..., -1] + 2) / 3 if config.follows else data["passed"] / subgoals
+    planned = (context[..., -1] + 2) / 3 if config.has_waypoints else data["passed"] / subgoals
     parts = {
         "features": history.reshape(*pose.shape[:2], sizes.frame_stack * sizes.features),
         "pose": pose,
@@ -148,7 +148,7 @@ def _replay(
         "velocity": np.diff(pose.astype(float), axis=1, prepend=pose[:, :1]),
         "progress": np.stack([planned, data["progress"]], axis=2),
     }
-    if config.follows:
+    if config.has_waypoints:
         parts |= _of_the_plan(context, taught, parts, models)
     parts["context"] = context[..., :0]
     data["taught"], data["solved"] = taught[:, :-1], data["success"].any(1)

@@ -73,7 +73,7 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
             f"set only {', '.join(POLICY_KEYS)}."
         )
     # Only waypoints are tracked by these keys, and only our own planner samples them.
-    idle = ("tracker.",) * (not changed.follows) + ("diffusion.",) * changed.plans_from_frames
+    idle = ("tracker.",) * (not changed.has_waypoints) + ("diffusion.",) * changed.plans_from_frames
     if unused := [key for key in changes if key.startswith(idle) and after[key] != before[key]]:
         raise UserError(f"This run's plans make no use of {', '.join(unused)}. Drop that.")
     if changed.use_sac and not config.use_sac:
@@ -127,7 +127,7 @@ class RunPolicy(ChunkPolicy):
             if plans in ("demo", "expert"):
                 raise UserError(f"--plans={plans} would leave planner.source unused. Drop one.")
             models = with_outside_planner(models, hardware.device)
-        if plans == "expert" and not config.follows:
+        if plans == "expert" and not config.has_waypoints:
             raise UserError("--plans=expert needs a run that reads poses: base_policy=follow.")
         if plans in ("generated", "other_start") and not models.switched:
             raise UserError(f"{folder} has not switched to generated plans. Pass --plans=demo.")

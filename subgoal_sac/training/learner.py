@@ -35,7 +35,7 @@ COMPILE_AFTER = 3000  # updates; a task that is solved sooner would not win back
 def replay_layout(config: Config, sizes: Sizes) -> Layout:
     episodes = config.replay_buffer_capacity // config.episode_length
     layout = Layout(episodes, config.horizon, sizes.inputs, sizes.action, config.has_base_policy)
-    if config.follows:
+    if config.has_waypoints:
         return layout
     return replace(layout, subgoal=sizes.subgoal_columns, keyframes=config.sample_per_seq)
 

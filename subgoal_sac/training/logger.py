@@ -77,7 +77,7 @@ class Logger:
         writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
         strips = np.vstack([np.hstack(list(episode.plans[0].frames)) for episode in filmed])
         writer.pictures("evaluation/plans", strips[None], step)
-        arrival = 1.0 if config.follows else config.epsilon
+        arrival = 1.0 if config.has_waypoints else config.epsilon
         media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", filmed, arrival)
         if config.save_video:
             videos = [media.beside_subgoal(episode) for episode in filmed]

@@ -99,7 +99,7 @@ def from_run(folder: Path, device: str) -> Subject:
 
         return plan_for
 
-    at_corners = config.follows and not config.planner.source
+    at_corners = config.has_waypoints and not config.planner.source
     clips = models.demo_clips()
     return Subject(
         job.env_name, config, planner_for, models.encoder, clips, hardware.cores, at_corners

@@ -70,7 +70,7 @@ def study_scenes(
         reader, close_up = scene.new_reader(demos, encode), close_up_share(job.body)
         prior = inherited and inherited.for_scene(demos[: scene.MOST_DEMOS])
         readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
-        if not config.follows:
+        if not config.has_waypoints:
             continue
 
         detector: Detector

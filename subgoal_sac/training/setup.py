@@ -110,7 +110,9 @@ def set_up(
                 poses = recorded_labels.choose(recorded[index], models, index, task, pools[index])
                 if poses is not None:
                     task.poses, task.trials = poses, None
-                task.wanted_successes = SUCCESSES if config.follows and task.poses is None else 0
+                task.wanted_successes = (
+                    SUCCESSES if config.has_waypoints and task.poses is None else 0
+                )
             models = planner.refit(models, features, planner.needs_collection)
         elif models.clone:
             fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
@@ -138,7 +140,7 @@ def _new_planner_trainer(
     # An env may have a shorter time limit of its own, which only its episodes show.
     limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
     duration = max(2, round(config.demo_duration * limit / config.horizon))
-    inherited, reads_plans = bool(job.init_from), config.follows and config.plans_from_frames
+    inherited, reads_plans = bool(job.init_from), config.has_waypoints and config.plans_from_frames
     silhouettes = calibration.silhouettes
     return PlannerTrainer(tasks, silhouettes, duration, inherited, finds_grip, reads_plans)
 

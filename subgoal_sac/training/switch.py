@@ -62,8 +62,8 @@ class Switch:
                 diffusion = fit_diffusion(task.prior, config.diffusion, rng, hardware.device)
                 models = models.with_task(index, diffusion=diffusion)
         if config.plans_from_frames:
-            generator = generator_for(clips, config, hardware, late_starts=config.follows)
-            if not config.follows:
+            generator = generator_for(clips, config, hardware, late_starts=config.has_waypoints)
+            if not config.has_waypoints:
                 generator = generator.adapted_to(clips, models.encoder)
         self.due, self.at_step = False, sim_steps
         log.info("Step %d: switched to generated subgoals", sim_steps)

@@ -47,7 +47,7 @@ def _networks(models: Models, planner: VideoPlanner | None) -> Iterator[Network]
     if config.use_sac:
         given = torch.zeros(1, models.sizes.inputs), torch.zeros(1, models.sizes.action)
         yield "actor", models.actor, lambda seen, noise: models.actor(seen, noise)[0], given
-    for task, reward in enumerate([] if config.follows else models.rewards):
+    for task, reward in enumerate([] if config.has_waypoints else models.rewards):
         yield f"progress{task}", reward.embedding, reward.embedding, (features,)
     if models.clone and not config.use_sac:
         yield "clone", models.clone, models.clone, (features, features.clone())

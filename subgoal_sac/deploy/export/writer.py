@@ -56,7 +56,7 @@ def export(models: Models, out: Path) -> None:
         raise UserError(
             f"A run with parts of your own cannot be exported: {', '.join(named.values())}."
         )
-    if planner and config.follows:
+    if planner and config.has_waypoints:
         raise UserError("A run that reads its plans off generated frames cannot be exported.")
     saved: dict[str, Any] = {
         "format_version": runtime.FORMAT_VERSION,
@@ -69,7 +69,9 @@ def export(models: Models, out: Path) -> None:
         "tasks": [task.state() for task in models.tasks],
         "projection": models.encoder.projection.state(),
         **models.robot.state(),
-        "targets": [] if config.follows else [each.progress.targets for each in models.rewards],
+        "targets": []
+        if config.has_waypoints
+        else [each.progress.targets for each in models.rewards],
         "video": planner and _video(models, planner),
     }
     arrays: dict[str, Any] = {}
