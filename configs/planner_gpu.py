@@ -1,4 +1,4 @@
-"""A planner of AVDC's size, for a GPU."""
+"""A larger frame model, and longer fits, for a GPU."""
 
 from ml_collections import ConfigDict
 
@@ -10,18 +10,14 @@ def get_config() -> ConfigDict:
     config.update(
         render={"image_size": 128},
         planner={
-            "model": "pixels",
             "image_size": 128,
-            "patch": 1,
-            "width": 128,
-            "stages": "1,2,3,4,5",
-            "layers": 3,
-            "batch_size": 16,
-            "lr": 1e-4,
-            "ema_decay": 0.999,
-            "shift": 4,
-            "updates": 60_000,
-            "sampling_steps": 10,
+            "patch": 2,
+            "width": 96,
+            "layers": 6,
+            "batch_size": 32,
+            "lr": 2e-3,
+            "updates": 4000,
         },
+        diffusion={"updates": 10_000},
     )
     return config

@@ -9,5 +9,6 @@ stop_when_solved: 0.9
 practice: {steps: 2400, refit_frequency: 600}
 switch: {check_frequency: 600}
 keypoints: {updates: 150}
-diffusion: {updates: 300}
+diffusion: {updates: 700}
+planner: {updates: 100}
 guide: {fit_updates: 600}

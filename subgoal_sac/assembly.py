@@ -18,7 +18,7 @@ from subgoal_sac.rewards.tracker import KeyframeTracker, WaypointTracker
 from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.video_planner.adapter import Adapter
-from subgoal_sac.video_planner.diffusion import SubgoalDiffusion
+from subgoal_sac.video_planner.demo_planner import DemoPlanner
 from subgoal_sac.video_planner.frame_planner import (
     DemoKeyframes,
     Draw,
@@ -26,13 +26,13 @@ from subgoal_sac.video_planner.frame_planner import (
     KeyframeReader,
 )
 from subgoal_sac.video_planner.guard import Guard
-from subgoal_sac.video_planner.planner import Sampling, SubgoalPlanner
+from subgoal_sac.video_planner.planner import DiffusionPlanner, Generative
 from subgoal_sac.video_planner.prior import Prior
 
 
 @dataclass(frozen=True)
 class TaskModel:
-    """What is known of one task. The last three are those of a run that follows waypoints."""
+    """What is known of one task. The last two are those of a run that follows waypoints."""
 
     text: str
     clips: Array  # [demos, keyframes, height, width, 3]
@@ -41,7 +41,6 @@ class TaskModel:
     pictures: KnownPictures | None = None  # Only a run that is being set up lacks them.
     detector: Detector | None = None
     prior: Prior | None = None
-    diffusion: SubgoalDiffusion | None = None
 
     @cached_property
     def guard(self) -> Guard:
@@ -57,7 +56,6 @@ class TaskModel:
             "pictures": self.pictures and self.pictures._asdict(),
             "detector": self.detector and self.detector._asdict(),
             "prior": self.prior and self.prior.state(),
-            "diffusion": self.diffusion and self.diffusion._asdict(),
         }
 
     @classmethod
@@ -68,7 +66,6 @@ class TaskModel:
             else KeypointDetector,
             "pictures": KnownPictures,
             "prior": Prior,
-            "diffusion": SubgoalDiffusion,
         }
         return cls(**state | {k: state[k] and kind(**state[k]) for k, kind in kinds.items()})
 
@@ -84,8 +81,6 @@ class Settings(NamedTuple):
     chunk_len: int
     epsilon: float
     tracker: dict[str, Any]
-    sampling_steps: int
-    temperature: float
     guard: bool
     redraws: int
 
@@ -93,25 +88,22 @@ class Settings(NamedTuple):
 class Networks(NamedTuple):
     encoder: MapEncoder
     actor: Callable[[Array, Array], Array] | None
+    generative: Sequence[Generative]  # by task, if our own planner makes the plans
     # A run without waypoints also has:
     clone: Callable[[Array, Array], Array] | None
     embeddings: Sequence[tuple[Callable[[Array], Array], KeyframeProgress]]  # by task
-    draws: Sequence[Draw]  # by task, from the switch on
+    draws: Sequence[Draw]  # by task, if an outside model makes the plans
     adapter: Adapter | None
 
 
 def assemble(
-    tasks: Sequence[TaskModel],
-    robot: Robot,
-    networks: Networks,
-    settings: Settings,
-    generated: bool,
+    tasks: Sequence[TaskModel], robot: Robot, networks: Networks, settings: Settings
 ) -> Agent:
     dynamics = robot.dynamics if settings.has_waypoints else None
     parts = [
-        _on_waypoints(task, dynamics, networks, settings, generated)
+        _on_waypoints(task, index, dynamics, networks, settings)
         if dynamics
-        else _on_keyframes(task, index, networks, settings, generated)
+        else _on_keyframes(task, index, networks, settings)
         for index, task in enumerate(tasks)
     ]
     sizes = settings.action_dim, settings.subgoal_dim, settings.frame_stack
@@ -123,32 +115,29 @@ def assemble(
 
 
 def _on_waypoints(
-    task: TaskModel,
-    dynamics: InverseDynamics,
-    networks: Networks,
-    settings: Settings,
-    generated: bool,
+    task: TaskModel, index: int, dynamics: InverseDynamics, networks: Networks, settings: Settings
 ) -> Parts:
-    assert task.prior
-    sampling = None
-    if generated and task.diffusion:
-        sampling = Sampling(task.diffusion, settings.sampling_steps, settings.temperature)
-    scale, follower = dynamics.scale * task.prior.trust, dynamics.trusting(task.prior.trust)
-    progress = PathProgress(scale, task.prior.length, task.prior.travel)
+    prior = task.prior
+    assert prior
+    planner: Planner = DemoPlanner(prior, task.clips, task.features)
+    if networks.generative:
+        prior = networks.generative[index].knowledge.prior
+        planner = DiffusionPlanner(networks.generative[index], networks.encoder.features)
+    scale, follower = dynamics.scale * prior.trust, dynamics.trusting(prior.trust)
+    progress = PathProgress(scale, prior.length, prior.travel)
     return Parts(
-        SubgoalPlanner(task.prior, task.clips, task.features, networks.encoder.features, sampling),
+        planner,
         WaypointTracker(scale, progress, settings.epsilon, **settings.tracker),
         Follower(follower, settings.chunk_len) if settings.has_teacher else NoTeacher(),
     )
 
 
-def _on_keyframes(
-    task: TaskModel, index: int, networks: Networks, settings: Settings, generated: bool
-) -> Parts:
+def _on_keyframes(task: TaskModel, index: int, networks: Networks, settings: Settings) -> Parts:
     planner: Planner = DemoKeyframes(task.clips, task.features)
-    if generated and networks.adapter:
+    draws = networks.draws or [each.keyframes for each in networks.generative]
+    if draws and networks.adapter:
         read = KeyframeReader(networks.encoder.features, networks.adapter, task.guard)
         fallback = planner if settings.guard else None
-        planner = FramePlanner(networks.draws[index], read, fallback, settings.redraws)
+        planner = FramePlanner(draws[index], read, fallback, settings.redraws)
     teacher: Controller = Clone(networks.clone) if networks.clone else NoTeacher()
     return Parts(planner, KeyframeTracker(*networks.embeddings[index]), teacher)

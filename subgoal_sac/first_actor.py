@@ -44,9 +44,11 @@ def _imagined(
         for index, task in enumerate(models.tasks):
             demo, keypoints = int(rng.integers(len(task.features))), np.zeros((0, 2))
             features, pose, found = demos[index][demo], np.zeros(models.sizes.pose), np.zeros(0)
+            elsewhere = keypoints
             if task.prior and task.detector:
+                elsewhere = rng.choice(task.prior.tracks[:, 0])
                 pose, keypoints = task.prior.paths[demo, 0], task.prior.tracks[demo, 0]
                 found = 1.0 * task.detector.on_objects
             start = Observation(task.clips[demo, 0], features[0], pose, keypoints, found)
             noise = models.config.guide.input_noise
-            yield from imagined_episode(agent, index, start, features, noise, rng)
+            yield from imagined_episode(agent, index, start, elsewhere, features, noise, rng)

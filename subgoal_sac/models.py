@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from subgoal_sac.agents.networks import Actor, Sizes
 from subgoal_sac.assembly import TaskModel
@@ -22,9 +21,8 @@ from subgoal_sac.robots.robot import Robot
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.utils.tensor_files import as_arrays
 from subgoal_sac.video_planner.adapter import Adapter
-from subgoal_sac.video_planner.generator import Generator
-from subgoal_sac.video_planner.outside import load_planner
-from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
+from subgoal_sac.video_planner.learned import LearnedPlanner
+from subgoal_sac.video_planner.outside import OutsidePlanner, load_planner
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,9 @@ class Models:
     rewards: Sequence[RewardModel]  # by task
     readers: Sequence[PoseReader] = ()  # by task, if demos are labelled
     switched: bool = False  # whether plans are generated
-    generator: Generator | None = None  # a model of frames, if plans come from one
+    planners: Sequence[LearnedPlanner] = ()  # by task, from the first switch on
+    outside: OutsidePlanner | None = None  # `planner.source`, which takes their place
+    adapter: Adapter | None = None  # for generated plans without waypoints
 
     @classmethod
     def untrained(
@@ -90,8 +90,6 @@ class Models:
         return Clips(np.concatenate([task.clips for task in self.tasks]), texts)
 
     def state(self) -> dict[str, Any]:
-        planner = self.generator and self.generator.planner
-        adapter = self.generator and self.generator.adapter
         return {
             "encoder": self.encoder.state(),
             **self.robot.state(),
@@ -101,8 +99,8 @@ class Models:
             "clone": self.clone and self.clone.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
             "switched": self.switched,
-            "pixel_planner": planner.state() if isinstance(planner, VideoPlanner) else None,
-            "adapter": adapter and adapter._asdict(),
+            "planners": [planner.state() for planner in self.planners],
+            "adapter": self.adapter and self.adapter._asdict(),
         }
 
     @classmethod
@@ -118,24 +116,16 @@ class Models:
         for reward, weights in zip(models.rewards, state["embeddings"], strict=True):
             reward.embedding.load_state_dict(weights)
             reward.retarget()
+        outside = None
+        if state["switched"] and config.planner.source:
+            outside = load_planner(config.planner, config.sample_per_seq, hardware.device)
+        elif state["switched"] and not state["planners"]:
+            raise UserError("This run has no planner of its own. Keep its planner.source.")
         return replace(
             models,
             readers=[PoseReader.from_state(reader) for reader in arrays["readers"]],
             switched=state["switched"],
-            generator=_stored_generator(state, config, hardware.device),
+            planners=[LearnedPlanner.from_state(planner) for planner in state["planners"]],
+            outside=outside,
+            adapter=arrays["adapter"] and Adapter(**arrays["adapter"]),
         )
-
-
-def _stored_generator(
-    state: dict[str, Any], config: Config, device: torch.device
-) -> Generator | None:
-    if state["switched"] and config.planner.source:
-        planner = load_planner(config.planner, config.sample_per_seq, device)
-    elif state["pixel_planner"]:
-        planner = VideoPlanner.from_state(state["pixel_planner"]).to(device)
-    elif state["switched"] and config.plans_from_frames:
-        raise UserError("This run has no planner of its own. Keep its planner.source.")
-    else:
-        return None
-    adapter = state["adapter"] and Adapter(**as_arrays(state["adapter"]))
-    return Generator(planner, config.planner.sampling_steps, adapter)

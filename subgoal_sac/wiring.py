@@ -1,10 +1,10 @@
 """Builds the agent from a run's models, with any video model or parts that a user plugs in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import torch
+from numpy.random import Generator
 
 from subgoal_sac.agent import Agent, Parts
 from subgoal_sac.assembly import Networks, Settings, assemble
@@ -13,27 +13,27 @@ from subgoal_sac.models import Models
 from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.users_parts import replaced_parts
 from subgoal_sac.video_planner.frame_planner import Draw, FramePlanner
-from subgoal_sac.video_planner.generator import Generator
-from subgoal_sac.video_planner.outside import load_planner
 from subgoal_sac.video_planner.video_reader import VideoReader
 
 
 def build_agent(models: Models, generated: bool = True, videos: Sequence[Draw] = ()) -> Agent:
     """Its plans are generated if the run has switched. `videos` replace each task's planner."""
-    config, generator, generated = models.config, models.generator, generated and models.switched
-    texts = [task.text for task in models.tasks]
+    config, generated = models.config, generated and models.switched
+    outside, texts = models.outside if generated else None, [task.text for task in models.tasks]
+    if outside and config.has_waypoints:
+        videos = videos or [partial(_drawn_by, outside.video, text) for text in texts]
+    # Under another model's videos, the guard falls back on a demo's plan.
+    own = models.planners if generated and not (outside or videos) else []
     networks = Networks(
         models.encoder,
         models.actor.act if config.use_sac else None,
+        [planner.generative(config.diffusion) for planner in own],
         models.clone.act if models.clone else None,
         [(reward.embedding.embed, reward.progress) for reward in models.rewards],
-        [partial(generator.keyframes, text) for text in texts] if generator else [],
-        generator.adapter if generator else None,
+        [partial(_drawn_by, outside.plan, text) for text in texts] if outside else [],
+        models.adapter,
     )
-    if generated and generator and config.has_waypoints and config.plans_from_frames:
-        videos = videos or [partial(generator.video, text) for text in texts]
-    generated &= not videos  # The guard then falls back on a demo's plan.
-    agent = assemble(models.tasks, models.robot, networks, settings_of(models), generated)
+    agent = assemble(models.tasks, models.robot, networks, settings_of(models))
     tasks = [_steered(models, i, agent.tasks[i], draw) for i, draw in enumerate(videos)]
     return replace(
         agent, tasks=[replaced_parts(each, config.parts) for each in tasks or agent.tasks]
@@ -51,21 +51,13 @@ def settings_of(models: Models) -> Settings:
         config.chunk_len,
         config.epsilon,
         config.tracker.model_dump(),
-        config.diffusion.sampling_steps,
-        config.diffusion.temperature,
         config.switch.guard,
         config.switch.redraws,
     )
 
 
-def with_outside_planner(models: Models, device: torch.device) -> Models:
-    """Models whose plans come from `planner.source`, whatever the run was trained with."""
-    config = models.config
-    planner = load_planner(config.planner, config.sample_per_seq, device)
-    generator = Generator(planner, config.planner.sampling_steps)
-    if not config.has_waypoints:
-        generator = generator.adapted_to(models.demo_clips(), models.encoder)
-    return replace(models, generator=generator, switched=True)
+def _drawn_by(model: Callable[..., Array], text: str, frame: Array, rng: Generator) -> Array:
+    return model(frame, text, rng)
 
 
 def _steered(models: Models, task: int, parts: Parts, draw: Draw) -> Parts:

@@ -14,7 +14,7 @@ from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.progress import PathProgress
 from subgoal_sac.rewards.terms import Tracked, reward_terms
 from subgoal_sac.rewards.tracker import WaypointTracker
-from subgoal_sac.video_planner.planner import SubgoalPlanner
+from subgoal_sac.video_planner.demo_planner import DemoPlanner
 from subgoal_sac.video_planner.prior import Prior
 
 END, PATIENCE = 20, 3
@@ -27,11 +27,10 @@ PRIOR = Prior(
     np.stack([PATH] * 3),
     np.stack([20 + 2 * PATH[:, None]] * 3),
     np.arange(0, END + 1, 5),
-    np.zeros(3, int),
     np.ones(2),
     np.zeros(len(PATH)),
 )
-PLANNER = SubgoalPlanner(PRIOR, np.zeros((3, 5, 1)), np.zeros((3, 5, 1)), None, None)
+PLANNER = DemoPlanner(PRIOR, np.zeros((3, 5, 1)), np.zeros((3, 5, 1)))
 
 
 def seen(along, hand_off=0, object_off=0, confidence=1.0):

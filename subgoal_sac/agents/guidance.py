@@ -16,10 +16,20 @@ class Guidance:
 
     teacher: list[float] = field(default_factory=list)
     actor: list[float] = field(default_factory=list)
+    owed: int = 0  # episodes that the teacher is yet to begin, since its plans have changed
 
-    def add(self, score: float, by_teacher: bool) -> None:
+    def add(self, score: float, by_teacher: bool, config: Config) -> None:
         (self.teacher if by_teacher else self.actor).append(score)
-        del self.actor[:-RECENT]
+        del self.actor[:-RECENT], self.teacher[: -config.guide.episodes]
+
+    def replanned(self, config: Config) -> None:
+        """A teacher that follows plans is only as good as they are, so it is tried again."""
+        self.owed = config.guide.episodes // 2 * (config.base_policy == "follow")
+
+    def teachers_turn(self, config: Config) -> bool:
+        """Whether the teacher acts in the episode that begins now."""
+        owed, self.owed = self.owed, max(self.owed - 1, 0)
+        return self.teacher_leads(config) or owed > 0
 
     def teacher_leads(self, config: Config) -> bool:
         """Whether the teacher has yet to show how good it is."""

@@ -29,7 +29,6 @@ FLAGS = {*Job.model_fields, "device", "resume"} - {"config"}
 # These keys hold text, which a file or a caller may also give as a mapping or as a list.
 JSON_KEYS = {key for key, field in FIELDS.items() if field.default == "{}"}
 LIST_KEYS = {key for key, field in FIELDS.items() if get_args(Names)[1] in field.metadata}
-LIST_KEYS |= {"planner.stages"}
 
 
 def load_config(

@@ -163,40 +163,27 @@ class PartsConfig(Section):
 
 
 class DiffusionConfig(Section):
-    updates: Annotated[int, Field(ge=0, le=10**7)] = 20_000
+    updates: Annotated[int, Field(ge=0, le=10**7)] = 2000
     sampling_steps: Annotated[int, Field(ge=1, le=100)] = 8
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.3
 
 
 class PlannerConfig(Section):
-    model: Literal["subgoals", "pixels"] = "subgoals"
     duration: Rate = 0.65
     overshoot: Annotated[float, Field(ge=0, le=1)] = 0.17
+    refit_frequency: Annotated[int, Field(ge=0, le=10**10)] = 15_000
     source: Location = ""
     pipeline_options: JsonObject = "{}"
+    sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
     text_encoder: Location = "sentence-transformers/all-MiniLM-L6-v2"
     image_size: Annotated[int, Field(ge=16, le=512)] = 112
-    patch: Annotated[int, Field(ge=1, le=16)] = 7
-    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 48
-    stages: Annotated[str, Field(pattern=r"^[1-8](,[1-8]){0,6}$")] = "1,1,2"
-    layers: Annotated[int, Field(ge=1, le=8)] = 1
+    patch: Annotated[int, Field(ge=1, le=16)] = 4
+    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 32
+    layers: Annotated[int, Field(ge=1, le=8)] = 2
     batch_size: Width = 4
-    lr: Rate = 2e-3
-    ema_decay: Annotated[float, Field(ge=0, lt=1)] = 0.98
-    shift: Annotated[int, Field(ge=0, le=64)] = 1
-    updates: Annotated[int, Field(ge=1, le=10**7)] = 40
-    sampling_steps: Annotated[int, Field(ge=1, le=100)] = 1
+    lr: Rate = 8e-3
+    updates: Annotated[int, Field(ge=1, le=10**7)] = 300
     cache_dir: Location = "checkpoints/planners"
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return tuple(self.width * int(factor) for factor in self.stages.split(","))
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if self.image_size % (unit := self.patch * 2 ** (len(self.widths) - 1)):
-            raise ValueError(f"with this patch and these stages, {unit} must divide image_size")
-        return self
 
 
 class SwitchConfig(Section):
@@ -218,7 +205,7 @@ class Config(Section):
     num_validation_episodes: Count = 20
     quick_evaluation: bool = False
     save_video: bool = True
-    threshold_for_vgen: float = 0.0
+    threshold_for_vgen: float = 0.3
     stop_when_solved: Annotated[float, Field(ge=0, le=1)] = 0.0
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.2
     sample_per_seq: Annotated[int, Field(ge=2, le=64)] = 8
@@ -282,7 +269,7 @@ class Config(Section):
     @property
     def plans_from_frames(self) -> bool:
         """Whether generated plans come from a model that gives only frames."""
-        return bool(self.planner.source) or self.planner.model == "pixels" or not self.has_waypoints
+        return bool(self.planner.source) or not self.has_waypoints
 
     @property
     def demo_duration(self) -> int:

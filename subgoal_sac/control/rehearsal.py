@@ -12,16 +12,20 @@ from subgoal_sac.control.exploration import pink_noise
 from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.plans import Observation, State
 
+JUMPING = 0.4  # of the episodes
+
 
 def imagined_episode(
     agent: Agent,
     task: int,
     start: Observation,
+    elsewhere: Array,
     features: Array,
     feature_noise: float,
     rng: np.random.Generator,
 ) -> Iterator[State]:
-    """From a demo's `start`, the hand and the objects drift round the plan.
+    """From a demo's `start`, the hand and the objects drift round the plan. In some episodes
+    the objects jump `elsewhere`, as they do when one is dropped or moved.
 
     `features` are that demo's. They are noisy, so that the actor goes by the plan where
     it can, as the teacher does.
@@ -32,6 +36,7 @@ def imagined_episode(
     # In agent steps, and in percent of the frame's height.
     hand = rng.uniform(0, 1.5) * pink_noise(rng, steps, len(start.pose))
     objects = rng.uniform(0, 1) * pink_noise(rng, steps, start.keypoints.size)
+    jump = rng.integers(1, max(steps // 3, 2)) if rng.random() < JUMPING else steps
     for step in range(steps):
         waypoints, now = state.plan.waypoints, state.tracking.waypoint
         pose, progress = hand[step], min(1.2 * step / steps, 1)
@@ -42,7 +47,8 @@ def imagined_episode(
                 pose[-1] = dynamics.gripper[0] + rng.random() * np.diff(dynamics.gripper[:2])[0]
         seen = interpolate(features, np.array([progress * (len(features) - 1)]))[0]
         seen = seen + feature_noise * rng.standard_normal(len(seen))
-        keypoints = waypoints.keypoints[now] + objects[step].reshape(-1, 2)
+        lying = elsewhere if step >= jump and state.plans == 1 else waypoints.keypoints[now]
+        keypoints = lying + objects[step].reshape(-1, 2)
         obs = Observation(start.frame, seen, pose, keypoints, start.confidence)
         # An episode's first step has a plan of its own, and no velocity.
         state = agent.observe(state if step else None, obs, task, key)

@@ -85,7 +85,6 @@ class Waypoints:
     keypoints: Array  # [time, keypoints, 2]
     tolerance: Array  # [time, keypoints] how far from those the demos' own keypoints stray
     progress: Array  # [time] from 0 at the task's start to 1 at its end
-    mode: int = 0  # of those that the demos have
     expires: int = 0  # the waypoint at which they run out; 0 if they lead to the task's end
     intended: Array | None = None  # of a later plan: where the first had the keypoints by then
 

@@ -136,7 +136,6 @@ class Demo:
 class Clips:
     frames: Array  # [clips, keyframes, height, width, 3]
     texts: list[str]
-    modes: Sequence[int] = ()  # of each clip, if they are known
 
 
 @dataclass(frozen=True)

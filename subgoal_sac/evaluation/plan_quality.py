@@ -14,7 +14,7 @@ from subgoal_sac.core.plans import Plan
 from subgoal_sac.core.records import Demo, FrameEncoder
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.video_planner.pixels.frame_regression import describe
+from subgoal_sac.utils.images import thinned
 
 PlanFor = Callable[[Array, Array, np.random.Generator], Plan]  # from a first frame and readings
 
@@ -37,7 +37,7 @@ def real_keyframes(demo: Demo, clips: Array, at_corners: bool) -> Array:
     if not at_corners:
         return keyframes(frames, clips.shape[1])
     # They are the frames, in order, whose change from the start is most like the clips' mean one.
-    usual, changes = (describe(x) - describe(x[:1]) for x in (clips.mean(0), frames))
+    usual, changes = (thinned(x) - thinned(x[:1]) for x in (clips.mean(0), frames))
     totals = cdist(usual, changes, "sqeuclidean")
     for row in range(1, len(totals)):
         totals[row] += np.minimum.accumulate(totals[row - 1])

@@ -51,13 +51,11 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
-    """Its demos take one way, its tasks share a labeller, and its planner has no regression."""
+    """Its demos take one way, and its tasks share a labeller."""
     policy, practice = state["policy"], state.get("practice")
     policy["senses"]["stage"] = -3
     for paths in policy["paths"]:
         paths |= {"models": [paths.pop("model")], "ways": torch.zeros(len(paths["demos"])).long()}
-    if policy["generator"] and policy["generator"]["planner"]:
-        policy["generator"]["planner"]["regressions"] = {}
     if practice:
         seen, poses, labelling = (practice.pop(key) for key in ("seen", "poses", "labelling"))
         practice["silhouettes"] = None

@@ -14,13 +14,22 @@ REMOVED = {
     "guide.entropy_drop",
     "guide.extra_updates",
     "guide.infer_actions",
+    "planner.ema_decay",
+    "planner.model",
     "planner.self_improve",
+    "planner.shift",
+    "planner.stages",
     "planner.step_size",
     "sac.critic_sees",
     "sac.residual_scale",
     "switch.ramp_steps",
     "switch.replan_after",
     "switch.reward_targets",
+}
+# While there was `planner.stages`, these sized other networks than they do now.
+RESIZED = {"diffusion.updates"} | {
+    f"planner.{key}"
+    for key in ("image_size", "patch", "width", "layers", "batch_size", "lr", "updates")
 }
 
 
@@ -40,6 +49,8 @@ def as_really_used(stored: dict[str, Any], env_name: str) -> dict[str, Any]:
     """A stored config, less the keys that are gone and those that its simulator never read."""
     families = {tasks.family(name) for name in env_name.split(",") if name}
     unread = {key for key, takers in tasks.KEY_TAKERS.items() if families - {*takers}}
+    if "stages" in (planner := stored.get("planner", {})):
+        unread |= RESIZED | (set() if planner.get("source") else {"planner.sampling_steps"})
     if "infer_actions" in stored.get("guide", {}):
         stored = _with_guide_keys_applied(stored)
     if stored.get("base_policy") == "follow" and "critics" not in stored.get("sac", {}):

@@ -1,7 +1,7 @@
 """Turns a checkpoint of version 4, whose plans were open-loop paths, into version 5.
 
-Its demos, labels, replay and weights are kept. Keypoints, the pose reader and the subgoal
-diffusion model are fitted from the demo frames that it holds.
+Its demos, labels, replay and weights are kept. Keypoints and the pose reader are fitted from the
+demo frames that it holds.
 """
 
 from typing import Any
@@ -26,7 +26,6 @@ from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.robots.pose import WRIST, PoseMap
 from subgoal_sac.utils.hardware import CPU, Hardware
 from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
-from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import steps_beyond, with_hidden_filled
 
@@ -45,8 +44,7 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
             scale, body is Body.HAND_WITH_WRIST and config.labels_demos
         )._asdict(),
         "tasks": [
-            {"features": task.pop("plans"), "detector": None, "prior": None, "diffusion": None}
-            | task
+            {"features": task.pop("plans"), "detector": None, "prior": None} | task
             for task in old["tasks"]
         ],
         "dynamics": dynamics,
@@ -56,7 +54,6 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
         "embeddings": old["embeddings"],
         "switched": bool(generator),
         "sac_acts": True,
-        "pixel_planner": generator.get("planner"),
         "adapter": generator.get("adapter"),
     }
     if practice:
@@ -145,10 +142,8 @@ def _refit_task(
         picks = (np.arange(count) * times[-1] / (duration - 1)).round().astype(int)
         poses, filled = (each.take(picks, axis=1, mode="clip") for each in (poses, filled))
         times, novelty = times * (duration - 1) // times[-1], novelty.take(picks, mode="clip")
-    prior = Prior(poses, filled, times, modes, dynamics.scale, novelty)
+    prior = Prior(poses, filled, times, dynamics.scale, novelty)
     task |= {"detector": detector._asdict(), "prior": prior.state()}
-    if policy["switched"]:
-        task["diffusion"] = fit_diffusion(prior, config.diffusion, rng)._asdict()
 
 
 def _labels(demos: Array, labeller: State, prior: Silhouettes | None) -> list[Array]:

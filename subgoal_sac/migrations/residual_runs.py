@@ -1,7 +1,7 @@
 """Turns a checkpoint of version 5, whose SAC added a residual to a base policy, into version 6.
 
 The new actor is distilled from the policy that the run acted with. Replay is kept, and the critics
-begin again, since they valued residuals.
+begin again, since they valued residuals. Its generative planner is fitted anew, on its demos.
 """
 
 from collections.abc import Callable
@@ -22,6 +22,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import State
 from subgoal_sac.first_actor import Example, with_distilled_actor
 from subgoal_sac.models import Models
+from subgoal_sac.planners import with_planners
 from subgoal_sac.utils.hardware import CPU, Hardware
 from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
 from subgoal_sac.wiring import build_agent
@@ -46,11 +47,15 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
     old_actor, sac_acted = policy["actor"], policy.pop("sac_acts") and config.use_sac
     for task in policy["tasks"]:
         task["pictures"] = None
+        task.pop("diffusion", None), (task["prior"] or {}).pop("modes", None)
         if task["prior"] and (sweep := task["prior"].pop("sweep", None)) is not None:
             task["prior"] |= _with_sweep(task["prior"], sweep)
     for task in (state.get("practice") or {"tasks": []})["tasks"]:
         task.pop("search", None), task.pop("labels", None)
         task.setdefault("trials", None)
+        task["experience"] = {"videos": [], "successes": []}
+    policy.pop("pixel_planner", None)
+    policy["planners"] = []
 
     action_dim = policy["tasks"][0]["bounds"].shape[1] * config.chunk_len
     blank = {"actor": Actor(1, action_dim, config.sac).state_dict(), "switched": False}
@@ -66,6 +71,12 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
     else:
         models = replace(models, actor=_same_actor(old_actor, models))
     policy["actor"] = models.actor.state_dict()
+    if policy["switched"] and not config.planner.source:
+        # With only keyframes to learn from, the frame model gains little from a whole fit.
+        brief = config.planner.model_copy(update={"updates": config.planner.updates // 4})
+        briefly = replace(models, config=config.model_copy(update={"planner": brief}))
+        fitted = with_planners(briefly, CPU).state()
+        policy |= {key: fitted[key] for key in ("planners", "adapter")}
     policy["tasks"] = [task.state() for task in models.with_known_pictures([]).tasks]
     if learner:
         if not config.has_waypoints:  # Its subgoals are stored once for each keyframe.

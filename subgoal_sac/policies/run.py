@@ -12,6 +12,7 @@ import numpy as np
 
 from subgoal_sac.agent import Agent
 from subgoal_sac.config import Config, Job, RenderConfig, flatten
+from subgoal_sac.config.idle_keys import check_keys_act
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.config.schema import PartsConfig, TrackerConfig
 from subgoal_sac.core.arrays import Array
@@ -22,6 +23,7 @@ from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.models import Models
 from subgoal_sac.perception.familiarity import BadPicture
+from subgoal_sac.planners import with_planners
 from subgoal_sac.policies.interface import ChunkPolicy, Query
 from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_models import read_state
@@ -29,7 +31,7 @@ from subgoal_sac.utils import storage, user_code
 from subgoal_sac.utils.images import side_by_side, square
 from subgoal_sac.video_planner.outside import MAX_FRAMES
 from subgoal_sac.video_planner.text import nearest_text
-from subgoal_sac.wiring import build_agent, with_outside_planner
+from subgoal_sac.wiring import build_agent
 
 SCENE_KEYS = ("episode_length", "settle_steps", "render.", "env.")
 # These are free after training.
@@ -72,10 +74,7 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
             f"Cannot change {', '.join(fixed)} in a trained run. Besides the scene, a config may "
             f"set only {', '.join(POLICY_KEYS)}."
         )
-    # Only waypoints are tracked by these keys, and only our own planner samples them.
-    idle = ("tracker.",) * (not changed.has_waypoints) + ("diffusion.",) * changed.plans_from_frames
-    if unused := [key for key in changes if key.startswith(idle) and after[key] != before[key]]:
-        raise UserError(f"This run's plans make no use of {', '.join(unused)}. Drop that.")
+    check_keys_act(changed, config)
     if changed.use_sac and not config.use_sac:
         raise UserError("This run was trained with use_sac=false, so it has no SAC to act.")
     if not (changed.use_sac or changed.has_base_policy):
@@ -126,7 +125,7 @@ class RunPolicy(ChunkPolicy):
         if config.planner.source and "planner.source" in (changes or {}):
             if plans in ("demo", "expert"):
                 raise UserError(f"--plans={plans} would leave planner.source unused. Drop one.")
-            models = with_outside_planner(models, hardware.device)
+            models = with_planners(models, hardware.device)
         if plans == "expert" and not config.has_waypoints:
             raise UserError("--plans=expert needs a run that reads poses: base_policy=follow.")
         if plans in ("generated", "other_start") and not models.switched:

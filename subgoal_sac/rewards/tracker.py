@@ -80,8 +80,10 @@ class WaypointTracker:
         distance = max(hand / self.hand_tolerance, objects)
         progress = self.progress(obs.pose, tracking.keypoints, waypoints)
         # Waypoints go on without a hand that stalls, but a subgoal must be reached.
-        times = plan.times[1:]
-        reached = waypoints.progress[times] <= progress + self.epsilon / len(times)
+        times, on_plan = plan.times[1:], progress
+        if waypoints.intended is not None:
+            on_plan = self.progress(obs.pose, tracking.keypoints, replace(waypoints, intended=None))
+        reached = waypoints.progress[times] <= on_plan + self.epsilon / len(times)
         passed = int(((times <= now) & (reached | (times == 0))).sum())
         measured = replace(tracking, passed=passed, hand=hand, distance=distance, progress=progress)
         return measured, objects

@@ -102,11 +102,7 @@ INCIDENTAL = (
     "demos.check",
     "reward_model.timeout_s",
 )
-FIXED = (
-    "planner.model",
-    "planner.duration",
-    "planner.overshoot",
-)  # even so
+FIXED = "planner.duration", "planner.overshoot"  # even so
 
 
 def package_versions() -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Planners outside a run: training one, and looking at one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,14 @@ from subgoal_sac.evaluation import plan_quality
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.saved_models import load_models
-from subgoal_sac.training.switch import check_planner, generator_for
+from subgoal_sac.training.switch import check_planner
 from subgoal_sac.utils import storage
 from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.video_planner import planner_folder
+from subgoal_sac.video_planner.adapter import Adapter, fit_adapter
 from subgoal_sac.video_planner.frame_planner import keyframe_plan
-from subgoal_sac.video_planner.generator import Generator
-from subgoal_sac.video_planner.pixels import pixel_training
-from subgoal_sac.video_planner.pixels.pixel_planner import MANIFEST, VideoPlanner
+from subgoal_sac.video_planner.outside import load_planner
+from subgoal_sac.video_planner.planner_folder import MANIFEST, FolderPlanner
 from subgoal_sac.video_planner.text import nearest_text
 from subgoal_sac.wiring import build_agent
 
@@ -53,33 +54,40 @@ def train(env_name: str | None, config: Config, hardware: Hardware, out: Path) -
         clips = _clips(sets)
     writers: list[EventWriter] = []
 
-    def callback(planner: VideoPlanner, updates: int, loss: float) -> None:
+    def watch(planner: FolderPlanner, updates: int) -> None:
         if not writers:  # opened here, where the folder is held
             writers.append(EventWriter.continuing(out / "tb", updates - 1))
-        rng, strips = seeds.generator(seeds.Stream.PLAN), []
-        for row in np.unique(np.linspace(0, len(clips.texts) - 1, WATCHED_CLIPS).astype(int)):
-            real = clips.frames[row]
-            plan = planner.plan(real[0], clips.texts[row], rng, config.planner.sampling_steps)
-            strips += [np.hstack([*plan]), np.hstack([*real])]
-        writers[0].scalars({"planner/loss": loss}, updates)
+        rng = seeds.generator(seeds.Stream.PLAN)
+        rows = np.unique(np.linspace(0, len(clips.texts) - 1, WATCHED_CLIPS).astype(int))
+        real = clips.frames[rows]
+        drawn = np.stack([planner.plan(clips.frames[r, 0], clips.texts[r], rng) for r in rows])
+        strips = [np.hstack([*clip]) for pair in zip(drawn, real, strict=True) for clip in pair]
+        writers[0].scalars({"planner/loss": np.square(drawn / 255 - real / 255).mean()}, updates)
         writers[0].pictures("planner/generated_over_real", np.vstack(strips)[None], updates)
 
     try:
         with hardware.all_cores():
-            pixel_training.planner_from_demos(clips, config.planner, hardware.device, out, callback)
+            planner_folder.train(clips, config, hardware.device, out, watch)
     finally:
         for writer in writers:
             writer.close()
 
 
 def from_demos(env_name: str, config: Config, hardware: Hardware) -> Subject:
-    """`planner.source`, or else a pixel model that learns from these demos."""
+    """`planner.source`, or else a planner that learns from these demos."""
     with EnvPool(config.env_settings(env_name), 1, 1) as pool:
         check_planner(config, pool.by_task(), hardware)
     with demo_sets.opened(config, env_name) as sets:
         clips, encoder = _clips(sets), demo_sets.encoder_from_demos(sets, config, hardware)
-    generator = generator_for(clips, config, hardware).adapted_to(clips, encoder)
-    planner_for = partial(_frame_planner, generator, encoder)
+    with hardware.all_cores():
+        if config.planner.source:
+            draw = load_planner(config.planner, config.sample_per_seq, hardware.device).plan
+        else:
+            cached = Path(config.planner.cache_dir, planner_folder.fingerprint(clips, config))
+            draw = planner_folder.train(clips, config, hardware.device, cached).plan
+        draws = [partial(draw, text=each.text) for each in sets]
+        adapter = fit_adapter(draws, [each.clips for each in sets], encoder.features)
+    planner_for = partial(_frame_planner, draw, adapter, encoder)
     return Subject(env_name, config, planner_for, encoder, clips, hardware.cores)
 
 
@@ -87,11 +95,14 @@ def from_run(folder: Path, device: str) -> Subject:
     job, models, hardware = load_models(folder, best=False, device=device)
     if not models.switched:
         raise UserError(f"{folder} has not switched to generated plans, so it has no planner.")
+    # The planner's own output is wanted, and not a demo's in its place.
     config, texts = job.config, [task.text for task in models.tasks]
+    unguarded = config.switch.model_copy(update={"guard": False})
+    models = replace(models, config=config.model_copy(update={"switch": unguarded}))
 
     def planner_for(text: str) -> plan_quality.PlanFor:
-        if models.generator and config.plans_from_frames:
-            return _frame_planner(models.generator, models.encoder, text)
+        if models.outside:
+            return _frame_planner(models.outside.plan, models.adapter, models.encoder, text)
         task, agent = nearest_text(config.planner.text_encoder, texts, text), build_agent(models)
 
         def plan_for(frame: Array, proprio: Array, rng: np.random.Generator) -> Plan:
@@ -107,11 +118,10 @@ def from_run(folder: Path, device: str) -> Subject:
 
 
 def _frame_planner(
-    generator: Generator, encoder: FeatureEncoder, text: str
+    draw: Callable[..., Array], adapter: Adapter | None, encoder: FeatureEncoder, text: str
 ) -> plan_quality.PlanFor:
     def plan_for(frame: Array, proprio: Array, rng: np.random.Generator) -> Plan:
-        clip = generator.keyframes(text, frame, rng)
-        return keyframe_plan(clip, encoder.features, generator.adapter)
+        return keyframe_plan(draw(frame, text, rng), encoder.features, adapter)
 
     return plan_for
 

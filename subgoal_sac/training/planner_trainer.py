@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
@@ -20,11 +21,13 @@ from subgoal_sac.perception.fingers import finger_places, sliding
 from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo
 from subgoal_sac.perception.silhouettes import Silhouettes
+from subgoal_sac.planners import Lessons
 from subgoal_sac.training.clone_training import examples_along, fit_clone
+from subgoal_sac.training.experience import Experience
 from subgoal_sac.training.label_trials import LabelTrials
 from subgoal_sac.utils import timing
 from subgoal_sac.utils.tensor_files import as_arrays
-from subgoal_sac.video_planner.modes import find_modes
+from subgoal_sac.video_planner.alignment import align
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import Timeline, timeline
 
@@ -49,6 +52,7 @@ class TaskDemos:
     labelling: bool = True  # whether the pose reader learns from every episode
     wanted_successes: int = 0  # that it is still to learn from, even if it is no longer labelling
     stale: bool = False  # whether the labels have changed since the prior was fitted
+    experience: Experience = field(default_factory=Experience)
     _encoded: list[tuple[EncodedVideo, Array]] = field(default_factory=list)
 
     @property
@@ -77,13 +81,18 @@ class TaskDemos:
         kept = {name: vars(self)[name] for name in self.__dataclass_fields__ if name != "_encoded"}
         appearance = self.appearance and self.appearance._asdict()
         trials = self.trials and vars(self.trials)
-        return kept | {"appearance": appearance, "trials": trials}
+        return kept | {
+            "appearance": appearance,
+            "trials": trials,
+            "experience": self.experience.state(),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TaskDemos":
         parts: dict[str, Any] = dict(state)
         parts["appearance"] = state["appearance"] and Appearance(**state["appearance"])
         parts["trials"] = state["trials"] and LabelTrials(**state["trials"])
+        parts["experience"] = Experience.from_state(state["experience"])
         return cls(**parts)
 
 
@@ -115,11 +124,43 @@ class PlannerTrainer:
                 every = len(self.tasks) + 1  # so that they last through data collection
                 picks = slice(len(kept.seen) % min(every, len(frames)), None, every)
                 kept.add(frames[picks], poses[picks])
+        if episode.plans:
+            self.remember(episode, models.config)
         if task.trials and episode.plans:
             progress = max(step.tracking.progress for step in episode.steps)
             # A success that took a second try counts for less.
             success = solved_by(models.config)(episode) / (1 + episode.count(Event.STRAYED))
             task.trials.add((success + progress) / 2)
+
+    def remember(self, episode: Episode, config: Config) -> None:
+        """For the generative planner. The agent must have tracked the episode."""
+        if config.has_waypoints:
+            self.tasks[episode.task].experience.add(episode, config, len(self.tasks))
+
+    def lessons(self, models: Models) -> list[Lessons]:
+        """What each task's generative planner is to learn."""
+        tasks = enumerate(self.tasks)
+        return [(self._with_successes(index, models), x.experience.videos) for index, x in tasks]
+
+    def _with_successes(self, index: int, models: Models) -> Prior | None:
+        """Every two successes take a demo's place, since their poses are known to do the task."""
+        demos, best = models.tasks[index].prior, self.tasks[index].experience.best()
+        if not (demos and best):
+            return None
+        poses, tracks = [each.poses for each in best], [each.track for each in best]
+        if (kept := len(demos.paths) - len(best) // 2) > 0:
+            shown, seen, _ = self._labelled(index, models)
+            poses, tracks = poses + shown[:kept], tracks + seen[:kept]
+        line = self._timeline(index, models, poses, tracks)
+        # A subgoal keeps its meaning: it shows what the demos' keyframe of that number does.
+        means = [demos.paths[:, : demos.end + 1].mean(0), line.paths[:, : self.duration].mean(0)]
+        moments = align(means, self.duration, 1 / np.where(demos.scale, demos.scale, 1)).frames
+        times = np.interp(demos.times, *moments).round().astype(int)
+        certain = np.zeros(line.paths.shape[1])
+        prior = replace(
+            demos, paths=line.paths, tracks=line.tracks, times=times, uncertainty=certain
+        )
+        return prior if prior.object_frame else prior.without_outliers()
 
     @timing.stage("practice")
     def refit(self, models: Models, demos: list[list[Array]], collecting: bool) -> Models:
@@ -144,26 +185,36 @@ class PlannerTrainer:
         return models
 
     def _label(self, index: int, models: Models) -> tuple[Models, Timeline]:
-        config, dynamics = models.config, models.robot.dynamics
-        assert dynamics
-        task, reader = self.tasks[index], models.readers[index]
+        poses, tracks, added = self._labelled(index, models)
+        if self.finds_grip and index == 0 and (dynamics := models.robot.dynamics):
+            robot = models.robot._replace(dynamics=dynamics.with_gripper_polarity(poses))
+            models = replace(models, robot=robot)
+        line = self._timeline(index, models, poses, tracks)
+        return models, line._replace(frames=(line.frames - added).clip(0))
+
+    def _labelled(self, index: int, models: Models) -> tuple[list[Array], list[Array], Array]:
+        """Each demo's poses and keypoints, and how many were put before one that began late."""
+        task, reader, dynamics = self.tasks[index], models.readers[index], models.robot.dynamics
         videos, tracks = zip(*task.encoded(models, index), strict=True)
         poses = list(map(reader.read, videos) if task.poses is None else task.poses)
-        if self.finds_grip and index == 0:
-            dynamics = dynamics.with_gripper_polarity(poses)
-            models = replace(models, robot=models.robot._replace(dynamics=dynamics))
         padded = list(tracks if task.tracks is None else task.tracks)
         added = np.zeros((len(poses), 1), int)
         for demo in task.late:
-            assert task.start is not None
+            assert dynamics and task.start is not None
             way = lead_in(poses[demo], task.start, dynamics.scale)
             poses[demo], added[demo] = np.r_[way, poses[demo]], len(way)
             padded[demo] = np.pad(tracks[demo], [(len(way), 0), (0, 0), (0, 0)], mode="edge")
+        return poses, padded, added
+
+    def _timeline(
+        self, index: int, models: Models, poses: list[Array], tracks: list[Array]
+    ) -> Timeline:
+        config, dynamics = models.config, models.robot.dynamics
+        assert dynamics
         shape = self.duration, config.sample_per_seq, config.planner.overshoot
-        fingers, height = reader.fingers, config.render.image_size
+        fingers, height = models.readers[index].fingers, config.render.image_size
         places = None if fingers is None else partial(finger_places, fingers, height)
-        line = timeline(poses, padded, dynamics, *shape, places, task.picture is None)
-        return models, line._replace(frames=(line.frames - added).clip(0))
+        return timeline(poses, tracks, dynamics, *shape, places, self.tasks[index].picture is None)
 
     def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:
         assert models.robot.dynamics
@@ -174,13 +225,10 @@ class PlannerTrainer:
             by_frame = models.readers[index].uncertainty(videos).reshape(len(videos), -1)
             by_time = np.take_along_axis(by_frame, line.frames[: len(videos)], 1).mean(0)
         uncertainty = np.pad(by_time, (0, line.paths.shape[1] - duration), mode="edge")
-        modes = np.zeros(len(line.paths), int)
-        if task.picture is None:
-            modes = find_modes(line.paths[:, :duration] * scale)
         course = line.paths, line.tracks, line.keyframes
         fingers, height = models.readers[index].fingers, models.config.render.image_size
         level = None if fingers is None else sliding(fingers, height, len(scale))
-        prior = Prior(*course, modes, scale, uncertainty, task.picture, level)
+        prior = Prior(*course, scale, uncertainty, task.picture, level)
         if task.picture is None:
             prior = prior.without_outliers()
         picks = line.frames[:, line.keyframes]

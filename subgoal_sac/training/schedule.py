@@ -58,6 +58,13 @@ class Schedule:
         early = bool(self._job.init_from) and episodes_ended and before < frequency
         return early or self.crossed(frequency, before)
 
+    def planner_refit_due(self, before: int) -> bool:
+        """Also as data collection ends, since the demos' labels were changing until then."""
+        collected = self.collecting(before) and not self.collecting(self._progress.sim_steps)
+        frequency = self._turns * self._config.planner.refit_frequency
+        learns = self._config.has_waypoints and not self._config.planner.source
+        return learns and (collected or self.crossed(frequency, before))
+
     def reward_refit_due(self, before: int) -> bool:
         frequency = self._turns * self._config.embedding.refit_frequency
         return self._config.learns_embedding and self.crossed(frequency, before)

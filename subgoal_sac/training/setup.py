@@ -36,7 +36,6 @@ from subgoal_sac.training.schedule import Progress
 from subgoal_sac.training.switch import check_planner
 from subgoal_sac.utils import timing, user_code
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner.pixels import pixel_training
 from subgoal_sac.wiring import build_agent
 
 log = logging.getLogger(__name__)
@@ -54,8 +53,6 @@ def set_up(
             "Without env.proprio the videos cannot be labelled, so there is no path and no "
             "teacher. SAC must learn from the reward alone, which is far slower."
         )
-    if not config.plans_from_frames and (keys := pixel_training.changed_keys(config.planner)):
-        log.warning("%s shape only the pixel model. To train that, set planner.model=pixels.", keys)
     recorded_labels.check_request(config)
     action_dim = len(pool.spec.low)
     check_memory(
@@ -125,6 +122,8 @@ def set_up(
         learner = Learner(job, models, features, hardware)
         for episode, _ in tracked:
             learner.add(episode)
+            if planner:
+                planner.remember(episode, config)
         if config.learns_embedding:
             learner.refit(config.embedding.fit_updates)
     steps = sum(sum(episode.sim_steps) for episode in episodes)

@@ -77,10 +77,10 @@ def planner_signals(task: TaskModel, episodes: Sequence[Episode]) -> dict[str, f
         return {}
     signals = {}
     if not prior.object_frame:  # Plans in an object's frame make no use of the regression.
-        fit, size = prior.fit(int(np.bincount(prior.modes).argmax()), 0, True), len(prior.scale)
+        fit, size = prior.fit(0, True), len(prior.scale)
         missed, spread = (
             np.linalg.norm(each[:, prior.times, :size] * prior.scale, axis=2).mean(0)
-            for each in (fit.residuals, prior.paths[fit.rows] - fit.mean[:, :size])
+            for each in (fit.residuals, prior.paths - fit.mean[:, :size])
         )
         signals = {"path_error": float(missed.max()), "path_spread": float(spread[missed.argmax()])}
     signals["keypoints"] = float((found := task.detector.on_objects).sum())

@@ -42,10 +42,15 @@ class ConsoleStatus:
         bar.describe(title, ", ".join(notes))
         bar.update(self._progress.sim_steps - bar.done)
 
-    def validated(self, result: Validation, needed: float) -> None:
+    def validated(self, result: Validation, needed: float, switch_at: float | None) -> None:
+        """`switch_at` is the success that a run on demo plans is waiting for."""
         solved = round(result.success_rate * result.episodes)
         text = f"validation {result.success_rate:.0%} ({solved} of {result.episodes} episodes"
         text += f", cut short as {needed:.0%} was out of reach)" if result.cut_short else ")"
+        if switch_at and result.success_rate < switch_at <= 1:
+            early = switch_at > self._job.config.threshold_for_vgen
+            key = "practice.early_switch" if early else "threshold_for_vgen"
+            text += f". Plans are the demos' until it has {switch_at:.0%} ({key})"
         log.info("Step %d: %s", result.sim_steps, text)
 
     def evaluated(self, row: Mapping[str, Any]) -> None:
@@ -56,7 +61,12 @@ class ConsoleStatus:
         why = ", as the task is solved" if run_files.is_solved(row, job.config) else ""
         log.info("Finished at step %d%s. Success: %s.", row["sim_steps"], why, _score(row))
         if not switched and job.config.threshold_for_vgen <= 1:
-            log.info("To reach generated plans, resume with a larger num_train_steps.")
+            log.info(
+                "It is waiting to switch: validation has %.0f%%, and threshold_for_vgen is %.0f%%. "
+                "To reach generated plans, resume with a larger num_train_steps.",
+                100 * row["validation_success_rate"],
+                100 * job.config.threshold_for_vgen,
+            )
         aim = "see why it fails" if row["success_rate"] < GOOD_ENOUGH else "see what it learned"
         log.info("Next, %s: subgoal-sac report %s", aim, shlex.quote(str(job.folder)))
 

@@ -17,6 +17,7 @@ from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
 from subgoal_sac.perception.familiarity import BadPicture
+from subgoal_sac.planners import with_planners
 from subgoal_sac.runs import checkpoints, run_files, validations
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.validations import Validation
@@ -171,6 +172,7 @@ class Trainer:
             self._logger.note_episode(episode, self.learner.add(episode), self.models.switched)
             self._status.note_episode(episode)
             self._note_score(episode)
+            self.switch.note(scores.solved_by(self.config)(episode))
             if self.planner:
                 self.planner.add(episode, self.models)
 
@@ -180,6 +182,8 @@ class Trainer:
                 self._act_with(
                     self.planner.refit(self.models, self.learner.demos, self._collecting())
                 )
+            if self.models.switched and schedule.planner_refit_due(before):
+                self._fit_planners()
             if schedule.reward_refit_due(before):
                 loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})
@@ -187,7 +191,8 @@ class Trainer:
         # Update SAC, beside the next segment.
         self._logger.note({"training/teacher_pull": self.learner.pulls().mean()})
         self.learner.queue_updates(agent_steps)
-        self.switch.check_due |= schedule.check_due(before) and self._needed() <= 1
+        if schedule.check_due(before):
+            self.switch.check_due |= self.switch.worth_checking(self.models, self._collecting())
         planning_s = timing.seconds["plan"] - planned_s
         self._logger.note_speed(sim_steps, time.perf_counter() - began, planning_s)
         return sim_steps
@@ -195,9 +200,10 @@ class Trainer:
     def _next_episode(self) -> Episode:
         episode = new_episode(self.job, Stream.TRAINING_START, self.progress.episodes)
         self.progress.episodes += 1
-        filmed = bool(self.planner and self.planner.tasks[episode.task].wants_frames)
+        filmed = self.config.has_waypoints
+        filmed |= bool(self.planner and self.planner.tasks[episode.task].wants_frames)
         # The teacher is judged only after data collection, so it acts all through that.
-        by_teacher = self.learner.guidance[episode.task].teacher_leads(self.config)
+        by_teacher = self.learner.guidance[episode.task].teachers_turn(self.config)
         by_teacher |= not self.config.use_sac
         collecting = by_teacher and self._collecting()
         return replace(episode, keep_frames=filmed, by_teacher=by_teacher, collecting=collecting)
@@ -208,7 +214,8 @@ class Trainer:
         if not (episode.collecting or on_trial):
             solved = scores.solved_by(self.config)(episode)
             lasted = episode.ends_solved if self.config.use_success_flag else solved
-            self.learner.guidance[episode.task].add((solved + lasted) / 2, episode.by_teacher)
+            guidance = self.learner.guidance[episode.task]
+            guidance.add((solved + lasted) / 2, episode.by_teacher, self.config)
 
     def _act_with(self, models: Models) -> None:
         """Episodes that are in progress go on with the new models too."""
@@ -230,8 +237,19 @@ class Trainer:
         return self.switch.needed(self.models, self._collecting())
 
     @timing.phase("planner")
+    def _fit_planners(self) -> None:
+        self.learner.wait()
+        lessons = self.planner.lessons(self.models) if self.planner else []
+        with self.hardware.all_cores():
+            device, steps = self.hardware.device, self.progress.sim_steps
+            self._act_with(with_planners(self.models, device, lessons, steps))
+        for guidance in self.learner.guidance:
+            guidance.replanned(self.config)
+
     def _switch(self) -> None:
-        self._act_with(self.switch.make(self.models, self.hardware, self.progress.sim_steps))
+        self._fit_planners()
+        self.switch.due, self.switch.at_step = False, self.progress.sim_steps
+        log.info("Step %d: switched to generated subgoals", self.progress.sim_steps)
         self.switch.check_due = self.config.switch.check_frequency > 0 and self._needed() <= 1
         self.writer.scalars({"planner/switched": 1}, self.progress.sim_steps)
         self.save()
@@ -243,7 +261,7 @@ class Trainer:
         cut_short = len(outcomes) < self.config.num_validation_episodes * len(self.job.tasks)
         steps = self.progress.sim_steps
         result = Validation(steps, fmean(outcomes), len(outcomes), cut_short)
-        self._status.validated(result, needed)
+        self._status.validated(result, needed, None if self.models.switched else self._needed())
         return result
 
     @timing.phase("evaluation")

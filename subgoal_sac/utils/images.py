@@ -17,6 +17,12 @@ def resize(frames: Array, height: int, width: int) -> Array:
     return np.stack([cv2.resize(frame, (width, height), interpolation=method) for frame in frames])
 
 
+def thinned(frames: Array) -> Array:
+    """`[frames, dim]`: a quarter as high and wide, and blurred, for comparing frames."""
+    small = resize(frames.astype(np.float32), frames.shape[1] // 4, frames.shape[2] // 4)
+    return np.stack([cv2.GaussianBlur(frame, (0, 0), 0.5).ravel() for frame in small])
+
+
 def square(frame: Array, size: int, fit: str = "crop") -> Array:
     """`crop` gives the middle: what a square camera with the same field of view would show."""
     height, width = frame.shape[:2]

@@ -1,12 +1,15 @@
-"""From the features of blurred, generated frames to those that real keyframes would have."""
+"""From the features of generated frames to those that real keyframes would have."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.regression import kernel_inverse, leave_one_out
 
+MOST_CLIPS = 200
 RIDGES = np.logspace(-3, 1, 9)  # as shares of the mean squared length of an input
 
 
@@ -35,3 +38,16 @@ class Adapter(NamedTuple):
     def __call__(self, generated: Array) -> Array:
         shift = self.inputs @ (generated.ravel() - self.centre) @ self.weights
         return (self.mean + shift.reshape(self.mean.shape)).astype(np.float16)
+
+
+def fit_adapter(
+    draws: Sequence[Callable[..., Array]], clips: Sequence[Array], encode: Callable[[Array], Array]
+) -> Adapter:
+    """For each task, one of `draws` makes keyframes from a first frame and an `rng`."""
+    rng, count = seeds.generator(seeds.Stream.ADAPTER), max(MOST_CLIPS // len(clips), 1)
+    pairs = [
+        (encode(draw(clip[0], rng=rng)[1:]), encode(clip[1:]))
+        for draw, own in zip(draws, clips, strict=True)
+        for clip in own[:count]
+    ]
+    return Adapter.fit(*map(np.stack, zip(*pairs, strict=True)))

@@ -1,47 +1,73 @@
-"""Samples how the next waypoints' poses and keypoints differ from the prior's, both at once."""
+"""The network that denoises whole plans, and its noise schedule."""
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any
 
+import diffusers  # Its classes take seconds to import, so they are looked up only when needed.
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 from subgoal_sac.core.arrays import Array
 
-HORIZON = 12  # waypoints: over a third of a default Meta-World plan
+NOISE_LEVELS = 100
+WIDTH = 192
 
 
-class SubgoalDiffusion(NamedTuple):
-    """A denoiser in the principal components of those differences.
+class Denoiser(nn.Module):
+    """It predicts the clean plan. Its first half guesses that from the condition alone, so the
+    second need only tell which of the possible plans the noise leans toward."""
 
-    With its network at zero, it is exact for a Gaussian. The network learns the rest.
-    """
+    centre: Tensor
+    spread: Tensor
 
-    mean: Array  # [HORIZON, state]
-    basis: Array  # [components, HORIZON, state]
-    variances: Array  # [components]
-    centre: Array  # [condition]
-    spread: Array  # [condition]
-    weights: list[Array]  # of each layer
-    biases: list[Array]
-    has_prior: bool  # false where the regression explains too little, so that this is all
+    def __init__(self, condition: int, components: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(condition))
+        self.register_buffer("spread", torch.ones(condition))
+        self.context = _layers(condition, WIDTH)
+        self.guess = nn.Linear(condition + WIDTH, components)
+        self.refine = nn.Sequential(
+            _layers(WIDTH + components + 1, WIDTH), nn.Linear(WIDTH, components)
+        )
 
-    def sample(
-        self, condition: Array, steps: int, temperature: float, rng: np.random.Generator
-    ) -> Array:
-        """`[HORIZON, state]`, by DDIM. One step gives the conditional mean."""
+    def forward(self, condition: Tensor, noisy: Tensor, signal: Tensor) -> Tensor:
+        return self.halves(condition, noisy, signal)[1]
+
+    def halves(self, condition: Tensor, noisy: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
         given = (condition - self.centre) / self.spread
-        noisy = temperature * rng.standard_normal(len(self.variances))
-        for level in np.linspace(1, 1 / steps, steps):
-            values = np.r_[given, (1 - level) * noisy, 4 * level - 2].astype(np.float32)
-            for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-                values = values @ weight + bias
-                values *= (1 + np.tanh(values / 2)) / 2  # SiLU
-            skip, gain = preconditioning(self.variances, level)
-            clean = skip * noisy + gain * (values @ self.weights[-1] + self.biases[-1])
-            noisy += (clean - noisy) / (steps * level)
-        return self.mean + np.tensordot(noisy, self.basis, 1)
+        context = self.context(given)
+        guess = self.guess(torch.cat([given, context], 1))
+        lean = signal * (noisy - signal * guess.detach())
+        return guess, guess + self.refine(torch.cat([context, lean, 4 * signal - 2], 1))
+
+    @torch.inference_mode()
+    def denoise(self, *inputs: Array) -> Array:
+        return self(*(torch.tensor(each, dtype=torch.float32) for each in inputs)).numpy()
 
 
-def preconditioning(variances: Array, level: float | Array) -> tuple[Array, Array]:
-    """For `(1 - level) * clean + level * noise`: a Gaussian's denoiser, and its error."""
-    total = (1 - level) ** 2 * variances + level**2
-    return (1 - level) * variances / total, np.sqrt(variances / total) * level
+def _layers(inputs: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+
+
+def scheduler() -> Any:
+    return diffusers.DDIMScheduler(
+        NOISE_LEVELS,
+        beta_schedule="squaredcos_cap_v2",
+        prediction_type="sample",
+        timestep_spacing="trailing",
+        clip_sample=False,
+    )
+
+
+@cache
+def schedule(steps: int) -> Array:
+    """See `Sampler.schedule`. A DDIM step is linear, so an export can take it without torch."""
+    ddim, (clean, noisy) = scheduler(), torch.eye(2)
+    ddim.set_timesteps(steps)
+    rows = [
+        [ddim.alphas_cumprod[level].sqrt(), *ddim.step(clean, level, noisy).prev_sample]
+        for level in ddim.timesteps
+    ]
+    rows[-1][1:] = 1, 0  # The last step keeps no noise, even if `steps` does not divide the levels.
+    return np.array(rows, float)

@@ -1,147 +1,163 @@
-"""Fits the subgoal diffusion model on every moment of the demos."""
+"""Fits the diffusion model on what follows each moment of some aligned paths.
 
-from itertools import pairwise
+A few dozen paths cannot teach a network how plans depend on the objects, nor how to resume after a
+slip. So it also learns those paths as the regression moves them to imagined situations.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.optim import swa_utils
+from torch import Tensor
 
-from subgoal_sac.config import DiffusionConfig
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils import stopping
-from subgoal_sac.utils.hardware import CPU
-from subgoal_sac.video_planner.diffusion import (
-    HORIZON,
-    SubgoalDiffusion,
-    preconditioning,
-)
-from subgoal_sac.video_planner.prior import Prior
+from subgoal_sac.core.plans import Situation
+from subgoal_sac.utils import console, stopping
+from subgoal_sac.video_planner.demo_planner import moved_path, resumed_at
+from subgoal_sac.video_planner.diffusion import NOISE_LEVELS, Denoiser, scheduler
+from subgoal_sac.video_planner.drawing import KEYPOINT_STEP
+from subgoal_sac.video_planner.planner import PlanSpace, condition
+from subgoal_sac.video_planner.prior import NEAR_FUTURE, Prior
 
-# The network is about the largest that a CPU core fits in a minute or two. Nothing was searched.
-COMPONENTS, WIDTH, DEPTH, BATCH, RATE, AVERAGING = 16, 256, 3, 256, 2e-3, 0.99
-# Percent of the frame's height that count as one agent step of the arm. With no prior, the tracker
-# does not go by the keypoints, so they leave most components to the arm.
-KEYPOINTS_STEP, UNTRACKED_STEP = 2.0, 8.0
-USEFUL_PRIOR = 0.5  # the share of some reading's coming motion that the regression must explain
-HELD_OUT = 8  # one demo in this many tells when to stop
-EPOCHS = 200  # where none is held out
-CHECK_EVERY, CHECKED = 100, 2048  # updates, and examples
+# Set by the follower's success on validation starts of the tasks that the method was tuned on.
+COMPONENTS, BATCH, RATE = 48, 128, 4e-3
+REAL_SHARE = 0.15  # of a batch, where the regression teaches
+IMAGINED, MOST_IMAGINED = 2, 20_000  # situations for each update, and in all
+LEAD = 6  # waypoints that a plan has spare, for the way back to its path
+MOMENT_STEP = 3.0  # waypoints on the timeline that count as one agent step of the arm
+NEGLIGIBLE = 0.1  # agent steps
+TOLD = 0.85  # of the paths go the way of the one that starts nearest
+HEAVY = 0.25  # the signal under which noise is heavy
+
+
+class _Examples(NamedTuple):
+    conditions: Array
+    plans: Array  # [examples, waypoints, row]
 
 
 def fit_diffusion(
-    prior: Prior, config: DiffusionConfig, rng: np.random.Generator, device: torch.device = CPU
-) -> SubgoalDiffusion:
-    conditions, motions, residuals = _examples(prior)
-    missed, moved = (np.square(x).sum((0, 1, 2))[: len(prior.scale)] for x in (residuals, motions))
-    has_prior = bool((missed <= (1 - USEFUL_PRIOR) * moved)[prior.scale > 0].any())
-    # A prior's gripper commands are kept as they are.
-    count = motions.shape[-1] - len(prior.scale)
-    poses = np.where(prior.scale > 0, prior.scale, not has_prior)
-    step = KEYPOINTS_STEP if has_prior else UNTRACKED_STEP
-    units = np.r_[poses, np.full(count, (max(count, 1) * step**2) ** -0.5)]
-    targets = residuals if has_prior else motions
-    mean = targets.mean((0, 1)) * (units > 0) * (not has_prior)
-    rows = ((targets - mean) * units).reshape(*targets.shape[:2], -1)
-    _, singular, axes = np.linalg.svd(np.concatenate(rows), full_matrices=False)
-    spreads = singular[:COMPONENTS] / (rows.shape[0] * rows.shape[1]) ** 0.5 + 1e-6
-    size = spreads[:4].mean()
-    codes, variances = rows @ axes[:COMPONENTS].T / size, (spreads / size) ** 2
-    basis = size * axes[:COMPONENTS].reshape(-1, *mean.shape) / np.where(units, units, np.inf)
-    centre, spread = conditions.mean((0, 1)), conditions.std((0, 1)).clip(0.5)
-    # A correction to the prior must hold on other demos. With no prior, the best held-out loss
-    # comes long before the best plans.
-    held_out = (np.arange(len(codes)) % HELD_OUT == HELD_OUT - 1) & has_prior
-    updates = config.updates * held_out.any()
-    if not has_prior:
-        updates = min(config.updates, EPOCHS * codes[..., 0].size // BATCH)
-    standard = (conditions - centre) / spread
-    layers = _train(standard, codes, variances, held_out, updates, rng, device)
-    weights = [layer.weight.detach().cpu().numpy().T.copy() for layer in layers]
-    biases = [layer.bias.detach().cpu().numpy() for layer in layers]
-    return SubgoalDiffusion(mean, basis, variances, centre, spread, weights, biases, has_prior)
+    prior: Prior, updates: int, rng: np.random.Generator, device: torch.device
+) -> tuple[PlanSpace, Denoiser]:
+    sets = [_real(prior)]
+    if prior.holds and updates:
+        sets.append(_imagined(prior, min(IMAGINED * updates, MOST_IMAGINED), rng))
+    shares = [REAL_SHARE, 1 - REAL_SHARE] if len(sets) > 1 else [1]
+    sizes = [len(each.plans) for each in sets]
+    conditions, plans = map(np.concatenate, zip(*sets, strict=True))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(int(rng.integers(2**32)))
+        space, codes = _principal_components(plans, prior)
+        network = Denoiser(conditions.shape[1], codes.shape[1])
+    network.centre.copy_(torch.from_numpy(conditions.mean(0)))
+    network.spread.copy_(torch.from_numpy(conditions.std(0).clip(0.5)))
+    chances = np.repeat(np.divide(shares, sizes), sizes)
+    batches = rng.choice(len(codes), (updates, BATCH), p=chances)
+    _train(network.to(device), torch.tensor(conditions).float(), codes, batches, rng)
+    return space, network.cpu()
 
 
-def _examples(prior: Prior) -> tuple[Array, Array, Array]:
-    """`[demos, moments, ...]`: the condition, the motion that follows, and the prior's miss."""
-    moments, length = np.arange(prior.end + 1), prior.paths.shape[1]
-    poses, keypoints = prior.paths[:, moments], prior.tracks[:, moments]
-    velocities = poses - prior.paths[:, (moments - 1).clip(0)]
-    states = np.concatenate([prior.paths, prior.tracks.reshape(len(poses), length, -1)], axis=2)
-    ahead = (moments[:, None] + np.arange(1, HORIZON + 1)).clip(max=length - 1)
-    relative = np.r_[prior.scale > 0, np.ones(states.shape[2] - len(prior.scale))]
-    motions = states[:, ahead] - (relative * states[:, moments])[:, :, None]
-    conditions = prior.condition(poses, velocities, keypoints)
+def _real(prior: Prior) -> _Examples:
+    now = np.arange(prior.end + 1)
+    poses, keypoints = prior.paths[:, now], prior.tracks[:, now]
+    done = np.broadcast_to(np.where(now, now / prior.end, -1), poses.shape[:2])
+    given = condition(prior, poses, poses - prior.paths[:, (now - 1).clip(0)], keypoints, done)
+    plans = [
+        _rows(prior, path[time], path[time:], track[time:], np.arange(time, len(path)))
+        for path, track in zip(prior.paths, prior.tracks, strict=True)
+        for time in now
+    ]
+    return _Examples(np.concatenate(given), np.stack(plans))
+
+
+def _imagined(prior: Prior, count: int, rng: np.random.Generator) -> _Examples:
+    """Half are starts. In the others, the hand is off its path, and may have lost its object."""
+    conditions, plans, arm = [], [], prior.scale > 0
+    steps = np.divide(1, prior.scale, out=np.zeros(len(arm)), where=arm)
+    told = _starts_tell_the_way(prior)
+    for index, demo in enumerate(rng.integers(len(prior.paths), size=count)):
+        stopping.check()
+        time = index % 2 * int(rng.integers(prior.end + 1))
+        left_at = int(rng.choice([0, time, int(rng.integers(time + 1))], p=[0.4, 0.4, 0.2]))
+        spread = np.linalg.cholesky(prior.fit(left_at).covariance) * rng.uniform(0, 1.2)
+        start = demo if left_at or told else rng.integers(len(prior.paths))
+        keypoints = prior.tracks[start, left_at].ravel() + spread @ rng.standard_normal(len(spread))
+        keypoints = keypoints.reshape(-1, 2)
+        path, off = prior.paths[demo], rng.uniform(0, 1.5 if index % 2 else 0.3)
+        pose = path[time] + off * steps * rng.standard_normal(len(arm))
+        velocity, done = np.zeros(len(arm)), None
+        if index % 2:
+            velocity = rng.random() * (path[time] - path[max(time - 1, 0)])
+            velocity += 0.5 * steps * rng.standard_normal(len(arm))
+            done = prior.progress[time]
+        seen, blank = np.ones(len(keypoints), bool), np.zeros(0)
+        situation = Situation(blank, blank, pose, velocity, keypoints, seen, progress=done)
+        plans.append(
+            _rows(prior, pose, *moved_path(prior, situation, resumed_at(prior, situation), demo))
+        )
+        known = pose, velocity, keypoints, np.array(-1 if done is None else done)
+        conditions.append(condition(prior, *known))
+    return _Examples(np.stack(conditions), np.stack(plans))
+
+
+def _starts_tell_the_way(prior: Prior) -> bool:
+    """If they do not, a network that learned each way only near its own starts would think so."""
+    starts = prior.fit(0).inputs
+    nearest = np.linalg.norm(starts[:, None] - starts, axis=2).argsort(1, kind="stable")[:, :2]
+    return bool(np.take_along_axis(prior.peers, nearest, 1).all(1).mean() >= TOLD)
+
+
+def _rows(prior: Prior, pose: Array, poses: Array, keypoints: Array, moments: Array) -> Array:
+    """A plan as `PlanSpace` has it, from the hand's present `pose`."""
+    moves = (keypoints - keypoints[0]).reshape(len(poses), -1)
+    states = np.concatenate([poses - pose * (prior.scale > 0), moves], axis=1)
     if prior.object_frame:
-        motions = motions @ prior.object_frame.turn(keypoints)
-        return conditions, motions, motions
-    residuals = np.zeros_like(motions)
-    for mode in np.unique(prior.modes):
-        for time in moments:
-            fit = prior.fit(int(mode), int(time))
-            residuals[fit.rows, time] = fit.residuals[:, ahead[time] - time]
-    return conditions, motions, residuals
+        states = states @ prior.object_frame.turn(keypoints[0])
+    rows = np.concatenate([states, moments[:, None]], axis=1, dtype=np.float32)
+    return rows.take(np.arange(len(prior.progress) + LEAD), axis=0, mode="clip")
+
+
+def _principal_components(plans: Array, prior: Prior) -> tuple[PlanSpace, Tensor]:
+    """The length of a code is in agent steps: the root mean square over a plan's waypoints."""
+    count = prior.tracks[0, 0].size
+    keypoints = np.full(count, 1 / KEYPOINT_STEP / max(count, 1) ** 0.5)
+    units = np.r_[
+        np.where(prior.scale > 0, prior.scale * prior.trust, 1), keypoints, 1 / MOMENT_STEP
+    ]
+    # Of a plan that is soon sampled again, the near future counts most.
+    weights = np.exp(-3 * (not prior.holds) * np.arange(plans.shape[1]) / NEAR_FUTURE)
+    weights = weights[:, None] / np.linalg.norm(weights) * units
+    mean = plans.mean(0)
+    centred = torch.from_numpy(plans - mean).flatten(1)
+    weighted = centred * torch.tensor(weights).float().flatten()
+    _, singular, axes = torch.svd_lowrank(weighted, min(2 * COMPONENTS, *weighted.shape), niter=3)
+    kept = min(COMPONENTS, max(int((singular > 1e-3 * singular[0]).sum()), 1))
+    codes = weighted @ axes[:, :kept]
+    basis = (codes / (codes.square().sum(0) + 1e-9)).T @ centred
+    return PlanSpace(mean, basis.unflatten(1, mean.shape).numpy()), codes
 
 
 def _train(
-    conditions: Array,
-    codes: Array,
-    variances: Array,
-    held_out: Array,
-    updates: int,
-    rng: np.random.Generator,
-    device: torch.device,
-) -> list[nn.Linear]:
-    """It stops once the demos that are `held_out` no longer gain, if there are any."""
-    sizes = [conditions.shape[2] + len(variances) + 1, *[WIDTH] * DEPTH, len(variances)]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**32)))
-        layers = [nn.Linear(*pair).to(device) for pair in pairwise(sizes)]
-    nn.init.zeros_(layers[-1].weight), nn.init.zeros_(layers[-1].bias)
-    network = nn.Sequential(*(part for layer in layers for part in (layer, nn.SiLU())))[:-1]
-    average = swa_utils.AveragedModel(
-        network, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(AVERAGING)
-    )
-    optimiser = torch.optim.AdamW(network.parameters(), RATE, fused=True)
-
-    def batch(demos: Array, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The network's inputs, the factor on its outputs, and what those should then be."""
-        picks = rng.choice(np.flatnonzero(demos), count), rng.integers(codes.shape[1], size=count)
-        level, clean = np.sqrt(rng.random((count, 1))), codes[picks]
-        noisy = (1 - level) * clean + level * rng.standard_normal(clean.shape)
-        skip, gain = preconditioning(variances, level)
-        inputs = np.c_[conditions[picks], (1 - level) * noisy, 4 * level - 2]
-        wanted = clean - skip * noisy
-        parts = [torch.tensor(x, dtype=torch.float32).to(device) for x in (inputs, gain, wanted)]
-        return parts[0], parts[1], parts[2]
-
-    def loss(model: nn.Module, inputs: Tensor, gain: Tensor, wanted: Tensor) -> Tensor:
-        return (gain * model(inputs) - wanted).square().mean()
-
-    def step() -> None:
+    network: Denoiser, conditions: Tensor, codes: Tensor, batches: Array, rng: np.random.Generator
+) -> None:
+    ddim, device = scheduler(), network.centre.device
+    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.95), fused=True)
+    shown = console.track(batches, "Diffusion model", len(batches), "updates", transient=True)
+    for update, rows in enumerate(shown):
         stopping.check()
+        levels, clean = torch.from_numpy(rng.integers(NOISE_LEVELS, size=BATCH)), codes[rows]
+        noise = torch.from_numpy(rng.standard_normal(clean.shape, np.float32))
+        noisy, signal = (
+            ddim.add_noise(clean, noise, levels),
+            ddim.alphas_cumprod[levels, None].sqrt(),
+        )
+        given = (each.to(device) for each in (conditions[rows], noisy, signal))
+        # By an error's size, and not its square, a rare slip cannot spoil the precision of a grasp.
+        # Under heavy noise it is the square again, or the likelier of two ways would always win.
+        errors = torch.stack(network.halves(*given)) - clean.to(device)
+        heavy = torch.stack([torch.ones(BATCH), signal[:, 0] < HEAVY]).to(device)
+        soft = NEGLIGIBLE + heavy * errors.detach().norm(dim=-1).max()
+        loss = (errors.square().sum(-1) + soft.square()).sqrt().mean()
+        optimiser.param_groups[0]["lr"] = RATE * min((update + 1) / 30, 1 - update / len(batches))
         optimiser.zero_grad()
-        loss(network, *batch(~held_out, BATCH)).backward()
+        loss.backward()
         optimiser.step()
-
-    if not held_out.any():
-        for update in range(updates):
-            optimiser.param_groups[0]["lr"] = RATE * np.cos(np.pi / 2 * update / updates) ** 2
-            step()
-        return layers
-    checked, best = (
-        batch(held_out, CHECKED),
-        {k: x.clone() for k, x in network.state_dict().items()},
-    )
-    least, best_update = loss(network, *checked).item(), 0
-    for update in range(1, updates + 1):
-        step()
-        average.update_parameters(network)
-        if update % CHECK_EVERY == 0:
-            if (error := loss(average, *checked).item()) < least:
-                best = {name: x.clone() for name, x in average.module.state_dict().items()}
-                least, best_update = error, update
-            elif update >= 1.5 * best_update + 2 * CHECK_EVERY:
-                break
-    network.load_state_dict(best)
-    return layers

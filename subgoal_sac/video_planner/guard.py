@@ -3,10 +3,10 @@
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.video_planner.thumbnails import thumbnails
 
 FAULTS = ("no_progress", "far", "wrong_order")
 # Set by hand, so that real keyframes pass, and still or shuffled ones do not.
-SIZE = 16
 LEAST_MOTION = 0.25  # of the nearest demo's
 LEAST_ORDER = 0.5  # correlation of a plan's times with those of the frames that it resembles
 
@@ -32,10 +32,7 @@ class Guard:
 
 
 def _changes(clip: Array) -> Array:
-    small = clip.astype(np.float32)
-    for axis in 1, 2:
-        small = np.add.reduceat(small, np.arange(SIZE) * clip.shape[axis] // SIZE, axis)
-    small = small.reshape(len(clip), -1)
+    small = thumbnails(clip)
     return small[1:] - small[0]
 
 

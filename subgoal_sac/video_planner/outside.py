@@ -9,6 +9,7 @@ from typing import Any
 import diffusers
 import huggingface_hub
 import numpy as np
+import safetensors
 import torch
 from PIL import Image, ImageOps
 
@@ -16,9 +17,10 @@ from subgoal_sac.config import PlannerConfig
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.utils import extras, user_code
+from subgoal_sac.migrations.pixel_planners import PixelPlanner
+from subgoal_sac.utils import extras, storage, user_code
 from subgoal_sac.utils.images import resize
-from subgoal_sac.video_planner.pixels.pixel_planner import MANIFEST, VideoPlanner
+from subgoal_sac.video_planner.planner_folder import FORMAT_VERSION, MANIFEST, FolderPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout
 
@@ -37,7 +39,7 @@ class OutsidePlanner:
     def __init__(self, name: str, draw: Draw, keyframes: int) -> None:
         self._name, self._draw, self.keyframes = name, draw, keyframes
 
-    def plan(self, frame: Array, text: str, rng: np.random.Generator, steps: int) -> Array:
+    def plan(self, frame: Array, text: str, rng: np.random.Generator) -> Array:
         return keyframes(self.video(frame, text, rng), self.keyframes)
 
     def video(self, frame: Array, text: str, rng: np.random.Generator) -> Array:
@@ -60,9 +62,7 @@ class OutsidePlanner:
         return np.concatenate([frame[None], resize(frames, *frame.shape[:2])])
 
 
-def load_planner(
-    config: PlannerConfig, keyframes: int, device: torch.device
-) -> VideoPlanner | OutsidePlanner:
+def load_planner(config: PlannerConfig, keyframes: int, device: torch.device) -> OutsidePlanner:
     name = config.source
     if user_code.names_function(name):
         function = user_code.load_function(name)
@@ -70,18 +70,38 @@ def load_planner(
     try:
         local = Path(name).is_dir()
         files = [p.name for p in Path(name).iterdir()] if local else _hub_files(name)
-        if MANIFEST in files:
-            folder = name if local else huggingface_hub.snapshot_download(name)
-            planner = VideoPlanner.load(Path(folder))
-        elif PIPELINE_INDEX in files:
+        if PIPELINE_INDEX in files and MANIFEST not in files:
             return OutsidePlanner(name, _pipeline(name, config.pipeline_options, device), keyframes)
-        else:
-            raise ValueError(f"it has neither {MANIFEST} nor {PIPELINE_INDEX}")
+        if MANIFEST not in files:
+            raise ValueError(
+                f"it has neither {MANIFEST} nor {PIPELINE_INDEX}. For a checkpoint of AVDC's or of "
+                "your own, name a function that runs it, as examples/extending/avdc_planner.py has"
+            )
+        folder = Path(name if local else huggingface_hub.snapshot_download(name))
     except (OSError, ValueError, ImportError) as error:
         raise UserError(f"Cannot load planner.source {name}: {first_line(error)}") from None
+    planner = stored_planner(folder, config.sampling_steps, device)
     if planner.keyframes != keyframes:
         raise UserError(f"The planner {name} needs sample_per_seq={planner.keyframes}.")
-    return planner.to(device)
+
+    def draw(frame: Array, text: str, seed: int) -> Array:
+        return planner.plan(frame, text, np.random.default_rng(seed))
+
+    return OutsidePlanner(name, draw, keyframes)
+
+
+def stored_planner(folder: Path, steps: int, device: torch.device) -> FolderPlanner | PixelPlanner:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] in range(1, FORMAT_VERSION):
+            return PixelPlanner(folder, manifest, steps, device)
+        storage.check_format(folder, manifest["format_version"], FORMAT_VERSION)
+        return FolderPlanner.load(folder)
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"The planner in {folder} is damaged ({first_line(error)}). "
+            "Delete the folder to train it again."
+        ) from None
 
 
 def try_planner(
@@ -89,7 +109,7 @@ def try_planner(
 ) -> None:
     """Generates one plan, so that a planner fails at start-up and not at the switch."""
     planner = load_planner(config, keyframes, device)
-    planner.plan(frame, text, np.random.default_rng(0), config.sampling_steps)
+    planner.plan(frame, text, np.random.default_rng(0))
 
 
 def _hub_files(name: str) -> list[str]:

@@ -1,123 +1,135 @@
-"""Plans from any moment of an episode: a demo's keyframes moved to the objects, or a sample."""
+"""Plans after the switch: a diffusion model samples every waypoint from here to the task's end,
+and the frame model draws the subgoals among them. It needs only NumPy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from subgoal_sac.core.arrays import Array, smoothed
+from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.plans import Plan, Situation, Waypoints
-from subgoal_sac.video_planner.decoder import decode
-from subgoal_sac.video_planner.diffusion import HORIZON, SubgoalDiffusion
-from subgoal_sac.video_planner.prior import Place, Prior
+from subgoal_sac.video_planner.drawing import Network, Views
+from subgoal_sac.video_planner.prior import Prior
+from subgoal_sac.video_planner.thumbnails import Thumbnails
 
-# Set by hand, on validation starts of the tasks that the method was tuned on.
-ON_PATH = 0.7  # agent steps; a hand that is nearer needs no approach
-BACKING_UP = 2.0  # waypoints for each agent step off the path, so that it is joined before a grasp
-TRAVEL_SPEED = 1.0  # agent steps in a waypoint
-REJOINING = 8  # waypoints over which a hand in contact returns to the path
-FADING = 4  # the last waypoints of a sample, in which it returns to the prior
-FOLLOWED = 2  # waypoints of a sample that has no prior, before the next is drawn
-USUAL_MISS = 0.8  # the quantile of the demos' leave-one-out errors that sets the tolerance
+FOLLOWED = 2  # waypoints of a plan that does not hold to its end, before the next is sampled
 
 
-class Sampling(NamedTuple):
-    model: SubgoalDiffusion
-    steps: int
+class PlanSpace(NamedTuple):
+    """The principal components in which plans are denoised.
+
+    A plan's row has the arm's and the keypoints' moves from now, the gripper's command, and the
+    moment on the paths' timeline.
+    """
+
+    mean: Array  # [waypoints, row]
+    basis: Array  # [components, waypoints, row]
+
+
+def condition(prior: Prior, pose: Array, velocity: Array, keypoints: Array, done: Array) -> Array:
+    """What the diffusion model is told. `done` is the last plan's progress, or -1 if none was."""
+    if prior.object_frame:
+        return prior.object_frame.condition(pose, velocity, keypoints)
+    parts = pose * prior.scale, velocity * prior.scale, keypoints.reshape(*pose.shape[:-1], -1)
+    return np.concatenate([*parts, np.stack([done < 0, done.clip(0)], -1)], axis=-1)
+
+
+class Knowledge(NamedTuple):
+    """All that one task's planner has besides the weights of its two networks."""
+
+    prior: Prior  # of the paths that it learned; it sets the pace and the tolerance, and no plan
+    space: PlanSpace
+    references: Views
+    opening: Array  # [2, pose] the gain and the offset that turn the robot's pose into a view's
+    thumbnails: Thumbnails | None = None  # if those stand for poses
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "prior": self.prior.state(),
+            "space": self.space._asdict(),
+            "references": self.references._asdict(),
+            "opening": self.opening,
+            "thumbnails": self.thumbnails and self.thumbnails._asdict(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Knowledge":
+        kinds: dict[str, Any] = {"prior": Prior, "space": PlanSpace, "references": Views}
+        kinds["thumbnails"] = Thumbnails
+        return cls(**state | {k: state[k] and kind(**state[k]) for k, kind in kinds.items()})
+
+
+class Generative(NamedTuple):
+    knowledge: Knowledge
+    denoise: Callable[[Array, Array, Array], Array]  # from a condition, a noisy plan and its signal
+    compose: Network
+    # [steps, 3] from diffusers' scheduler: the signal, and the weights of the denoised plan and of
+    # the noisy one in the next sample.
+    schedule: Array
     temperature: float
+
+    def sample(self, situation: Situation, rng: np.random.Generator) -> tuple[Waypoints, Array]:
+        """With the waypoint of each keyframe."""
+        prior, space = self.knowledge.prior, self.knowledge.space
+        size, done = len(prior.scale), situation.progress
+        now = prior.place(situation, round((done or 0) * prior.end)).keypoints
+        known = situation.pose, situation.velocity, now, np.array(-1 if done is None else done)
+        rows = space.mean + np.tensordot(self._code(condition(prior, *known), rng), space.basis, 1)
+        # The rows after the timeline's end only repeat it.
+        last = len(prior.progress) - 1
+        moments = np.maximum.accumulate(rows[:, -1]).clip(0, last)
+        count = max(int(np.searchsorted(moments, min(moments[-1], last) - 0.5)) + 1, FOLLOWED + 2)
+        states, moments = rows[:count, :-1], moments[:count]
+        moments[-1] = last
+        if prior.object_frame:
+            states = states @ np.linalg.inv(prior.object_frame.turn(now))
+        poses = np.where(prior.scale > 0, situation.pose + states[:, :size], states[:, :size] > 0.5)
+        tolerance = interpolate(prior.usual_miss(0), moments)
+        waypoints = Waypoints(
+            poses,
+            now + states[:, size:].reshape(len(states), -1, 2),
+            tolerance if prior.holds else tolerance + np.inf,
+            np.where(moments < prior.end - 0.5, moments / prior.end, 1),
+            expires=0 if prior.holds else FOLLOWED,
+        )
+        return waypoints, np.searchsorted(moments, prior.times - 0.5)
+
+    def _code(self, given: Array, rng: np.random.Generator) -> Array:
+        """The noise cools as it goes: a way is chosen in earnest, and then kept to its middle."""
+        noisy = rng.standard_normal((1, len(self.knowledge.space.basis)))
+        cooling = self.temperature ** (1 / len(self.schedule))
+        for signal, of_clean, of_noisy in self.schedule:
+            clean = self.denoise(given[None], noisy, np.full((1, 1), signal))
+            cooled = signal * clean + cooling * (noisy - signal * clean)
+            noisy = of_clean * clean + of_noisy * cooled
+        return noisy[0]
+
+    def draw(self, situation: Situation, waypoints: Waypoints, times: Array) -> Array:
+        """The frame of each of the waypoints `times`. One that is passed shows the present."""
+        prior, _, references, (gain, offset), _ = self.knowledge
+        now = situation.frame, situation.pose * gain + offset, waypoints.keypoints[0]
+        present, frames = Views(*(each[None] for each in now)), {0: situation.frame}
+        for time in set(times) - {0}:
+            pose = waypoints.poses[time] * np.where(prior.scale > 0, gain, 1)
+            frames[time] = references.drawn(self.compose, present, pose, waypoints.keypoints[time])
+        return np.stack([frames[time] for time in times])
+
+    def keyframes(self, frame: Array, rng: np.random.Generator) -> Array:
+        """A plan of frames alone, by a planner that knows no poses."""
+        assert self.knowledge.thumbnails
+        (pose,), none = self.knowledge.thumbnails(frame[None]), np.zeros((0, 2))
+        situation = Situation(frame, frame, pose, 0 * pose, none, np.zeros(0, bool))
+        return self.draw(situation, *self.sample(situation, rng))
 
 
 @dataclass(frozen=True)
-class SubgoalPlanner:
-    prior: Prior
-    clips: Array  # [demos, keyframes, height, width, 3]
-    features: Array  # [demos, keyframes, dim]
+class DiffusionPlanner:
+    model: Generative
     encode: Callable[[Array], Array]  # frames to features
-    sampling: Sampling | None  # from the switch on
 
     def plan(self, situation: Situation, rng: np.random.Generator) -> Plan:
-        if self.sampling and not self.sampling.model.has_prior:
-            return self._drawn(situation, *self._short(situation, self.sampling, rng))
-        place = self._backed_up(situation, self.prior.locate(situation, rng))
-        states = place.fit.predict(place.inputs)
-        if self.sampling:
-            fading = ((HORIZON - np.arange(HORIZON)) / (FADING + 1)).clip(max=1)[:, None]
-            sample = fading * self._sample(situation, place.keypoints, self.sampling, rng)
-            states[1 : HORIZON + 1] += sample[: len(states) - 1]
-            return self._drawn(situation, *self._joined(situation, place, states))
-        demo, (waypoints, times) = self._nearest_demo(place), self._joined(situation, place, states)
-        return Plan(self.clips[demo], self.features[demo], times, waypoints, generated=False)
-
-    def _backed_up(self, situation: Situation, place: Place) -> Place:
-        distance, contact = self.prior.distance(place.gap), self.prior.contact
-        if distance < ON_PATH or contact[place.time]:
-            return place
-        free_since = np.flatnonzero(np.r_[True, contact[: place.time]])[-1]
-        time = max(place.time - round(BACKING_UP * distance), int(free_since))
-        return self.prior.place(situation, place.mode, time)
-
-    def _nearest_demo(self, place: Place) -> int:
-        """The demo whose objects call for the most similar path."""
-        scale, fit = self.prior.scale, place.fit
-        offsets = fit.inputs - (place.inputs - fit.centre)
-        changes = np.tensordot(offsets, fit.weights[..., : len(scale)] * scale, 1)
-        return int(fit.rows[np.square(changes).sum((1, 2)).argmin()])
-
-    def _sample(
-        self, situation: Situation, keypoints: Array, sampling: Sampling, rng: np.random.Generator
-    ) -> Array:
-        given = self.prior.condition(situation.pose, situation.velocity, keypoints)
-        sample = sampling.model.sample(given, sampling.steps, sampling.temperature, rng)
-        frame = self.prior.object_frame
-        return sample @ np.linalg.inv(frame.turn(keypoints)) if frame else sample
-
-    def _joined(self, situation: Situation, place: Place, states: Array) -> tuple[Waypoints, Array]:
-        """Waypoints that lead from the hand's pose onto `states`, and the keyframes' times."""
-        prior, size = self.prior, len(self.prior.scale)
-        gap = (situation.pose - states[0, :size]) * (prior.scale > 0)
-        lead = int(prior.distance(gap) / TRAVEL_SPEED) * (not prior.contact[place.time])
-        rows = np.arange(-lead, len(states)).clip(0)
-        steps = lead or REJOINING * prior.contact[place.time]
-        left = (1 - np.arange(len(rows)) / steps).clip(0) if steps else np.zeros(len(rows))
-        poses = states[rows, :size] + left[:, None] * gap
-        keypoints = place.keypoints + states[rows, size:].reshape(len(rows), -1, 2)
-        tolerance, progress = usual_miss(prior, place)[rows], prior.progress[place.time + rows]
-        waypoints = Waypoints(poses, keypoints, tolerance, progress, place.mode)
-        return waypoints, np.where(prior.times > place.time, prior.times - place.time + lead, 0)
-
-    def _short(
-        self, situation: Situation, sampling: Sampling, rng: np.random.Generator
-    ) -> tuple[Waypoints, Array]:
-        """Where no regression foretells the path, a sample is all, and it is soon drawn again."""
-        prior, size = self.prior, len(self.prior.scale)
-        usual = prior.tracks[:, 0].mean(0) if situation.expected is None else situation.expected
-        keypoints = np.where(situation.visible[:, None], situation.keypoints, usual)
-        sample = self._sample(situation, keypoints, sampling, rng)
-        states = np.r_[sample[:1] * np.r_[prior.scale == 0, 0 * keypoints.ravel()], sample]
-        waypoints = Waypoints(
-            situation.pose * (prior.scale > 0) + states[:, :size],
-            keypoints + states[:, size:].reshape(len(states), -1, 2),
-            np.full((len(states), len(keypoints)), np.inf),
-            ((prior.nearest_time(keypoints) + np.arange(len(states))) / prior.end).clip(max=1),
-            expires=FOLLOWED,
-        )
-        return waypoints, np.linspace(0, HORIZON, len(prior.times)).round().astype(int)
-
-    def _drawn(self, situation: Situation, waypoints: Waypoints, times: Array) -> Plan:
-        """Keyframes that have been passed show the present frame."""
-        moments, rows = np.unique(times, return_inverse=True)
-        frames = [
-            decode(self.prior, self.clips, waypoints.poses[time], waypoints.keypoints[time])
-            for time in moments[1:]
-        ]
-        drawn = np.stack([situation.frame, *frames])
-        return Plan(drawn[rows], self.encode(drawn)[rows], times, waypoints, generated=True)
-
-
-def usual_miss(prior: Prior, place: Place) -> Array:
-    """`[time, keypoints]`: how far the demos' own keypoints stray from what the prior foretells."""
-    missed = place.fit.residuals[..., len(prior.scale) :]
-    lengths = np.linalg.norm(missed.reshape(*missed.shape[:2], -1, 2), axis=-1)
-    usual = np.quantile(lengths, USUAL_MISS, axis=0)
-    return np.maximum(usual, smoothed(usual, 2))
+        waypoints, times = self.model.sample(situation, rng)
+        frames = self.model.draw(situation, waypoints, times)
+        _, distinct, rows = np.unique(times, return_index=True, return_inverse=True)
+        return Plan(frames, self.encode(frames[distinct])[rows], times, waypoints, generated=True)

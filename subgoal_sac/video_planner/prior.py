@@ -1,14 +1,13 @@
-"""The planner's prior: at each moment of the aligned demos, a ridge regression from the object
-keypoints to all that follows."""
+"""Moves aligned paths to where the objects are: at each of their moments, a ridge regression from
+the keypoints to all that follows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import Situation
 from subgoal_sac.video_planner.object_frame import ObjectFrame
 from subgoal_sac.video_planner.path_regression import fit_paths, following, same_starts
@@ -20,7 +19,9 @@ LEAST_OUTLIER = 0.5  # agent steps
 KEYPOINT_NOISE = 1.0  # percent of the frame's height
 AGREEING = 0.7  # agent steps of leave-one-out error, up to which a reading is fully trusted
 MOVING = 0.2  # percent of the frame's height in a waypoint; slower, an object is at rest
-TOLD_BY_START = 0.85  # of the demos have the same mode as the one whose start is nearest
+PEERS, SAME_WAY = 4, 2.0  # the fewest paths that are averaged; agent steps within which all are
+NEAR_FUTURE = 12  # waypoints
+USUAL_MISS = 0.8  # the quantile of the leave-one-out errors that sets the tracker's tolerance
 # The costs of resuming the task at a moment, against one agent step off a path in contact:
 FREE_MOTION = 0.3  # the same step where the hand holds and pushes nothing
 MISFIT = 1.0  # for each factor of e in the keypoints' squared Mahalanobis distance
@@ -28,15 +29,15 @@ SKIPPING, REPEATING = 0.1, 0.01  # for each waypoint
 
 
 class Fit(NamedTuple):
-    """For one mode and moment. A state is a pose, and then the keypoints' displacements."""
+    """For one moment. A state is a pose, and then the keypoints' displacements."""
 
-    rows: Array  # [demos] those of the mode
     inputs: Array  # [demos, inputs] less their mean
     centre: Array  # [inputs]
     mean: Array  # [time, state]
     weights: Array  # [inputs, time, state]
     residuals: Array  # [demos, time, state] of each demo when it is left out
     covariance: Array  # of the keypoints
+    rest: Array  # [demos, time, state] what the regression leaves of each
 
     def predict(self, inputs: Array, waypoints: int | None = None) -> Array:
         change = np.tensordot(inputs - self.centre, self.weights[:, :waypoints], 1)
@@ -47,7 +48,6 @@ class Place(NamedTuple):
     """Where a situation lies among the demos."""
 
     time: int
-    mode: int
     fit: Fit
     inputs: Array
     keypoints: Array  # [keypoints, 2] with the hidden ones filled in
@@ -56,12 +56,11 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Prior:
-    """One task's demos on their common timeline."""
+    """One task's demos on their common timeline. The robot's own successes may be among them."""
 
     paths: Array  # [demos, time, pose]
     tracks: Array  # [demos, time, keypoints, 2]
     times: Array  # [keyframes]; paths go on a little past the last
-    modes: Array  # [demos]
     scale: Array  # [pose] turns the arm's readings into agent steps; 0 for a gripper
     uncertainty: Array  # [time] of the labels, from 0 to 1
     # [3, 2] from the pose to the hand's place, if the object is read by its outline. Each heading
@@ -69,7 +68,8 @@ class Prior:
     picture: Array | None = None
     # [2, pose] the level move of the hand that shifts it by one percent of the frame, if known.
     sliding: Array | None = None
-    _fits: dict[tuple[int, int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
+    _fits: dict[tuple[int, bool], Fit] = field(default_factory=dict, init=False, repr=False)
+    _misses: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def end(self) -> int:
@@ -79,10 +79,27 @@ class Prior:
     def progress(self) -> Array:
         return (np.arange(self.paths.shape[1]) / self.end).clip(max=1)
 
+    @cached_property
+    def peers(self) -> Array:
+        """`[demos, demos]`: the weights that average each path with those that go its way.
+
+        That takes out the labels' noise, while two ways round an obstacle stay apart.
+        """
+        bends = self.fit(0).residuals[:, : self.end + 1, : len(self.scale)] * self.scale
+        gaps = np.stack([np.linalg.norm(bends - each, axis=2).max(1) for each in bends])
+        fewest = min(max(PEERS, len(gaps) // 5), len(gaps))
+        reach = np.maximum(2 * np.sort(gaps)[:, fewest - 1], SAME_WAY)
+        linked = gaps <= np.minimum.outer(reach, reach)
+        for _ in range(len(gaps).bit_length()):
+            linked = (1.0 * linked) @ linked > 0
+        linked |= linked.sum(1, keepdims=True) < fewest
+        return linked / linked.sum(1, keepdims=True)
+
     @property
     def scatter(self) -> Array:
-        """`[demos, time, pose]`: how the first mode's paths are off, when each is left out."""
-        return self.fit(int(self.modes[0]), 0).residuals[..., : len(self.scale)]
+        """`[demos, time, pose]`: how far each path is off its way, when it is left out."""
+        missed = self.fit(0).residuals[..., : len(self.scale)]
+        return missed - np.tensordot(self.peers, missed, 1)
 
     @cached_property
     def trust(self) -> Array:
@@ -91,6 +108,19 @@ class Prior:
         scatter = np.abs(self.scatter).mean((0, 1)) * self.scale
         usual = max(AGREEING, scatter[self.scale > 0].min())
         return (usual / scatter.clip(usual)) ** 2
+
+    @cached_property
+    def holds(self) -> bool:
+        """Whether the objects' places foretell the hand's way. On Push-T, say, they do not."""
+        if self.object_frame:
+            return False
+        missed = moved = 0.0
+        for time in range(0, self.end, NEAR_FUTURE):
+            ahead = self.paths[:, time : time + NEAR_FUTURE + 1]
+            residuals = self.fit(time).residuals[:, : ahead.shape[1], : len(self.scale)]
+            missed += np.square(residuals - np.tensordot(self.peers, residuals, 1)).sum((0, 1))
+            moved += np.square(ahead - ahead[:, :1]).sum((0, 1))
+        return bool(np.any((missed <= moved / 2) * (self.scale > 0)))
 
     def distance(self, gap: Array) -> float:
         """Of a pose from a path, in agent steps."""
@@ -101,19 +131,6 @@ class Prior:
         if self.picture is None:
             return None
         return ObjectFrame(self.picture, np.median(self.tracks[:, self.end], axis=0))
-
-    def condition(self, pose: Array, velocity: Array, keypoints: Array) -> Array:
-        """What the diffusion model is told of a moment."""
-        if self.object_frame:
-            return self.object_frame.condition(pose, velocity, keypoints)
-        flat = keypoints.reshape(*pose.shape[:-1], -1)
-        return np.concatenate([pose * self.scale, velocity * self.scale, flat], axis=-1)
-
-    def nearest_time(self, keypoints: Array) -> int:
-        """The usual moment at which the demos' objects are placed like these."""
-        squares = np.square(self.tracks[:, : self.end + 1] - keypoints).sum((2, 3)).ravel()
-        nearest = np.argsort(squares, kind="stable")[: len(self.tracks) // 4 + 1]
-        return int(np.median(nearest % (self.end + 1)))
 
     @cached_property
     def length(self) -> float:
@@ -136,60 +153,73 @@ class Prior:
         # A gripper that closes at once is only being made into a fist.
         return moving | (closed & (closed.argmax() > self.end / 8))
 
-    def locate(self, situation: Situation, rng: np.random.Generator) -> Place:
+    def locate(self, situation: Situation) -> Place:
         """The moment from which the task can best be resumed.
 
         While it touches nothing, the hand can travel to the path. In contact it must be on it.
         """
-        first, before = situation.progress is None, (situation.progress or 0) * self.end
-        modes = [self._draw_mode(situation, rng)] if first else np.unique(self.modes)
-        costs = []
-        for mode in modes:
-            for time in range(self.end + 1):
-                place = self.place(situation, int(mode), time)
-                offset = (place.inputs - place.fit.centre)[: len(place.fit.covariance)]
-                misfit = np.log1p(offset @ np.linalg.solve(place.fit.covariance, offset))
-                distance = self.distance(place.gap)
-                jump = max(SKIPPING * (time - before), REPEATING * (before - time))
-                travel = distance * (1 if self.contact[time] else FREE_MOTION)
-                costs.append((travel + MISFIT * misfit + jump, place))
-        return min(costs, key=lambda pair: pair[0])[1]
+        centres, covariances, poses, slopes = self._by_moment
+        offsets = _filled_in(situation, centres, covariances)[:, None] - centres[:, None]
+        misfits = np.log1p(offsets @ np.linalg.solve(covariances, offsets.mT)).ravel()
+        gaps = (situation.pose - poses - (offsets @ slopes)[:, 0]) * self.scale * self.trust
+        gaps[0] *= situation.progress is not None  # A first plan begins wherever the hand is.
+        travel = np.linalg.norm(gaps, axis=1) * np.where(self.contact, 1, FREE_MOTION)[: len(gaps)]
+        ahead = np.arange(len(gaps)) - (situation.progress or 0) * self.end
+        jumps = np.maximum(SKIPPING * ahead, -REPEATING * ahead)
+        return self.place(situation, int((travel + MISFIT * misfits + jumps).argmin()))
 
-    def place(self, situation: Situation, mode: int, time: int) -> Place:
+    @cached_property
+    def _by_moment(self) -> list[Array]:
+        """The keypoints' mean and covariance, and the regression of that moment's own pose."""
+        size, fits = len(self.scale), map(self.fit, range(self.end + 1))
+        parts = [(f.centre, f.covariance, f.mean[0, :size], f.weights[:, 0, :size]) for f in fits]
+        return list(map(np.stack, zip(*parts, strict=True)))
+
+    def place(self, situation: Situation, time: int) -> Place:
         # Later in a demo, the hand's pose follows from the objects', so it would take their credit.
         with_pose = situation.progress is None and time == 0
-        fit = self.fit(mode, time, with_pose)
-        keypoints = _filled_in(situation, fit)
+        fit = self.fit(time, with_pose)
+        keypoints = _filled_in(situation, fit.centre[: len(fit.covariance)], fit.covariance)
         inputs = self._inputs(keypoints, situation.pose, with_pose)
         gap = (situation.pose - fit.predict(inputs, 1)[0, : len(self.scale)]) * (self.scale > 0)
-        return Place(time, mode, fit, inputs, keypoints.reshape(-1, 2), gap)
+        return Place(time, fit, inputs, keypoints.reshape(-1, 2), gap)
 
-    def fit(self, mode: int, time: int, with_pose: bool = False) -> Fit:
-        if (key := (mode, time, with_pose)) not in self._fits:
-            rows = np.flatnonzero(self.modes == mode)
-            tracks = self.tracks[rows, time:].reshape(len(rows), len(self.progress) - time, -1)
-            keypoints = tracks[:, 0]
-            inputs = self._inputs(keypoints, self.paths[rows, time], with_pose)
-            states = np.concatenate([self.paths[rows, time:], tracks - tracks[:, :1]], axis=2)
-            centred = keypoints - keypoints.mean(0)
+    def fit(self, time: int, with_pose: bool = False) -> Fit:
+        if (time, with_pose) not in self._fits:
+            paths = self.paths[:, time:]
+            tracks = self.tracks[:, time:].reshape(*paths.shape[:2], -1)
+            inputs = self._inputs(tracks[:, 0], paths[:, 0], with_pose)
+            states = np.concatenate([paths, tracks - tracks[:, :1]], axis=2)
+            centred = tracks[:, 0] - tracks[:, 0].mean(0)
             noise = KEYPOINT_NOISE**2 * np.eye(centred.shape[1])
-            covariance = centred.T @ centred / len(rows) + noise
             slopes = np.zeros((inputs.shape[1], *states.shape[1:]))
             if self.sliding is not None:
-                found = following(centred, self.paths[rows, time:], self.sliding, self.scale)
+                found = following(centred, paths, self.sliding, self.scale)
                 slopes[: len(found), :, : len(self.scale)] = found
-            same = same_starts(self.tracks[rows, 0])
-            self._fits[key] = Fit(rows, *fit_paths(inputs, states, slopes, same), covariance)
-        return self._fits[key]
+            parts = fit_paths(inputs, states, slopes, same_starts(self.tracks[:, 0]))
+            rest = states - parts[2] - np.tensordot(parts[0], parts[3], 1)
+            self._fits[time, with_pose] = Fit(
+                *parts, centred.T @ centred / len(paths) + noise, rest
+            )
+        return self._fits[time, with_pose]
+
+    def usual_miss(self, time: int) -> Array:
+        """`[waypoints, keypoints]`: how far they stray from what is foretold at `time`."""
+        if time not in self._misses:
+            missed = self.fit(time).residuals[..., len(self.scale) :]
+            lengths = np.linalg.norm(missed.reshape(*missed.shape[:2], -1, 2), axis=-1)
+            usual = np.quantile(lengths, USUAL_MISS, axis=0)
+            self._misses[time] = np.maximum(usual, smoothed(usual, 2))
+        return self._misses[time]
 
     def _inputs(self, keypoints: Array, pose: Array, with_pose: bool) -> Array:
         return np.concatenate([keypoints, pose * self.scale], axis=-1) if with_pose else keypoints
 
     def fit_all(self) -> None:
         """Now, and not as each is first needed, when a robot would be waiting."""
-        for mode, time in product(np.unique(self.modes).tolist(), range(self.end + 1)):
-            self.fit(mode, time)
-            self.fit(mode, 0, with_pose=True)
+        for time in range(self.end + 1):
+            self.usual_miss(time)
+        self.fit(0, with_pose=True)
 
     def without_outliers(self, passes: int = 3) -> "Prior":
         """A demo that fumbles, or whose labels slip, is drawn in to how far the others stray.
@@ -198,37 +228,22 @@ class Prior:
         """
         if not passes:
             return self
-        paths, tracks, size = self.paths.copy(), self.tracks.copy(), len(self.scale)
-        for mode in np.unique(self.modes):
-            fit = self.fit(int(mode), 0)
-            steps = np.divide(1, self.scale, out=np.full(size, np.inf), where=self.scale > 0)
-            least = np.r_[LEAST_OUTLIER * steps, np.full(tracks[0, 0].size, KEYPOINT_NOISE)]
-            bound = np.maximum(OUTLIER * np.median(np.abs(fit.residuals), axis=0), least)
-            excess = fit.residuals - fit.residuals.clip(-bound, bound)
-            paths[fit.rows] -= excess[..., :size]
-            tracks[fit.rows] -= excess[..., size:].reshape(tracks[fit.rows].shape)
+        missed, size = self.fit(0).residuals, len(self.scale)
+        steps = np.divide(1, self.scale, out=np.full(size, np.inf), where=self.scale > 0)
+        least = np.r_[LEAST_OUTLIER * steps, np.full(self.tracks[0, 0].size, KEYPOINT_NOISE)]
+        bound = np.maximum(OUTLIER * np.median(np.abs(missed), axis=0), least)
+        poses, keypoints = np.split(missed - missed.clip(-bound, bound), [size], axis=2)
+        paths, tracks = self.paths - poses, self.tracks - keypoints.reshape(self.tracks.shape)
         return replace(self, paths=paths, tracks=tracks).without_outliers(passes - 1)
 
-    def _draw_mode(self, situation: Situation, rng: np.random.Generator) -> int:
-        """The mode that the start calls for; or if starts do not tell, a random demo's."""
-        if not self.modes.any():
-            return 0
-        starts = np.c_[
-            self.tracks[:, 0].reshape(len(self.modes), -1), self.paths[:, 0] * self.scale
-        ]
-        neighbours = np.square(starts[:, None] - starts).sum(2).argsort(axis=1)[:, 1]
-        if np.mean(self.modes[neighbours] == self.modes) < TOLD_BY_START:
-            return int(rng.choice(self.modes))
-        start = np.r_[situation.keypoints.ravel(), situation.pose * self.scale]
-        return int(self.modes[np.square(starts - start).sum(1).argmin()])
-
     def state(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in self.__dataclass_fields__ if name != "_fits"}
+        return {each.name: vars(self)[each.name] for each in fields(self) if each.init}
 
 
-def _filled_in(situation: Situation, fit: Fit) -> Array:
+def _filled_in(situation: Situation, centre: Array, covariance: Array) -> Array:
     """A hidden keypoint is as far from its expected place as the visible ones imply."""
     seen, keypoints = situation.visible.repeat(2), situation.keypoints.ravel().astype(float)
-    usual = fit.centre[: len(seen)] if situation.expected is None else situation.expected.ravel()
-    surprise = np.linalg.solve(fit.covariance[seen][:, seen], (keypoints - usual)[seen])
-    return np.where(seen, keypoints, usual + fit.covariance[:, seen] @ surprise)
+    usual = centre if situation.expected is None else situation.expected.ravel()
+    known = covariance[..., seen]
+    surprise = np.linalg.solve(known[..., seen, :], (keypoints - usual)[..., seen, None])
+    return np.where(seen, keypoints, usual + (known @ surprise)[..., 0])

@@ -1,8 +1,7 @@
-"""A task's text as the U-Net takes it, through a frozen pretrained encoder."""
+"""Which task a text asks for, by a frozen pretrained encoder."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -21,24 +20,6 @@ from subgoal_sac.core.instructions import (
 RELATED = 0.3  # the cosine under which two texts are about different things
 CLEAR_GAP = 0.035  # in cosine; a text that is nearer to one task by less may mean either
 TWIN_GAP = 0.1  # a task and its opposite are seldom further apart
-
-
-@dataclass(frozen=True)
-class TextCode:
-    encoder: str
-    mean: Tensor
-    projection: Tensor
-
-    @classmethod
-    def spread_over(cls, texts: Sequence[str], encoder: str, width: int) -> "TextCode":
-        """Opposites such as "open" and "close" embed close together, so their gap is enlarged."""
-        embeddings = torch.stack([embed(encoder, text) for text in texts])
-        mean = embeddings.mean(0)
-        basis = torch.randn(len(mean), width, generator=torch.Generator().manual_seed(0))
-        return cls(encoder, mean, basis / (embeddings - mean).norm(dim=1).mean().clamp(min=1e-6))
-
-    def __call__(self, texts: Sequence[str]) -> Tensor:
-        return torch.stack([(embed(self.encoder, t) - self.mean) @ self.projection for t in texts])
 
 
 def nearest_text(encoder: str, known: Sequence[str], text: str) -> int:

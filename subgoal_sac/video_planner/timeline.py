@@ -9,8 +9,6 @@ from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.regression import ridge
 from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.video_planner.alignment import align, corners, stretch
-from subgoal_sac.video_planner.modes import LEAST_SHARE
-from subgoal_sac.video_planner.second_tries import without_misses
 
 # Set by looking at the labels of the tasks that the method was tuned on.
 END_VELOCITY_STEPS = 3
@@ -18,6 +16,7 @@ NEARBY = 2.0  # waypoints
 FILLING_RIDGE = 0.1
 BETWEEN_FINGERS = 6.0  # percent of the frame's height
 ANOTHER_OBJECT = 3.0  # times that
+LEAST_VOTERS = 0.2  # of the demos
 GRIPPING = 0.25  # of the gripper's travel; less than this is taken for noise
 COMMANDED = 0.75  # of the demos' usual grip; sooner, the fingers close above the object
 RELEASED = 0.35
@@ -51,13 +50,10 @@ def timeline(
     `fingers` gives their place in the frame at each pose, if that is known. Demos that are not
     `alike` are not warped onto each other.
     """
-    scale, kept = dynamics.unit, [np.arange(len(demo)) for demo in poses]
+    scale = dynamics.unit
     if dynamics.gripper.size:
         poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
-        kept = without_misses(poses, dynamics.scale)
-        poses = [demo[frames] for demo, frames in zip(poses, kept, strict=True)]
     paths, moments = align(poses, duration, scale) if alike else stretch(poses, duration)
-    moments = _at(kept, moments)
     if dynamics.gripper.size:
         speeds = np.linalg.norm(np.gradient(paths * dynamics.scale, axis=1), axis=-1)
         moving = _objects_move(_at(keypoints, moments))
@@ -121,7 +117,7 @@ def _carried(tracks: Array, fingers: Array, closed: Array) -> Array:
         # Demos whose fingers are far from it are taking another object first. The rest vote.
         voters = ~(gaps > ANOTHER_OBJECT)
         votes = np.minimum((gaps < 1).sum(0), (hidden * voters).sum(0))
-        held = voters & (votes > voters.sum(0) / 2) & (voters.mean(0) >= LEAST_SHARE)
+        held = voters & (votes > voters.sum(0) / 2) & (voters.mean(0) >= LEAST_VOTERS)
         span = slice(grasp + 1, release)
         carried[:, span] = steps[:, span, None] * held[:, None, :, None]
     return carried.cumsum(1)

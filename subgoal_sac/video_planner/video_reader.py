@@ -9,7 +9,6 @@ from subgoal_sac.core.arrays import Array, interpolate
 from subgoal_sac.core.keyframes import moving
 from subgoal_sac.core.plans import Plan, Situation, Waypoints
 from subgoal_sac.robots.dynamics import InverseDynamics
-from subgoal_sac.video_planner.planner import usual_miss
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import timeline
 
@@ -37,7 +36,7 @@ class VideoReader:
         prior, kept = self.prior, moving(video)
         video = video[kept if len(kept) > 1 else [0, -1]]
         poses, uncertainty, track = self.read_frames(video, situation.first_frame)
-        place, keyframes = prior.locate(situation, rng), len(prior.times)
+        place, keyframes = prior.locate(situation), len(prior.times)
         travel = _length(poses[:: -(-len(poses) // prior.end)] * prior.scale)
         usual = [_length(path[: prior.end + 1] * prior.scale) for path in prior.paths]
         share = min(travel / (np.median(usual) + 1e-9), LONGEST)
@@ -51,7 +50,7 @@ class VideoReader:
         waypoints = Waypoints(
             line.paths[0],
             place.keypoints + line.tracks[0] - line.tracks[0, 0],
-            np.where(hidden, np.inf, interpolate(usual_miss(prior, place), times - place.time)),
+            np.where(hidden, np.inf, interpolate(prior.usual_miss(place.time), times - place.time)),
             (times / prior.end).clip(max=1),
         )
         frames = video[line.frames[0, line.keyframes]]

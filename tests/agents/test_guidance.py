@@ -11,9 +11,9 @@ def after(teacher, actor=None):
     guidance = Guidance()
     for _ in range(CONFIG.guide.episodes):
         assert guidance.teacher_leads(CONFIG) and guidance.pull(CONFIG) == FULL
-        guidance.add(teacher, by_teacher=True)
+        guidance.add(teacher, True, CONFIG)
     for _ in range(0 if actor is None else 2 * RECENT):
-        guidance.add(actor, by_teacher=False)
+        guidance.add(actor, False, CONFIG)
     assert not guidance.teacher_leads(CONFIG)
     return guidance
 
@@ -23,6 +23,14 @@ def test_the_pull_is_by_the_teachers_success_and_fades_as_the_actor_does_better(
     assert after(0.5, actor=1).pull(CONFIG) < after(0.5, actor=0.5).pull(CONFIG) / 4
     assert after(0.5, actor=0).pull(CONFIG) == pytest.approx(after(0.5).pull(CONFIG))
     assert after(1, actor=1).pull(CONFIG) == FULL, "there is nothing to outgrow"
+
+
+def test_a_teacher_whose_plans_have_improved_is_tried_again_and_pulls_more():
+    guidance = after(0)
+    guidance.replanned(CONFIG)
+    while guidance.teachers_turn(CONFIG):
+        guidance.add(1, True, CONFIG)
+    assert guidance.pull(CONFIG) == pytest.approx(after(0.5).pull(CONFIG))
 
 
 def test_noise_is_wide_only_while_neither_succeeds():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.migrations.configs import REMOVED
+from subgoal_sac.migrations.configs import REMOVED, RESIZED
 
 
 def load(folder, text, name="mine.yaml"):
@@ -34,9 +34,7 @@ def changes(config):
         ("demos: {path: 007}", {"demos.path": "007"}),
         ("save_dir: 1.10", {"save_dir": "1.10"}),
         ("render:\n  camera: [corner4, hand]", {"render.camera": "corner4,hand"}),
-        ("planner:\n  stages: [1,2]", {"planner.stages": "1,2"}),
-        ("planner:\n  stages: 1, 2", {"planner.stages": "1,2"}),
-        ("planner:\n  stages: 2", {"planner.stages": "2"}),
+        ("env:\n  proprio: a, b", {"env.proprio": "a,b"}),
         ("demos:\n  flip: Vertical", {"demos.flip": "vertical"}),
         (
             "planner:\n  pipeline_options: {steps: 010, size: {w: 1.5}, fast: true, tag: '7'}",
@@ -135,9 +133,9 @@ def test_a_released_runs_config_loads_with_its_values():
         flatten(written),
         flatten(load_config(str(folder / "config.yaml"), {}).model_dump()),
     )
-    assert {key: loaded[key] for key in before.keys() - REMOVED} == {
-        key: value for key, value in before.items() if key not in REMOVED
-    }
+    kept = before.keys() - REMOVED - RESIZED - {"planner.sampling_steps"}
+    assert {key: loaded[key] for key in kept} == {key: before[key] for key in kept}
+    assert loaded["planner.width"] == Config().planner.width, "it sized a network that is gone"
 
 
 @given(st.text("0189eEox_+-.:=#?,[{' \\\n\x85é", max_size=8), st.floats(1e-12, 1))

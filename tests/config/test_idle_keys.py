@@ -10,7 +10,6 @@ from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.fields import Section
 from subgoal_sac.config.idle_keys import check_keys_act
 from subgoal_sac.config.loading import FIELDS, load_config
-from subgoal_sac.video_planner.pixels.pixel_training import changed_keys
 
 # These only size a fit or name a folder, or act once a planner, a task or a GPU is added.
 DORMANT = "*_updates *_frequency *_dir switch.guard switch.redraws planner.text_encoder cudnn_*"
@@ -41,8 +40,8 @@ def test_a_key_is_refused_only_where_it_cannot_act(key, idle, acting):
         checked(**key, **idle)
 
 
-def is_reported(key):
-    """Whether a default run refuses a change of it, or names it as the pixel model's."""
+def is_refused(key):
+    """Whether a default run refuses a change of it."""
     section, _, name = key.rpartition(".")
     config = Config(env={"proprio": "finger"}).for_task(TASK)
     part = (getattr(config, section) if section else config).model_copy(update={name: 77})
@@ -51,18 +50,18 @@ def is_reported(key):
         check_keys_act(config)
     except api.UserError:
         return True
-    return key in changed_keys(config.planner)
+    return False
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
-def test_a_default_run_reads_every_key_that_it_does_not_report(tmp_path, monkeypatch):
+def test_a_default_run_reads_every_key_that_it_does_not_refuse(tmp_path, monkeypatch):
     sections = {type(part): f"{name}." for name, part in Config() if isinstance(part, Section)}
     read = set()
 
     def noting(section, name):
         prefix = sections.get(type(section), "")
-        whole = name == "model_dump" and prefix not in ("", "planner.")
+        whole = name == "model_dump" and prefix != ""
         read.update(prefix + each for each in (type(section).model_fields if whole else [name]))
         return object.__getattribute__(section, name)
 
@@ -74,4 +73,4 @@ def test_a_default_run_reads_every_key_that_it_does_not_report(tmp_path, monkeyp
         api.train(TASK, demos=tmp_path / "videos", config=config)
     assert flatten(Config().model_dump()).keys() == FIELDS.keys()
     unread = [k for k in FIELDS.keys() - read if not any(fnmatch(k, p) for p in DORMANT.split())]
-    assert [key for key in unread if not is_reported(key)] == []
+    assert [key for key in unread if not is_refused(key)] == []

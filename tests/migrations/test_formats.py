@@ -19,7 +19,7 @@ from subgoal_sac.deploy.export.runtime import ExportedPolicy
 from subgoal_sac.policies.interface import Query
 from subgoal_sac.runs import checkpoints, run_files
 from subgoal_sac.utils import tensor_files
-from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
+from subgoal_sac.video_planner.outside import stored_planner
 
 pytestmark = pytest.mark.slow
 
@@ -27,11 +27,15 @@ V1 = ROOT / "tests/formats/v1"
 V5 = V1.with_name("v5")
 
 
+def planner(folder, steps=1):
+    return stored_planner(folder, steps, torch.device("cpu"))
+
+
 def test_later_formats_are_refused_as_such(tmp_path):
     for name in ("demos.json", "planner.json"):
         (tmp_path / name).write_text(json.dumps({"format_version": 99}))
     tensor_files.save({"format_version": 99}, tmp_path / "step.pt")
-    for load in (Store, VideoPlanner.load, lambda folder: checkpoints.read(folder / "step.pt")):
+    for load in (Store, planner, lambda folder: checkpoints.read(folder / "step.pt")):
         with pytest.raises(UserError, match="format version 99"):
             load(tmp_path)
 
@@ -44,7 +48,7 @@ def test_version_1_demos_open():
 
 def test_a_version_1_planner_draws_what_it_drew():
     expected = np.load(V1 / "plan.npy")
-    plan = VideoPlanner.load(V1 / "planner").plan(expected[0], "", np.random.default_rng(0), 3)
+    plan = planner(V1 / "planner", 3).plan(expected[0], "", np.random.default_rng(0))
     assert (expected[-1] != expected[0]).any()
     np.testing.assert_allclose(plan.astype(int), expected, atol=1)
 
@@ -94,8 +98,7 @@ def test_a_later_versions_run_resumes_with_its_planner(cli, version, steps):
 
 def test_a_version_2_planner_draws_what_it_drew():
     expected = np.load(V1.with_name("v2") / "plan.npy")
-    planner = VideoPlanner.load(V1.with_name("v2") / "planner")
-    plan = planner.plan(expected[0], "", np.random.default_rng(0), 1)
+    plan = planner(V1.with_name("v2") / "planner").plan(expected[0], "", np.random.default_rng(0))
     assert (expected[-1] != expected[0]).any()
     np.testing.assert_allclose(plan.astype(int), expected, atol=1)
 

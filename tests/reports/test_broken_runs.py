@@ -28,7 +28,6 @@ SHORT = {
     "num_validation_episodes": 4,
     "quick_evaluation": True,
     "keypoints.updates": 120,
-    "diffusion.updates": 100,
     "embedding.fit_updates": 30,
     "demos.check": False,
 }
@@ -61,10 +60,11 @@ def test_a_run_on_demos_that_stop_early_says_how_it_goes_and_why(tmp_path, caplo
     assert "the demos stop before the task is done" in write_page(run.folder, tmp_path / "page")[0]
 
     checks = validations.read(run.folder)
-    assert [check.cut_short for check in checks] == [True, False, False]
+    assert [check.cut_short for check in checks] == [True, True, False]
     printed = re.findall(r"Step (\d+): validation 0% \(0 of (\d+) episodes", caplog.text)
     assert printed == [(str(check.sim_steps), str(check.episodes)) for check in checks]
-    assert "Success: 0% of 10 episodes, on video plans, by SAC" in caplog.messages[-2]
+    assert "Success: 0% of 10 episodes, on demo plans, by SAC" in caplog.messages[-3]
+    assert "validation has 0%, and threshold_for_vgen is 30%" in caplog.messages[-2]
     assert caplog.messages[-1] == f"Next, see why it fails: subgoal-sac report {run.folder}"
     events = EventAccumulator(str(run.folder / "tb")).Reload()
     critic, actor = (events.Scalars(f"training/{name}_loss") for name in ("critic", "actor"))
@@ -72,8 +72,13 @@ def test_a_run_on_demos_that_stop_early_says_how_it_goes_and_why(tmp_path, caplo
     assert all(event.value for event in critic + actor)
 
     # A crash after a validation, and before its checkpoint, must not leave it in twice.
+    def crash_after_a_validation(trainer, models, act_with=Trainer._act_with):
+        if trainer.progress.validations:
+            raise ZeroDivisionError
+        act_with(trainer, models)
+
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Trainer, "_switch", lambda _: 1 / 0)
+        patch.setattr(Trainer, "_act_with", crash_after_a_validation)
         train(tmp_path, filmed=0.5, experiment_name="crashed")
     resumed = train(tmp_path, filmed=0.5, experiment_name="crashed")
     assert validations.read(resumed.folder) == checks

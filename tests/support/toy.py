@@ -24,12 +24,13 @@ SMALL = {
     "sac.hidden_dim": 32,
     "sac.updates_per_step": 1,
     "guide.fit_updates": 600,
-    "planner": {"image_size": 32, "patch": 4, "width": 16, "updates": 10},
+    "planner": {"image_size": 32, "patch": 4, "width": 16, "updates": 40},
+    "diffusion.updates": 700,
 }
 BRIEF = {"num_eval_episodes": 1, "num_validation_episodes": 1, "embedding.fit_updates": 20}
 # For a run that need not learn.
 BLIND = BRIEF | {"keypoints.starts": 4, "keypoints.updates": 5, "diffusion.updates": 0}
-BLIND["guide.fit_updates"] = 10
+BLIND |= {"guide.fit_updates": 10, "planner.updates": 2, "threshold_for_vgen": 0}
 
 
 def small(folder):

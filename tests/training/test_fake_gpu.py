@@ -18,7 +18,6 @@ from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Observation
-from subgoal_sac.core.records import Clips
 from subgoal_sac.models import Models
 from subgoal_sac.perception.encoders.backbones import Backbone
 from subgoal_sac.perception.encoders.features import FeatureEncoder
@@ -27,8 +26,7 @@ from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.video_planner.pixels import pixel_training
-from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
+from subgoal_sac.video_planner.frame_model import FrameModel, FrameSize
 from subgoal_sac.wiring import build_agent
 
 CUDA = torch.device("cuda", 0)
@@ -40,7 +38,6 @@ CONFIG = Config(
     sample_per_seq=3,
     demos={"use_actions": True},
     sac={"hidden_dim": 8, "batch_size": 4},
-    planner={"image_size": 32, "patch": 4, "width": 8, "stages": "1"},
 ).for_task("door-open")
 
 
@@ -74,9 +71,6 @@ def _pretended(monkeypatch):
     monkeypatch.setattr(torch.autograd, "grad", lambda _, parts: [0 * part for part in parts])
     monkeypatch.setattr(StackedMLP, "tracked_weights", StackedMLP.weights)
     monkeypatch.setattr(Hardware, "free_memory", lambda _: 10**12)
-    monkeypatch.setattr(
-        "subgoal_sac.video_planner.pixels.pixel_training.fastest_precision", lambda _: None
-    )
     for module in "training.learner", "perception.encoders.frozen":
         monkeypatch.setattr(f"subgoal_sac.{module}.ThreadPoolExecutor", Inline)
     monkeypatch.setattr(torch.nn.Module, "_apply", convert_weights)
@@ -123,8 +117,7 @@ def test_acting_storing_relabelling_and_updating():
     assert {weight.device for weight in learner.sac.actor.weights()} == {CUDA}
 
 
-def test_teaching_the_planner_and_planning():
-    clips = Clips(CLIPS, [""] * 2, [0] * 2)
-    planner = VideoPlanner.untrained(clips, CONFIG.planner).to(CUDA)
-    assert pixel_training.denoising_loss(planner, clips, 1, RNG).device == CUDA
-    assert planner.plan(CLIPS[0, 0], "", RNG, 1).shape == CLIPS[0].shape
+def test_drawing_frames():
+    model = FrameModel(FrameSize(32, 32, 3, 8, 8, 1)).to(CUDA)
+    shapes = (1, 5, 32, 32, 3), (1, 5, 3), (1, 5, 2, 2), (1, 3), (1, 2, 2)
+    assert model(*(torch.zeros(shape, device=CUDA) for shape in shapes)).device == CUDA

@@ -231,9 +231,7 @@ def test_a_run_begins_from_another_with_no_step_and_outlives_it(run, tmp_path):
         train(**{"render.image_size": 48})
     begun = train(num_train_steps=0)
     assert begun.success_rate >= 0.7
-    assert [(row["sim_steps"], row["plan_source"]) for row in rows(begun.folder)] == [
-        ("0", "video")
-    ]
+    assert [(row["sim_steps"], row["plan_source"]) for row in rows(begun.folder)] == [("0", "demo")]
     assert before == {path: path.read_bytes() for path in source.rglob("*") if path.is_file()}
     shutil.rmtree(source)
     assert train(num_train_steps=400).success_rate >= 0.7

@@ -18,7 +18,7 @@ CONFIG = {
     "demos.check": False,
     "guide": {"episodes": 4, "fit_updates": 500},
     "keypoints": {"count": 2, "starts": 16, "updates": 150},
-    "diffusion.updates": 0,
+    "threshold_for_vgen": 2,
     "sac": {"updates_per_step": 1, "batch_size": 64, "actor_tau": 0.02, "compile": False},
     "save_video": False,
 }

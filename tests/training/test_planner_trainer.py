@@ -13,6 +13,7 @@ def test_after_data_collection_the_pose_reader_learns_from_the_first_successes(f
     task = TaskDemos(np.zeros(0), None, labelling=False, wanted_successes=2)
     trainer, models = PlannerTrainer([task], None, 10), mock.MagicMock()
     models.config, models.robot.pose_map = Config(use_success_flag=flag), np.asarray
+    trainer.remember = mock.Mock()
     for index in range(1, 7):
         outcome = {"solved": index % 2 == 1, "seems_solved": index % 2 == 0}
         seen = {"frames": [0], "proprio": [index], "keep_frames": True}

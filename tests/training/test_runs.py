@@ -29,10 +29,10 @@ from subgoal_sac.evaluation import scores as evaluation
 from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.run_files import read_config
-from subgoal_sac.training import switch
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.utils import storage
+from subgoal_sac.video_planner import learned as planner_fit
 from subgoal_sac.video_planner.video_reader import VideoReader
 
 pytestmark = pytest.mark.slow
@@ -126,7 +126,7 @@ def test_stops_in_every_phase_change_nothing(unbroken, train, monkeypatch):
     stops = [
         (Trainer, "step", signal.SIGINT, at_step(330)),  # mid-episode, before the switch
         (evaluation, "evaluate", signal.SIGTERM),
-        (switch, "fit_diffusion", signal.SIGUSR1),
+        (planner_fit, "fit_diffusion", signal.SIGUSR1),
         (Trainer, "step", signal.SIGTERM, at_step(930)),  # mid-episode, on a generated plan
     ]
     flags = "--resume", "--config.planner.cache_dir=planners"
@@ -313,10 +313,11 @@ def test_evaluate_changes_how_a_run_plans_and_nothing_that_it_has_learned(unbrok
     assert replans(tracker=strict) > 0 == replans(tracker=strict | {"replan": False})
     sampling = {"diffusion.sampling_steps": 2, "diffusion.temperature": 1.5}
     policy = RunPolicy(unbroken, False, "cpu", explore=False, changes=sampling)
-    assert policy._agent.tasks[0].planner.sampling[1:] == (2, 1.5)
+    assert policy._agent.tasks[0].planner.model.schedule.shape == (2, 3)
+    assert policy._agent.tasks[0].planner.model.temperature == 1.5
     with pytest.raises(UserError, match=r"Cannot change diffusion\.updates"):
         replans(diffusion={"updates": 7})
-    with pytest.raises(UserError, match=r"no use of diffusion\.temperature"):
+    with pytest.raises(UserError, match=r"diffusion\.temperature would have no effect"):
         replans(diffusion={"temperature": 1}, planner={"source": "users_code:fade"})
 
 

@@ -1,11 +1,8 @@
 """Each demo pushes its object along that object's own heading, which is between 0 and 90°."""
 
 import numpy as np
+from sampling import sampler
 
-from subgoal_sac.config import DiffusionConfig
-from subgoal_sac.core.plans import Situation
-from subgoal_sac.video_planner.diffusion_training import fit_diffusion
-from subgoal_sac.video_planner.planner import Sampling, SubgoalPlanner
 from subgoal_sac.video_planner.prior import Prior
 
 PICTURE = np.array([[0, 2.0], [-1, 0], [50, 50]])  # The camera is turned, and not square.
@@ -22,14 +19,9 @@ def push(heading):
 
 def test_a_plan_holds_at_a_heading_that_no_demo_has():
     paths, tracks = map(np.stack, zip(*map(push, np.linspace(0, np.pi / 2, 6)), strict=True))
-    times, modes = np.array([0, 23]), np.zeros(6, int)
-    prior = Prior(paths, tracks, times, modes, np.ones(2), np.zeros(24), PICTURE)
-    rng, clips = np.random.default_rng(0), np.zeros((6, 2, 8, 8, 3), np.uint8)
-    sampling = Sampling(fit_diffusion(prior, DiffusionConfig(updates=40), rng), 4, 0.0)
-    planner = SubgoalPlanner(prior, clips, None, lambda frames: frames, sampling)
+    prior = Prior(paths, tracks, np.array([0, 23]), np.ones(2), np.zeros(24), PICTURE)
     poses, keypoints = push(4.0)
-    seen = poses[3], poses[3] - poses[2], keypoints[3], np.ones(4, bool)
-    waypoints = planner.plan(Situation(clips[0, 0], clips[0, 0], *seen), rng).waypoints
+    waypoints = sampler(prior, 200)(poses[3], keypoints[3], poses[3] - poses[2])
     np.testing.assert_allclose(waypoints.poses[:5], poses[3:8], atol=0.8)
     np.testing.assert_allclose(waypoints.keypoints[:5], keypoints[3:8], atol=0.8)
     assert waypoints.expires

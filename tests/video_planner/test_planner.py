@@ -1,21 +1,22 @@
 import json
 import signal
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from subgoal_sac.config import PlannerConfig
+from subgoal_sac.config import Config, PlannerConfig
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
 from subgoal_sac.utils import stopping
+from subgoal_sac.video_planner import planner_folder
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.outside import as_frames, load_planner
-from subgoal_sac.video_planner.pixels import pixel_training
-from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
 from subgoal_sac.video_planner.text import nearest_text
 
 pytestmark = pytest.mark.slow
@@ -34,59 +35,48 @@ def sliding_square(row):
 CLIPS = Clips(np.stack([sliding_square(row) for row in (0, 12, 24)]), [""] * 3)
 
 
-def settings(folder, updates):
-    return PlannerConfig(
-        image_size=32, patch=4, width=16, shift=0, lr=3e-3, updates=updates, cache_dir=str(folder)
-    )
+def settings(updates):
+    return Config(planner={"width": 16, "updates": updates}, diffusion={"updates": 5 * updates})
 
 
-def test_plans_follow_from_the_first_frame(tmp_path):
-    planner = pixel_training.planner_from_demos(CLIPS, settings(tmp_path, 200), CPU)
-    for clip in CLIPS.frames:
-        plan = planner.plan(clip[0], "", RNG, 1)
+def test_plans_follow_from_the_first_frame_at_any_size(tmp_path):
+    clips = Clips(np.stack([sliding_square(row) for row in range(25)]), [""] * 25)
+    planner = planner_folder.train(clips, settings(150), CPU, tmp_path)
+    for clip in (*CLIPS.frames, CLIPS.frames[0].repeat(2, 1).repeat(2, 2)):
+        plan = planner.plan(clip[0], "", RNG)
         np.testing.assert_array_equal(plan[0], clip[0])
         standing_still = np.square(clip.astype(float) - clip[0]).mean()
         assert np.square(plan.astype(float) - clip).mean() < standing_still / 4
 
 
-def test_an_untrained_planner_draws_the_mean_change_at_any_size(tmp_path):
-    one = Clips(CLIPS.frames[:1], [""])
-    planner = VideoPlanner.untrained(one, settings(tmp_path, 1))
-    np.testing.assert_array_equal(planner.plan(one.frames[0, 0], "", RNG, 2), one.frames[0])
-    large = one.frames[0].repeat(2, 1).repeat(2, 2)
-    assert np.abs(planner.plan(large[0], "", RNG, 1).astype(int) - large).mean() < 3
+def test_stopped_training_goes_on_exactly_and_is_not_repeated(tmp_path, monkeypatch):
+    monkeypatch.setattr(planner_folder, "ROUND", 2)
+    whole, rounds = planner_folder.train(CLIPS, settings(6), CPU, tmp_path / "whole"), []
 
-
-def test_stopped_training_goes_on_exactly_and_is_then_cached(tmp_path, monkeypatch):
-    whole = pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "whole", 6), CPU)
-    loss, calls = pixel_training.denoising_loss, []
-
-    def counted(*arguments):
-        calls.append(1)
-        if len(calls) == 3:
+    def watch(_, updates):
+        rounds.append(updates)
+        if updates == 4:
             signal.raise_signal(signal.SIGTERM)
-        return loss(*arguments)
 
     stopping.install()
-    monkeypatch.setattr(pixel_training, "denoising_loss", counted)
     with pytest.raises(stopping.Stopped):
-        pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
+        planner_folder.train(CLIPS, settings(6), CPU, tmp_path / "stopped", watch)
     stopping.received.clear()
+    assert not (tmp_path / "stopped" / planner_folder.MANIFEST).exists()
     for _ in range(2):
-        resumed = pixel_training.planner_from_demos(CLIPS, settings(tmp_path / "stopped", 6), CPU)
-        torch.testing.assert_close(
-            resumed.unet.state_dict(), whole.unet.state_dict(), atol=0, rtol=0
-        )
-    assert len(calls) == 6
+        resumed = planner_folder.train(CLIPS, settings(6), CPU, tmp_path / "stopped", watch)
+        weights = (each.tasks[""].frame_model.state_dict() for each in (resumed, whole))
+        torch.testing.assert_close(*weights, atol=0, rtol=0)
+    assert rounds == [2, 4, 6]
 
 
 def test_text_decides_where_the_same_frame_goes(tmp_path):
     right = sliding_square(0)
     clips = Clips(np.stack([right, right.swapaxes(1, 2)]), ["faucet open", "faucet close"])
-    pixel_training.planner_from_demos(clips, settings(tmp_path, 200), CPU, tmp_path / "saved")
-    planner = load_planner(PlannerConfig(source=str(tmp_path / "saved")), 3, CPU)
+    planner_folder.train(clips, settings(40), CPU, tmp_path)
+    planner = load_planner(PlannerConfig(source=str(tmp_path)), 3, CPU)
     for index, text in enumerate(["open the faucet", "close the faucet"]):
-        errors = np.square(clips.frames - planner.plan(right[0], text, RNG, 1).astype(float))
+        errors = np.square(clips.frames - planner.plan(right[0], text, RNG).astype(float))
         assert errors[index].mean() < errors[1 - index].mean() / 2
 
 
@@ -130,10 +120,26 @@ def test_outside_videos_are_converted_or_refused():
         with pytest.raises(ValueError, match=message):
             as_frames(video)
     config = PlannerConfig(source="users_code:fade")
-    plan = load_planner(config, 8, CPU).plan(clip[0], "go", RNG, 1)
+    plan = load_planner(config, 8, CPU).plan(clip[0], "go", RNG)
     assert (plan.shape, plan[:, -1, -1, 0].tolist()[::7]) == ((8, 32, 32, 3), [60, 255])
     with pytest.raises(UserError, match="7 frames, but sample_per_seq=9 needs 8"):
-        load_planner(config, 9, CPU).plan(clip[0], "go", RNG, 1)
+        load_planner(config, 9, CPU).plan(clip[0], "go", RNG)
+
+
+def test_an_avdc_folder_is_pointed_to_the_example_which_fits_a_stand_in(tmp_path, monkeypatch):
+    (tmp_path / "model-24.pt").touch()
+    with pytest.raises(UserError, match=r"examples/extending/avdc_planner\.py"):
+        load_planner(PlannerConfig(source=str(tmp_path)), 8, CPU)
+
+    def pred_video(model, frame, text):
+        assert (model, frame.shape) == ((str(tmp_path), 24), (128, 128, 3))
+        return np.stack([frame // step for step in range(1, 9)]).transpose(0, 3, 1, 2)
+
+    avdc = SimpleNamespace(get_video_model=lambda *given: given, pred_video=pred_video)
+    monkeypatch.setitem(sys.modules, "flowdiffusion.inference_utils", avdc)
+    monkeypatch.setenv("AVDC_CHECKPOINT", str(tmp_path / "model-24.pt"))
+    planner = load_planner(PlannerConfig(source="avdc_planner:draw"), 8, CPU)
+    assert planner.plan(CLIPS.frames[0, 0], "go", RNG)[:3, -1, -1, 0].tolist() == [60, 30, 20]
 
 
 def test_a_real_diffusers_pipeline_plans(tmp_path):
@@ -163,7 +169,7 @@ def test_a_real_diffusers_pipeline_plans(tmp_path):
     options = {"height": 16, "width": 16, "num_frames": 5, "num_inference_steps": 2}
     config = PlannerConfig(source=str(tmp_path), pipeline_options=json.dumps(options))
     planner, frame = load_planner(config, 3, CPU), CLIPS.frames[0, 0]
-    first, again, other = (planner.plan(frame, "", np.random.default_rng(s), 1) for s in (0, 0, 1))
+    first, again, other = (planner.plan(frame, "", np.random.default_rng(s)) for s in (0, 0, 1))
     assert first.shape == (3, 32, 32, 3)
     assert (first == again).all() and (first != other).any()
 

@@ -11,12 +11,12 @@ SLIDING = np.eye(2) / 2  # A keypoint moves by two percent for each agent step o
 def prior_of(objects, ends, sliding=None):
     """The hand goes straight to `ends`, and `objects` `[demos, keypoints, 2]` lie still."""
     paths, tracks = TIME[:, None] * ends[:, None], objects[:, None].repeat(len(TIME), 1)
-    modes, times = np.zeros(len(ends), int), np.array([0, len(TIME) - 1])
-    return Prior(paths, tracks, times, modes, np.ones(2), 0 * TIME, sliding=sliding)
+    times = np.array([0, len(TIME) - 1])
+    return Prior(paths, tracks, times, np.ones(2), 0 * TIME, sliding=sliding)
 
 
 def end_for(prior, objects):
-    return prior.fit(0, 0).predict(np.ravel(objects))[-1, :2]
+    return prior.fit(0).predict(np.ravel(objects))[-1, :2]
 
 
 def test_three_demos_on_one_line_teach_the_hand_to_follow_its_object_off_that_line():

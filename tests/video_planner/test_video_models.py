@@ -122,7 +122,7 @@ def test_each_family_plans_from_an_unstretched_frame(family, dtype, tmp_path, mo
             used.add(module.weight.dtype) if type(module) is torch.nn.Linear else None
         )
     ):
-        plans = [planner.plan(FRAME, "open", np.random.default_rng(s), 1) for s in (0, 0, 1)]
+        plans = [planner.plan(FRAME, "open", np.random.default_rng(s)) for s in (0, 0, 1)]
     assert dtype in used
     assert (given[0][..., 0] > 0).sum(axis=1).tolist() == [32] * 32, "the square is still square"
     assert plans[0].shape == (3, 32, 32, 3) and plans[0].min() > 100, "the bars are cut off"

@@ -1,18 +1,18 @@
 """From labelled demos to plans, each part against a known answer."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from devices import DEVICES
 from grasping import GRIPPER, grasp
+from sampling import sampler
 
-from subgoal_sac.config import DiffusionConfig
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.plans import Situation
 from subgoal_sac.core.records import Demo
 from subgoal_sac.evaluation.plan_quality import real_keyframes
-from subgoal_sac.video_planner.diffusion_training import fit_diffusion
-from subgoal_sac.video_planner.modes import find_modes
-from subgoal_sac.video_planner.planner import SubgoalPlanner
+from subgoal_sac.video_planner.demo_planner import DemoPlanner
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import timeline
 
@@ -71,18 +71,18 @@ def test_fingers_that_begin_half_shut_are_closed_only_if_they_stay_so(held, firs
     assert commands.min() == 0 and commands[-1] == 1
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_paths_that_vary_smoothly_are_one_way(seed):
-    bends = np.random.default_rng(seed).uniform(-9, 9, (20, 1, 2))
-    assert not find_modes(bends * np.sin(np.linspace(0, np.pi, 30))[:, None]).any()
-
-
 def prior_of(paths, objects):
-    """Demos of one mode, in each of which one object rests."""
-    count, length = paths.shape[:2]
+    """Demos in each of which one object rests."""
+    length = paths.shape[1]
     tracks = np.tile(objects[:, None, None], (1, length, 1, 1))
-    times, modes = np.array([0, length - 1]), np.zeros(count, int)
-    return Prior(paths, tracks, times, modes, np.full(2, 10.0), np.zeros(length))
+    return Prior(paths, tracks, np.array([0, length - 1]), np.full(2, 10.0), np.zeros(length))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_paths_that_vary_smoothly_are_averaged_together(seed):
+    bends = np.random.default_rng(seed).uniform(-0.9, 0.9, (20, 1, 2))
+    prior = prior_of(bends * np.sin(np.linspace(0, np.pi, 30))[:, None], np.zeros((20, 2)))
+    assert (prior.peers > 0).mean() > 0.9
 
 
 def test_a_demos_plan_is_moved_to_where_the_object_is():
@@ -92,7 +92,7 @@ def test_a_demos_plan_is_moved_to_where_the_object_is():
     seen, still = np.ones(1, bool), np.zeros(2)
     starts = [Situation(None, None, still, still, 100 * goal[None], seen) for goal in wanted]
 
-    plans = [SubgoalPlanner(prior, goals, goals, None, None).plan(each, rng) for each in starts]
+    plans = [DemoPlanner(prior, goals, goals).plan(each, rng) for each in starts]
     ends = np.stack([plan.waypoints.poses[-1] for plan in plans])
     nearest = np.stack([plan.frames for plan in plans])
     assert np.abs(ends - wanted).mean() < np.abs(nearest - wanted).mean() / 3
@@ -102,21 +102,26 @@ def test_a_demos_plan_is_moved_to_where_the_object_is():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES, ids=str)
-def test_samples_take_both_modes_where_one_step_gives_their_mean(device):
-    rng, sides = np.random.default_rng(0), np.tile([-1, -1, 1, 1, 1, 1, -1, -1, -1, 1], 8)
-    ahead = np.linspace(0, 0.4, 9)
-    paths = np.stack([np.c_[side * rng.normal(1, 0.03) * ahead, ahead / 4] for side in sides])
-    prior = prior_of(paths, np.full((len(sides), 2), 50.0))
-    model = fit_diffusion(prior, DiffusionConfig(updates=1500), rng, device)
-    start = prior.condition(np.zeros(2), np.zeros(2), np.full((1, 2), 50.0))
+def test_samples_take_both_ways_round_an_obstacle_and_keep_to_the_one_begun(device):
+    rng, time = np.random.default_rng(0), np.linspace(0, 1, 17)
+    ways = [side * rng.normal(0.4, 0.02) * np.sin(np.pi * time) for side in [-1, 1] * 10]
+    prior = prior_of(np.stack([np.c_[way, 2 * time] for way in ways]), rng.normal(50, 3, (20, 2)))
+    sample, start = sampler(prior, 1500, device), (np.zeros(2), np.full((1, 2), 50.0))
+    sides = np.array([sample(*start).poses[8, 0] for _ in range(100)])
+    assert min((sides < 0).mean(), (sides > 0).mean()) > 0.25
+    assert np.abs(sides).min() > 0.2, "the obstacle is that wide"
+    for side in -0.3, 0.3:
+        assert sample(np.array([side, 0.6]), start[1], progress=0.3).poses[3, 0] / side > 0.8
 
-    def ends(steps):
-        return np.array([model.sample(start, steps, 1, rng)[-1, 0] for _ in range(100)]) / 0.4
 
-    sampled = ends(DiffusionConfig().sampling_steps)
-    assert min((sampled < -0.6).mean(), (sampled > 0.6).mean()) > 0.3
-    assert (np.abs(sampled) > 0.6).mean() > 0.8, "a Gaussian would put 45% in between"
-    assert np.abs(ends(1)).max() < 0.25
+@pytest.mark.slow
+def test_from_five_demos_samples_go_to_the_object_and_end_the_task():
+    rng = np.random.default_rng(0)
+    goals, wanted = (rng.uniform([0.2, 0.65], [0.8, 0.95], (count, 2)) for count in (5, 20))
+    prior = prior_of(np.linspace(0, 1, 12)[:, None] * goals[:, None], 100 * goals)
+    plans = list(map(partial(sampler(prior, 1000), np.zeros(2)), 100 * wanted[:, None]))
+    assert np.abs([plan.poses[-1] for plan in plans] - wanted).mean() < 0.02
+    assert all(plan.progress[0] < 0.05 and plan.progress[-1] == 1 for plan in plans)
 
 
 def sliding(places):

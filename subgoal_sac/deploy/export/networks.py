@@ -1,7 +1,7 @@
 """A policy's networks, each as an ONNX file."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from subgoal_sac.models import Models
 from subgoal_sac.perception.encoders.int8 import as_onnx
-from subgoal_sac.video_planner.pixels.pixel_planner import VideoPlanner
-from subgoal_sac.video_planner.pixels.scene import PIXEL_SCALE, motion
+from subgoal_sac.video_planner.learned import LearnedPlanner
 
 Network = tuple[str, nn.Module, Callable[..., Tensor], tuple[Tensor, ...]]  # with example inputs
 
@@ -24,12 +23,12 @@ class _Graph(nn.Module):
         return self._function(*inputs)
 
 
-def write_networks(models: Models, planner: VideoPlanner | None, folder: Path) -> list[str]:
+def write_networks(models: Models, planners: Sequence[LearnedPlanner], folder: Path) -> list[str]:
     """Returns their names."""
     frozen, names = models.encoder.frozen, ["encoder"]
     model = frozen.quantised or as_onnx(frozen.backbone, frozen.samples)
     (folder / "encoder.onnx").write_bytes(model)
-    for name, weights, function, inputs in _networks(models, planner):
+    for name, weights, function, inputs in _networks(models, planners):
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             torch.onnx.export(
                 _Graph(weights, function).eval(),
@@ -42,7 +41,7 @@ def write_networks(models: Models, planner: VideoPlanner | None, folder: Path) -
     return names
 
 
-def _networks(models: Models, planner: VideoPlanner | None) -> Iterator[Network]:
+def _networks(models: Models, planners: Sequence[LearnedPlanner]) -> Iterator[Network]:
     config, features = models.config, torch.zeros(1, models.sizes.features)
     if config.use_sac:
         given = torch.zeros(1, models.sizes.inputs), torch.zeros(1, models.sizes.action)
@@ -51,24 +50,10 @@ def _networks(models: Models, planner: VideoPlanner | None) -> Iterator[Network]
         yield f"progress{task}", reward.embedding, reward.embedding, (features,)
     if models.clone and not config.use_sac:
         yield "clone", models.clone, models.clone, (features, features.clone())
-    if planner:
-        yield _planner(planner, config.planner.sampling_steps)
-
-
-def _planner(planner: VideoPlanner, steps: int) -> Network:
-    """From a small first frame to each keyframe's difference from the regression's guess."""
-
-    def deviate(small: Tensor, noise: Tensor, code: Tensor) -> Tensor:
-        pixels = small.permute(2, 0, 1)[None] / PIXEL_SCALE - 1
-        noisy = noise.flatten(0, 1)[None]
-        deviation = planner.sample(pixels, noisy, code if planner.text else None, steps)
-        return motion(deviation, torch.zeros(()))
-
-    small = torch.zeros(*planner.scene.first.shape[2:], 3)
-    code = torch.zeros(1, planner.text.projection.shape[1] if planner.text else 1)
-    return (
-        "planner",
-        planner.unet,
-        deviate,
-        (small, torch.zeros(planner.keyframes - 1, 3, *small.shape[:2]), code),
-    )
+    for task, (knowledge, denoiser, frame_model) in enumerate(planners):
+        sizes = len(denoiser.centre), len(knowledge.space.basis), 1
+        yield f"denoiser{task}", denoiser, denoiser, tuple(torch.zeros(1, n) for n in sizes)
+        view = knowledge.references.take(slice(1))
+        frames, *states = *knowledge.references.sources(view, *view[1:]), *view[1:]
+        example = torch.from_numpy(frames), *(torch.tensor(each).float() for each in states)
+        yield f"frames{task}", frame_model, frame_model, example

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import onnxruntime
@@ -17,6 +17,7 @@ from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.rewards.progress import KeyframeProgress
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.video_planner.adapter import Adapter
+from subgoal_sac.video_planner.planner import Generative, Knowledge
 
 T = TypeVar("T")
 
@@ -69,26 +70,28 @@ class ExportedPolicy:
         self._saved, self._key = saved, seed << 32  # each episode draws plans of its own
         self._state: State | None = None
         self._tasks = [TaskModel.from_state(task) for task in saved["tasks"]]
-        for task in self._tasks:
-            if task.prior and not (saved["switched"] and task.prior.object_frame):
-                task.prior.fit_all()
         run = {name: Network(folder / f"{name}.onnx") for name in saved["networks"]}
-        video = saved["video"]
+        generative = [
+            Generative(each, run[f"denoiser{task}"], run[f"frames{task}"], *saved["sampling"])
+            for task, each in enumerate(map(Knowledge.from_state, saved["planners"]))
+        ]
+        priors = [each.knowledge.prior for each in generative]
+        for prior in priors or filter(None, (task.prior for task in self._tasks)):
+            prior.fit_all()
         networks = Networks(
             OnnxEncoder(run["encoder"], **saved["projection"]),
             run.get("actor"),
+            generative,
             run.get("clone"),
             [
                 (run[f"progress{task}"], KeyframeProgress(targets, saved["settings"]["epsilon"]))
                 for task, targets in enumerate(saved["targets"])
             ],
-            [partial(_draw, run["planner"], video, task) for task in video["tasks"]]
-            if video
-            else [],
-            video and Adapter(**video["adapter"]),
+            [],
+            saved["adapter"] and Adapter(**saved["adapter"]),
         )
         robot, settings = Robot.from_state(saved), Settings(**saved["settings"])
-        self._agent = assemble(self._tasks, robot, networks, settings, saved["switched"])
+        self._agent = assemble(self._tasks, robot, networks, settings)
         self.reset(self._tasks[0].text)
 
     def reset(self, text: str = "") -> None:
@@ -137,32 +140,8 @@ class ExportedPolicy:
         return np.hstack(views).round().astype(np.uint8)
 
 
-def _draw(
-    unet: Network,
-    video: dict[str, Any],
-    task: dict[str, Any],
-    frame: Array,
-    rng: np.random.Generator,
-) -> Array:
-    """`VideoPlanner.plan`, without torch and OpenCV."""
-    small, guess = _filtered(frame, **video["shrink"]).round(), video["change"]
-    if modes := task["modes"]:
-        sizes = np.array([len(mode["clips"]) for mode in modes])
-        fit = modes[int(rng.choice(len(modes), p=sizes / sizes.sum())) if len(modes) > 1 else 0]
-        squares = np.square(fit["firsts"] - _filtered(small, **video["thin"]).ravel()).sum(1)
-        weights = fit["inverse"] @ (np.exp(-squares / fit["width"]) + video["free_mean"])
-        blend = np.einsum("c,c...->...", (weights / weights.sum()).astype("f"), fit["clips"])
-        guess = blend[1:] - blend[0]
-    noise = np.zeros((len(guess), 3, *guess.shape[1:3]), np.float32)
-    if video["sampling_steps"] > 1:
-        rng.standard_normal(dtype=np.float32, out=noise)
-    changes = guess + unet(small, noise, task["code"])
-    later = [(frame + _filtered(each, **video["enlarge"])).round().clip(0, 255) for each in changes]
-    return np.stack([frame, *later]).astype(np.uint8)
-
-
 def _filtered(frame: Array, rows: Array, columns: Array) -> Array:
-    """Resizing and blurring are both a matrix on each side of a picture."""
+    """Resizing is a matrix on each side of a picture."""
     return (rows @ frame.transpose(2, 0, 1).astype(np.float32) @ columns.T).transpose(1, 2, 0)
 
 

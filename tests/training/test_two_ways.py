@@ -46,7 +46,9 @@ def test_samples_take_both_ways_and_none_goes_through(cli, tmp_path):
             frames.append(env.render())
         write_video(tmp_path / f"videos/{seed}.mp4", np.array(frames))
     config = small(tmp_path) | BRIEF | {"num_train_steps": 4000, "demos.check": False}
-    config["switch.collapse"] = 1  # Its one validation episode is too few to judge by.
+    # Its one validation episode is too few to judge by.
+    config |= {"switch.collapse": 1, "threshold_for_vgen": 0, "planner.refit_frequency": 0}
+    config |= {"planner.updates": 150, "diffusion.updates": 1500}
     run = api.train("gym/Obstacle-v0", demos=tmp_path / "videos", config=config)
 
     _, models, _ = load_models(run.folder, False, "cpu")

@@ -1,1 +1,0 @@
-"""A video diffusion model of pixels, with a regression as its prior."""
