@@ -44,9 +44,8 @@ LIBERO_DEMOS = {f"libero_spatial/{task}": "libero_spatial_gr00t" for task in (0,
 }
 UNSEEN_STATES = slice(25, 50)  # Those demos begin from the official states before these.
 OTHER_ROBOTS = {"sawyer_videos": "Sawyer", "ur5e_videos": "UR5e"}
-ENCODER: dict[str, Any] = {
-    "encoder.name": "timm/resnet18.a1_in1k"
-}  # `auto` would depend on the hub
+# `auto` would depend on the hub.
+ENCODER: dict[str, Any] = {"encoder.name": "timm/resnet18.a1_in1k"}
 UNTIL_SOLVED = {"num_train_steps": 25_000, "stop_when_solved": 0.95}
 FULL = {"num_train_steps": 50_000, "stop_when_solved": 0}
 LONG = FULL | {"num_train_steps": 300_000}

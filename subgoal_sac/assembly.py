@@ -10,6 +10,7 @@ from subgoal_sac.control.follower import Clone, Follower, NoTeacher
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.camera import TrainedView
 from subgoal_sac.perception.familiarity import KnownPictures
+from subgoal_sac.perception.heading import HeadingDetector
 from subgoal_sac.perception.keypoints import Detector, KeypointDetector
 from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
 from subgoal_sac.perception.outlines import OutlineDetector
@@ -28,6 +29,8 @@ from subgoal_sac.video_planner.frame_planner import (
 from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.planner import DiffusionPlanner, Generative
 from subgoal_sac.video_planner.prior import Prior
+
+DETECTORS = KeypointDetector, HeadingDetector, OutlineDetector
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,9 @@ class TaskModel:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TaskModel":
-        kinds: dict[str, Any] = {
-            "detector": OutlineDetector
-            if "area" in (state["detector"] or {})
-            else KeypointDetector,
-            "pictures": KnownPictures,
-            "prior": Prior,
-        }
+        fields = set(state["detector"] or {})
+        detector = next((each for each in DETECTORS if set(each._fields) == fields), None)
+        kinds: dict[str, Any] = {"detector": detector, "pictures": KnownPictures, "prior": Prior}
         return cls(**state | {k: state[k] and kind(**state[k]) for k, kind in kinds.items()})
 
 

@@ -10,12 +10,13 @@ from subgoal_sac.agents.networks import Actor, Sizes
 from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
 from subgoal_sac.control.behaviour_cloning import BehaviourCloning
+from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.perception.familiarity import KnownPictures
-from subgoal_sac.perception.pose_reader import PoseReader
+from subgoal_sac.perception.labeller import EncodedVideo, Labeller
 from subgoal_sac.rewards.model import RewardModel
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.utils.hardware import Hardware
@@ -36,7 +37,7 @@ class Models:
     actor: Actor
     clone: BehaviourCloning | None
     rewards: Sequence[RewardModel]  # by task
-    readers: Sequence[PoseReader] = ()  # by task, if demos are labelled
+    labellers: Sequence[Labeller] = ()  # by task, if demos are labelled
     switched: bool = False  # whether plans are generated
     planners: Sequence[LearnedPlanner] = ()  # by task, from the first switch on
     outside: OutsidePlanner | None = None  # `planner.source`, which takes their place
@@ -74,6 +75,19 @@ class Models:
         tasks[index] = replace(tasks[index], **changes)
         return replace(self, tasks=tasks)
 
+    def with_labeller(self, index: int, labeller: Labeller) -> "Models":
+        return replace(
+            self, labellers=[*self.labellers[:index], labeller, *self.labellers[index + 1 :]]
+        )
+
+    def for_labeller(self, index: int, frames: Array) -> EncodedVideo:
+        """A whole episode of that task."""
+        fine = self.encoder.frozen.fine_maps(frames)
+        return self.labellers[index].encode(frames, frames[0], fine)
+
+    def read_poses(self, index: int, frames: Array) -> Array:
+        return self.labellers[index].read([self.for_labeller(index, frames)])[0].poses
+
     def with_known_pictures(self, episodes: Sequence[Episode]) -> "Models":
         """Those of the demos, and of the robot's own `episodes`."""
         models, (pose_map, dynamics) = self, self.robot
@@ -94,7 +108,7 @@ class Models:
             "encoder": self.encoder.state(),
             **self.robot.state(),
             "tasks": [task.state() for task in self.tasks],
-            "readers": [reader.state() for reader in self.readers],
+            "labellers": [labeller.state() for labeller in self.labellers],
             "actor": self.actor.state_dict(),
             "clone": self.clone and self.clone.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
@@ -123,7 +137,7 @@ class Models:
             raise UserError("This run has no planner of its own. Keep its planner.source.")
         return replace(
             models,
-            readers=[PoseReader.from_state(reader) for reader in arrays["readers"]],
+            labellers=[Labeller.from_state(labeller) for labeller in arrays["labellers"]],
             switched=state["switched"],
             planners=[LearnedPlanner.from_state(planner) for planner in state["planners"]],
             outside=outside,

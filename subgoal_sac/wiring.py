@@ -63,17 +63,16 @@ def _drawn_by(model: Callable[..., Array], text: str, frame: Array, rng: Generat
 def _steered(models: Models, task: int, parts: Parts, draw: Draw) -> Parts:
     """Parts whose waypoints are read off the videos that `draw` gives."""
     prior, detector = models.tasks[task].prior, models.tasks[task].detector
-    reader, dynamics, switch = models.readers[task], models.robot.dynamics, models.config.switch
+    labeller, dynamics, switch = models.labellers[task], models.robot.dynamics, models.config.switch
     assert prior and detector and dynamics
 
     def read_frames(frames: Array, first: Array) -> tuple[Array, Array, Array]:
         maps = list(models.encoder.frozen.maps(frames))
         # Allowing for blur costs precision, so it takes the reading with the lower uncertainty.
         fine = [each for each, _ in maps]
-        videos = [reader.encode(frames, first, fine, blurred) for blurred in (False, True)]
-        doubts = [reader.uncertainty([video]) for video in videos]
-        best = int(doubts[1].mean() < doubts[0].mean())
-        return reader.read(videos[best]), doubts[best], keypoint_track(detector, maps)
+        videos = [labeller.encode(frames, first, fine, blurred) for blurred in (False, True)]
+        best = min(labeller.read(videos), key=lambda each: each.uncertainty.mean())
+        return *best, keypoint_track(detector, maps)
 
     read = VideoReader(
         prior, dynamics, read_frames, models.encoder.features, models.config.planner.overshoot

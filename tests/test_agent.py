@@ -9,11 +9,11 @@ import pytest
 from subgoal_sac.agent import Agent, Parts
 from subgoal_sac.config.schema import TrackerConfig
 from subgoal_sac.control.follower import NoTeacher
-from subgoal_sac.core.plans import Event, Observation
+from subgoal_sac.core.plans import Event, Observation, Tracking
 from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.progress import PathProgress
 from subgoal_sac.rewards.terms import Tracked, reward_terms
-from subgoal_sac.rewards.tracker import WaypointTracker
+from subgoal_sac.rewards.tracker import WaypointTracker, _carried_along
 from subgoal_sac.video_planner.demo_planner import DemoPlanner
 from subgoal_sac.video_planner.prior import Prior
 
@@ -143,6 +143,13 @@ def test_a_keypoint_that_jumps_onto_a_like_object_has_not_strayed(other, place, 
     progress = PROGRESS._replace(travel=prior.travel)
     found = events(episode, replace(PLANNER, prior=prior), progress=progress)
     assert (Event.STRAYED in found) == strays
+
+
+def test_a_hidden_keypoint_goes_with_those_that_share_its_course():
+    course = np.arange(11)[:, None, None] * np.array([[3.0, 0], [3, 0], [0, 0]])
+    before = Tracking(np.zeros((3, 2)), np.ones(3, bool))
+    believed = _carried_along(before, np.full((3, 2), 2.0), np.arange(3) == 0, course)
+    assert believed.tolist() == [[2, 2], [2, 2], [0, 0]]
 
 
 def test_a_hidden_object_has_not_strayed():

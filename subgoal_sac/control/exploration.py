@@ -47,7 +47,7 @@ class TrajectoryNoise:
     def __call__(self, plan: Plan) -> Plan:
         waypoints = plan.waypoints
         poses = waypoints.poses + self.offsets(waypoints.poses, waypoints.progress)
-        # The pose reader must see the whole path, whether or not the objects come along.
+        # The labeller must see the whole path, whether or not the objects come along.
         noisy = replace(waypoints, poses=poses, tolerance=waypoints.tolerance + np.inf)
         return replace(plan, waypoints=noisy)
 

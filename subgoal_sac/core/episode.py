@@ -42,7 +42,7 @@ class Episode:
     task: int = 0
     keep_frames: bool = False
     by_teacher: bool = False  # whether the teacher acts in it, and not SAC
-    collecting: bool = False  # whether it explores widely, to teach the pose reader
+    collecting: bool = False  # whether it explores widely, to teach the labeller
     # From the simulator:
     frames: list[Array] = field(default_factory=list)  # all, or else the first and the latest
     proprio: list[Array] = field(default_factory=list)  # in the robot's own units

@@ -30,6 +30,7 @@ class Stream(IntEnum):
     KEYPOINTS = 20
     HAND_MODEL = 21
     DISTILLATION = 22
+    LABELLER = 23
 
 
 def start(stream: Stream, index: int, seed: int = 0) -> int:

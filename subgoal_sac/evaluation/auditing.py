@@ -46,8 +46,7 @@ def audit_run(
 
 
 def _read_poses(models: Models, task: int, stored: dict[str, Any] | None, frames: Array) -> Array:
-    reader, live = models.readers[task], as_live(frames, Appearance(**stored) if stored else None)
-    return reader.read(reader.encode(live, live[0], models.encoder.frozen.fine_maps(live)))
+    return models.read_poses(task, as_live(frames, Appearance(**stored) if stored else None))
 
 
 def _held_out(config: Config, path: str, pool: EnvPool, count: int, clips: Array) -> list[Demo]:

@@ -9,7 +9,6 @@ import torch
 from subgoal_sac.migrations.configs import stored_job
 from subgoal_sac.migrations.open_loop_runs import from_version_4
 from subgoal_sac.migrations.residual_runs import from_version_5
-from subgoal_sac.perception.pose_estimator import thumbnails
 from subgoal_sac.utils import tensor_files
 
 
@@ -19,10 +18,10 @@ def upgraded(state: dict[str, Any], path: Path) -> dict[str, Any]:
     job = stored_job(flags, flags.pop("config"))
     lent = _demo_frames_beside(path, state) if job.config.has_waypoints else {}
     state |= lent
-    for version, upgrade in (1, _from_version_1), (2, _from_version_2), (3, _from_version_3):
+    for version, upgrade in (1, _from_version_1), (2, _from_version_2):
         if state["format_version"] == version:
             state = upgrade(state)
-    if state["format_version"] == 4:
+    if state["format_version"] in (3, 4):  # These differ only in what their labellers had seen.
         state = from_version_4(state, job.config, job.body)
     if state["format_version"] == 5:
         state = from_version_5(state, job.config)
@@ -57,21 +56,8 @@ def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
     for paths in policy["paths"]:
         paths |= {"models": [paths.pop("model")], "ways": torch.zeros(len(paths["demos"])).long()}
     if practice:
-        seen, poses, labelling = (practice.pop(key) for key in ("seen", "poses", "labelling"))
-        practice["silhouettes"] = None
+        labelling = practice.pop("labelling")
         for task in practice["tasks"]:
             task["labelling"] = labelling
-            task["labeller"] = {"stills": task.pop("stills"), "seen": seen, "poses": poses}
+            task["labeller"] = {"stills": task.pop("stills")}
     return state | {"format_version": 3}
-
-
-def _from_version_3(state: dict[str, Any]) -> dict[str, Any]:
-    """Its labellers read sharper thumbnails, of the whole scene."""
-    if practice := state.get("practice"):
-        labellers = [task["labeller"] for task in practice["tasks"]]
-        for labeller in labellers:
-            labeller["hides_scene"] = False
-        for reader in filter(None, [*labellers, practice["silhouettes"]]):
-            pictures = (seen.reshape(len(seen), 32, -1, 3).numpy() for seen in reader["seen"])
-            reader["seen"] = [torch.from_numpy(thumbnails(each)) for each in pictures]
-    return state | {"format_version": 4}

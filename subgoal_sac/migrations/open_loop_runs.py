@@ -1,7 +1,6 @@
 """Turns a checkpoint of version 4, whose plans were open-loop paths, into version 5.
 
-Its demos, labels, replay and weights are kept. Keypoints and the pose reader are fitted from the
-demo frames that it holds.
+Its demos, labels, replay and weights are kept. Keypoints are fitted on its demos' frames.
 """
 
 from typing import Any
@@ -10,18 +9,15 @@ import numpy as np
 
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
-from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.tasks import Body
+from subgoal_sac.migrations.pose_readers import keyframe_rows
 from subgoal_sac.migrations.residual_runs import context_width
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance import appearance_offset
 from subgoal_sac.perception.appearance_filter import as_live, fit_appearance
 from subgoal_sac.perception.encoders.features import FeatureEncoder
-from subgoal_sac.perception.fingers import CLOSE_UP
 from subgoal_sac.perception.keypoints import keypoint_track
-from subgoal_sac.perception.pose_estimator import PoseEstimator, thumbnails
-from subgoal_sac.perception.pose_reader import MOVED
-from subgoal_sac.perception.silhouettes import Silhouettes
 from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.robots.pose import WRIST, PoseMap
 from subgoal_sac.utils.hardware import CPU, Hardware
@@ -106,20 +102,7 @@ def _refit_task(
             "labelling": own["labelling"]
             and state["progress"]["sim_steps"] < config.practice.steps,
         }
-    reader = scene.new_reader(demos, encode)
-    reader.fingers, reader.close_up = labeller.get("fingers"), labeller.get("close_up", CLOSE_UP)
-    if practice and practice.get("inherited"):
-        reader.prior = Silhouettes(**practice["silhouettes"])
-    if practice:
-        labels = _labels(demos, labeller, reader.prior)
-    else:
-        assert paths
-        labels = paths["demos"][:, paths["times"]]
-        if dynamics.gripper.size:  # from a command to the reading that goes with it
-            labels[..., -1] = dynamics.gripper[(labels[..., -1] > 0.5).astype(int)]
-    for frames, poses in zip(demos, labels, strict=False):
-        reader.add(reader.encode(frames, frames[0], encoder.frozen.fine_maps(frames)), poses)
-    policy["readers"].append(reader.state())
+    policy["readers"].append({"fingers": labeller.get("fingers")})
     if not paths:
         return
 
@@ -131,8 +114,7 @@ def _refit_task(
         taught = model["mean"] - poses[modes == mode].mean(0)
         poses[modes == mode] += taught[time.clip(max=times[-1])]
     for frames, clip in zip(demos, task["clips"], strict=False):
-        shown = [np.abs(frames.astype(np.int16) - each).sum((1, 2, 3)).argmin() for each in clip]
-        moments = np.interp(time, times, np.maximum.accumulate(shown))
+        moments = np.interp(time, times, keyframe_rows(frames, clip))
         tracks.append(interpolate(keypoint_track(detector, encode(frames)), moments))
     filled, novelty = with_hidden_filled(np.stack(tracks), poses * dynamics.scale), paths["novelty"]
     if practice and practice["tasks"][index]["labelling"]:
@@ -144,20 +126,6 @@ def _refit_task(
         times, novelty = times * (duration - 1) // times[-1], novelty.take(picks, mode="clip")
     prior = Prior(poses, filled, times, dynamics.scale, novelty)
     task |= {"detector": detector._asdict(), "prior": prior.state()}
-
-
-def _labels(demos: Array, labeller: State, prior: Silhouettes | None) -> list[Array]:
-    """The poses that the stored regression on pixels gives the demos."""
-    usual = np.median(labeller["stills"][:, 0], axis=0).astype(np.uint8)
-    seen, poses = labeller["seen"], labeller["poses"]
-    estimator = PoseEstimator(np.concatenate(seen), np.concatenate(poses)) if seen else None
-    labels = []
-    for frames in demos:
-        still = np.abs(frames.astype(np.int16) - frames[0]).max(-1, keepdims=True) <= MOVED
-        shown = np.where(still & labeller.get("hides_scene", True), usual, frames)
-        parts = [prior.read(frames, frames[0])] if prior else []
-        labels.append(np.sum([*parts, estimator(thumbnails(shown))] if estimator else parts, 0))
-    return labels
 
 
 def _replay(data: State, added: int, config: Config) -> None:

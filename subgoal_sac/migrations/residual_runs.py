@@ -21,6 +21,7 @@ from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import State
 from subgoal_sac.first_actor import Example, with_distilled_actor
+from subgoal_sac.migrations.pose_readers import with_labellers
 from subgoal_sac.models import Models
 from subgoal_sac.planners import with_planners
 from subgoal_sac.utils.hardware import CPU, Hardware
@@ -55,11 +56,19 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         task.setdefault("trials", None)
         task["experience"] = {"videos": [], "successes": []}
     policy.pop("pixel_planner", None)
-    policy["planners"] = []
+    policy["planners"], policy["labellers"], readers = [], [], policy.pop("readers")
+    if not config.has_waypoints and "practice" in state:  # A clone stays as it was last fitted.
+        state["practice"] = None
+    if practice := state.get("practice"):
+        kept = "tasks", "duration", "finds_grip", "reads_plans", "refits"
+        state["practice"] = {key: practice[key] for key in kept if key in practice}
 
     action_dim = policy["tasks"][0]["bounds"].shape[1] * config.chunk_len
     blank = {"actor": Actor(1, action_dim, config.sac).state_dict(), "switched": False}
     models = Models.from_state(as_tensors(policy) | blank, config, Hardware(CPU, 1))
+    if config.has_waypoints:
+        labellers = with_labellers(models, readers, practice).labellers
+        policy["labellers"] = [labeller.state() for labeller in labellers]
     agent, rng = build_agent(models), seeds.generator(seeds.Stream.DISTILLATION)
     act = partial(_acted, old_actor if sac_acted else None, config, action_dim)
     parts, lived = _replay(learner["replay"]["data"], models, act) if learner else ({}, [])

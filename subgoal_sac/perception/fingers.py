@@ -1,4 +1,4 @@
-"""Finds the gripper's fingers in a frame. They are too small to be read off the whole picture."""
+"""Finds the gripper's fingers in a frame, from the steps in which only they move."""
 
 from collections.abc import Sequence
 
@@ -7,18 +7,15 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.regression import robust_ridge
-from subgoal_sac.core.tasks import Body
 from subgoal_sac.robots.pose import HEIGHT, POSITION
 
-# Set by looking at the close-ups of Meta-World's and robosuite's hands.
+# Set by looking at the sightings of Meta-World's and robosuite's hands.
 CANDIDATES = 300  # steps in which the gripper moved most, for how little the arm did
 SIGHTINGS = 80  # of those, in which the picture changed in one place only
 NEARLY_STILL = 0.2  # of the arm's usual step
 # As shares of a frame's height:
 SPOT = 0.036
 NEAR_MISS = 0.018
-CLOSE_UP = 0.18
-WIDE_CLOSE_UP = 0.39
 
 
 def locate_fingers(videos: Sequence[Array], poses: Sequence[Array]) -> Array:
@@ -41,24 +38,6 @@ def locate_fingers(videos: Sequence[Array], poses: Sequence[Array]) -> Array:
 def fingers_through(poses: Array, pixels: Array, near: float = np.inf) -> Array:
     """The same map from sightings. One that is not `near` it may be of an object that was hit."""
     return robust_ridge(_places(poses), pixels, np.array([0.01, 0.01, 0.01, 0]), near)
-
-
-def close_up_share(body: Body) -> float:
-    """Hands with a wrist are filmed from near, where open fingers leave a narrow close-up."""
-    return WIDE_CLOSE_UP if body is Body.HAND_WITH_WRIST else CLOSE_UP
-
-
-def close_ups(maps: Array, poses: Array, fingers: Array, share: float) -> Array:
-    """`[frames, channels, side, side]`: the cells around the fingers."""
-    height, found = maps.shape[1], []
-    side = round(share * height)
-    for each, centre in zip(maps, (_places(poses) @ fingers).clip(0, height - 1), strict=True):
-        shift = np.c_[np.eye(2), (side - 1) / 2 - centre]
-        found += [
-            cv2.warpAffine(plane, shift, (side, side), borderMode=cv2.BORDER_REPLICATE)
-            for plane in each.transpose(2, 0, 1).astype(np.float32, order="C")
-        ]
-    return np.array(found, np.float16).reshape(len(maps), -1, side, side)
 
 
 def finger_places(fingers: Array, height: int, poses: Array) -> Array:

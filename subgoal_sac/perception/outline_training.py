@@ -69,7 +69,7 @@ def fit_hand_reader(
     areas = masks.sum((1, 2))
     usual_area = np.median(areas[areas > 0]) if areas.any() else 0
     picks = np.argsort(np.abs(areas - usual_area), kind="stable")[:FRAMES]
-    outline = _fit_outline([fine for fine, _ in encode(frames[picks])], masks[picks])
+    outline = fit_outline([fine for fine, _ in encode(frames[picks])], masks[picks])
     places = _places(outline, frames, encode)
     weights = robust_ridge(places, targets, 1e-6, EXACT / 4)
     exact = np.median(np.abs(places @ weights - targets), axis=0) < EXACT * targets.std(0)
@@ -83,7 +83,7 @@ def _fit_object(firsts: Array, hand: Outline, encode: Encode, count: int) -> Out
     for frame, fine in islice(zip(firsts, maps, strict=True), FRAMES):
         robot = cv2.resize(cv2.dilate(hand.mask(fine), np.ones((3, 3))), frame.shape[1::-1]) > 0
         masks.append(changed(frame, usual, SHARP) & ~robot)
-    outline = _fit_outline(maps[:FRAMES], masks)
+    outline = fit_outline(maps[:FRAMES], masks)
     starts = [outline.moments(fine) for fine in maps]
     typical = sorted(starts, key=lambda each: each.area)[len(starts) // 2]
     headings = ANGLES[[each.likeness(typical.harmonics).argmax() for each in starts]]
@@ -105,7 +105,7 @@ def _places(outline: Outline, frames: Array, encode: Encode) -> Array:
     return np.c_[centres.real, centres.imag, np.ones(len(centres))]
 
 
-def _fit_outline(maps: Sequence[Array], masks: Sequence[Array] | Array) -> Outline:
+def fit_outline(maps: Sequence[Array], masks: Sequence[Array] | Array) -> Outline:
     size = maps[0].shape[1::-1]
     shares = [cv2.resize(mask.astype("f4"), size, interpolation=cv2.INTER_AREA) for mask in masks]
     cells, targets = np.concatenate(maps).reshape(-1, maps[0].shape[2]), np.ravel(shares)[:, None]

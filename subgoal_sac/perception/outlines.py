@@ -27,6 +27,17 @@ class Moments(NamedTuple):
         return (np.exp(-1j * ANGLES[:, None] * ORDERS) @ (self.harmonics * other.conj())).real
 
 
+class Region(NamedTuple):
+    """A disc in which a body is sought, on a plane that the camera foreshortens by `squash`."""
+
+    centre: complex = 0
+    radius: float = np.inf
+    squash: float = 1
+
+
+WHOLE_PICTURE = Region()
+
+
 class Outline(NamedTuple):
     """Logistic regression, from a cell's features to the share of it that the body covers."""
 
@@ -37,11 +48,12 @@ class Outline(NamedTuple):
         """`[height, width]`. The faint answers of the far more numerous other cells are cut off."""
         return np.tanh((fine @ self.weights + self.bias) / 2).clip(0)
 
-    def moments(self, fine: Array) -> Moments:
-        mask = self.mask(fine)
-        places, area = cell_centres(*mask.shape) @ [1, 1j], float(mask.sum())
-        shares = mask.ravel() / (area + 1e-9)
+    def moments(self, fine: Array, region: Region = WHOLE_PICTURE) -> Moments:
+        places = cell_centres(*fine.shape[:2]) @ [1, 1j]
+        mask = self.mask(fine).ravel() * (np.abs(places - region.centre) < region.radius)
+        shares = mask / ((area := float(mask.sum())) + 1e-9)
         offsets = places - (centre := shares @ places)
+        offsets.imag /= region.squash
         inertia = shares * np.abs(offsets) ** 2
         total, cells = float(inertia.sum()) + 1e-9, inertia > 0
         harmonics = inertia[cells] @ np.exp(1j * np.angle(offsets[cells, None]) * ORDERS) / total

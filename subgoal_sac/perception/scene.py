@@ -1,4 +1,4 @@
-"""What is fitted once for a task's scene: its object keypoints, and a pose reader."""
+"""What is fitted once for a task's scene: its object keypoints, and its labeller's channels."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.perception.keypoint_training import Encode, fit_keypoints
 from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
-from subgoal_sac.perception.pose_reader import PoseReader
+from subgoal_sac.perception.labeller import Labeller
 from subgoal_sac.utils.hardware import CPU
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
-SAMPLES = 16  # frames of each kind that a reader's channels are chosen on
+SAMPLES = 16  # frames of each kind that a labeller's channels are chosen on
 MOST_DEMOS = 20
 JUMP = 2.0  # percent of the frame's height
 UNSTEADY = 0.12  # of the frames
@@ -82,7 +82,10 @@ def _resting(
     return (still >= RESTING) | (random & (len(moves) >= LEAST_VIDEOS) & (alike >= FALLING))
 
 
-def new_reader(demos: Array, encode: Encode) -> PoseReader:
+def new_labeller(demos: Array, encode: Encode, inherited: Labeller | None = None) -> Labeller:
+    firsts = (fine for fine, _ in encode(demos[:SAMPLES, 0]))
+    if inherited:
+        return inherited.in_scene(firsts)
     moments = keyframes(np.arange(demos.shape[1]), 2 * SAMPLES)
     later = demos[np.arange(len(moments)) % len(demos), moments]
-    return PoseReader.of_scene(*((m[0] for m in encode(x)) for x in (demos[:SAMPLES, 0], later)))
+    return Labeller.of_scene(firsts, (fine for fine, _ in encode(later)))

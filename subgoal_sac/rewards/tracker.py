@@ -43,7 +43,8 @@ class WaypointTracker:
         visible = is_visible(obs.confidence)
         visible &= ~_on_like_object(obs.keypoints, visible, waypoints.keypoints[: now + 1])
         visible = _agreed(obs.keypoints, visible, waypoints.keypoints[now])
-        keypoints = np.where(visible[:, None], obs.keypoints, tracking.keypoints)
+        believed = _carried_along(tracking, obs.keypoints, visible, waypoints.keypoints)
+        keypoints = np.where(visible[:, None], obs.keypoints, believed)
         tracking = replace(tracking, keypoints=keypoints, visible=visible)
         tracking, objects = self._measured(tracking, obs, plan)
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
@@ -122,6 +123,16 @@ def _off_course(keypoints: Array, course: Array) -> Array:
     offsets, steps = keypoints - course, np.diff(course, axis=0, append=course[-1:])
     shares = (offsets * steps).sum(2) / (np.square(steps).sum(2) + 1e-9)
     return np.linalg.norm(offsets - shares.clip(0, 1)[..., None] * steps, axis=2)
+
+
+def _carried_along(before: Tracking, keypoints: Array, visible: Array, course: Array) -> Array:
+    """Each keypoint, moved as those in view have moved that share its course on the plan."""
+    ways = course - course[0]
+    alike = np.linalg.norm(ways[:, :, None] - ways[:, None], axis=3).max(0) < NEAR
+    travels = np.linalg.norm(ways, axis=2).max(0) > NEAR
+    fellows = alike & travels & travels[:, None] & visible & before.visible
+    shares = fellows / fellows.sum(1, keepdims=True).clip(1)
+    return before.keypoints + shares @ (keypoints - before.keypoints)
 
 
 def _agreed(keypoints: Array, visible: Array, expected: Array) -> Array:

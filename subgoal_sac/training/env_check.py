@@ -18,7 +18,7 @@ from subgoal_sac.core.tasks import Body
 from subgoal_sac.envs.adapters.gym import WHOLE_OBSERVATION, GymSpec
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import RENDERING_NOISE
-from subgoal_sac.perception.pose_estimator import thumbnails
+from subgoal_sac.perception.thumbnails import thumbnails
 from subgoal_sac.robots import proprioception
 from subgoal_sac.robots.calibration import calibrate
 from subgoal_sac.robots.dynamics import Trajectory

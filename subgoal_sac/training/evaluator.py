@@ -25,7 +25,7 @@ class Evaluator:
     job: Job
     pool: EnvPool
     demos: list[list[Array]]  # each task's features
-    reads_poses: bool  # whether the run depends on its pose reader
+    reads_poses: bool  # whether the run depends on its labeller
 
     def validate(self, models: Models, needed: float = 0) -> list[bool]:
         return self._play(models, range(self._usual_starts), needed)

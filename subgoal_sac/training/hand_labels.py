@@ -30,7 +30,7 @@ WITHIN_REACH = 0.1  # of the fingers: what they hold, and what that is put on
 
 class HandLabels(NamedTuple):
     poses: Array  # [demos, frames, pose]
-    fingers: Array  # See `PoseReader.fingers`. This one is fitted where the demos go.
+    fingers: Array  # See `Labeller.fingers`. This one is fitted where the demos go.
     worked_on: Array  # [height, width] 1 near where the demos handle things, and 0 elsewhere
 
 

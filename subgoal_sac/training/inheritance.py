@@ -8,6 +8,8 @@ from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.perception.encoders.backbones import Backbone
+from subgoal_sac.perception.labeller import Labeller
+from subgoal_sac.perception.own_frames import OwnFrames
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.runs.saved_models import read_state
 from subgoal_sac.training.planner_trainer import PlannerTrainer
@@ -30,6 +32,8 @@ SAME = (
 class Inheritance(NamedTuple):
     calibration: Calibration
     encoder: dict[str, Any]  # a `FeatureEncoder.state`
+    labeller: Labeller
+    frames: OwnFrames  # that it has learned from
 
 
 def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
@@ -52,14 +56,15 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
     ]:
         raise UserError(f"Cannot begin from {folder}: {'; '.join(differences)}.")
     trainer = state["practice"] and PlannerTrainer.from_state(state["practice"])
-    if not (trainer and trainer.silhouettes and job.config.labels_demos):
+    if not (trainer and trainer.tasks[0].own.videos and job.config.labels_demos):
         raise UserError(
             f"Cannot begin from {folder}: both runs must label their videos, as this version "
             "does with base_policy=follow."
         )
     models = as_arrays(state["policy"])
-    fingers = models["readers"][0]["fingers"]
-    return Inheritance(Calibration(Robot.from_state(models), trainer.silhouettes, fingers), encoder)
+    labeller, own = Labeller.from_state(models["labellers"][0]), [x.own for x in trainer.tasks]
+    calibration = Calibration(Robot.from_state(models), labeller.fingers)
+    return Inheritance(calibration, encoder, labeller, OwnFrames.borrowed_from(own))
 
 
 def _setting(job: Job) -> dict[str, object]:

@@ -18,9 +18,11 @@ from subgoal_sac.evaluation.scores import solved_by
 from subgoal_sac.models import Models
 from subgoal_sac.perception.appearance_filter import Appearance, as_live
 from subgoal_sac.perception.fingers import finger_places, sliding
+from subgoal_sac.perception.heading import HeadingDetector
+from subgoal_sac.perception.heading_training import wrapped_as_demos
 from subgoal_sac.perception.keypoints import keypoint_track
-from subgoal_sac.perception.pose_reader import MAX_POSE_FRAMES, EncodedVideo
-from subgoal_sac.perception.silhouettes import Silhouettes
+from subgoal_sac.perception.labeller import EncodedVideo, Reading
+from subgoal_sac.perception.own_frames import OwnFrames, roughened
 from subgoal_sac.planners import Lessons
 from subgoal_sac.training.clone_training import examples_along, fit_clone
 from subgoal_sac.training.experience import Experience
@@ -35,7 +37,6 @@ from subgoal_sac.video_planner.timeline import Timeline, timeline
 UNFAMILIAR = 0.15
 # Only successes show the hand holding the object all the way, as the demos do.
 SUCCESSES = 12
-UNCERTAINTY_DEMOS = 8  # More would only take longer.
 
 
 @dataclass
@@ -45,15 +46,18 @@ class TaskDemos:
     # By the index of each demo that began late: the frame that it should have begun with.
     late: dict[int, Array] = field(default_factory=dict)
     start: Array | None = None  # [pose] at which those should begin
-    poses: Array | None = None  # [demos, frames, pose] unless the pose reader is to label them
+    poses: Array | None = None  # [demos, frames, pose] unless the labeller is to label them
     picture: Array | None = None  # See `Prior.picture`.
     trials: LabelTrials | None = None  # of the poses, if the demos show another robot
     tracks: Array | None = None  # [demos, frames, keypoints, 2] of such demos, less that robot
-    labelling: bool = True  # whether the pose reader learns from every episode
+    labelling: bool = True  # whether the labeller learns from every episode
     wanted_successes: int = 0  # that it is still to learn from, even if it is no longer labelling
     stale: bool = False  # whether the labels have changed since the prior was fitted
     experience: Experience = field(default_factory=Experience)
-    _encoded: list[tuple[EncodedVideo, Array]] = field(default_factory=list)
+    own: OwnFrames = field(default_factory=OwnFrames)
+    unlearned: bool = True  # whether the labeller has yet to learn some of those
+    _encoded: list[tuple[EncodedVideo | None, Array]] = field(default_factory=list)
+    _readings: list[Reading] = field(default_factory=list)
 
     @property
     def wants_frames(self) -> bool:
@@ -67,24 +71,38 @@ class TaskDemos:
     def live_frames(self) -> Array:
         return as_live(self.frames, self.appearance)
 
-    def encoded(self, models: Models, task: int) -> list[tuple[EncodedVideo, Array]]:
-        """Each demo as the pose reader takes it, and its keypoint track."""
-        reader, detector = models.readers[task], models.tasks[task].detector
+    def encoded(self, models: Models, task: int) -> list[tuple[EncodedVideo | None, Array]]:
+        """Each demo as the labeller takes it, if it needs that, and its keypoint track."""
+        labeller, detector = models.labellers[task], models.tasks[task].detector
         for frames in self.live_frames[len(self._encoded) :]:
-            maps = list(models.encoder.frozen.maps(frames))
+            maps, video = list(models.encoder.frozen.maps(frames)), None
             track = keypoint_track(detector, maps) if detector else np.zeros((len(frames), 0, 2))
-            first = self.late.get(len(self._encoded), frames[0])
-            self._encoded.append((reader.encode(frames, first, (m[0] for m in maps)), track))
+            if self.poses is None:
+                first = self.late.get(len(self._encoded), frames[0])
+                video = labeller.encode(frames, first, (fine for fine, _ in maps))
+            self._encoded.append((video, track))
         return self._encoded
 
+    def labels(self, models: Models, task: int) -> list[Array]:
+        if self.poses is None:
+            return [reading.poses for reading in self.readings(models, task)]
+        return list(self.poses)
+
+    def readings(self, models: Models, task: int) -> list[Reading]:
+        if not self._readings:
+            videos = [video for video, _ in self.encoded(models, task) if video]
+            self._readings = models.labellers[task].read(videos)
+        return self._readings
+
     def state(self) -> dict[str, Any]:
-        kept = {name: vars(self)[name] for name in self.__dataclass_fields__ if name != "_encoded"}
+        kept = {name: vars(self)[name] for name in self.__dataclass_fields__ if name[0] != "_"}
         appearance = self.appearance and self.appearance._asdict()
         trials = self.trials and vars(self.trials)
         return kept | {
             "appearance": appearance,
             "trials": trials,
             "experience": self.experience.state(),
+            "own": self.own.state(),
         }
 
     @classmethod
@@ -93,22 +111,21 @@ class TaskDemos:
         parts["appearance"] = state["appearance"] and Appearance(**state["appearance"])
         parts["trials"] = state["trials"] and LabelTrials(**state["trials"])
         parts["experience"] = Experience.from_state(state["experience"])
+        parts["own"] = OwnFrames(**state["own"])
         return cls(**parts)
 
 
 @dataclass
 class PlannerTrainer:
     tasks: list[TaskDemos]
-    silhouettes: Silhouettes | None  # kept for runs that begin from this one
     duration: int  # agent steps over which a demo is played
-    inherited: bool = False  # whether the silhouettes came from another run
     finds_grip: bool = False  # whether the demos must tell which end of the gripper is open
     reads_plans: bool = False  # whether waypoints will be read off generated frames
     refits: int = 0
 
     @property
     def needs_collection(self) -> bool:
-        """Whether the run depends on the pose reader, which online data collection trains."""
+        """Whether the run depends on the labeller, which online data collection trains."""
         return self.reads_plans or any(task.poses is None for task in self.tasks)
 
     def add(self, episode: Episode, models: Models) -> None:
@@ -116,14 +133,11 @@ class PlannerTrainer:
         task = self.tasks[episode.task]
         solved = bool(task.wanted_successes and episode.plans and solved_by(models.config)(episode))
         if (task.labelling or solved) and episode.keep_frames:
-            task.wanted_successes, task.stale = task.wanted_successes - solved, True
-            frames, poses = np.stack(episode.frames), _poses(episode, models)
-            models.readers[episode.task].add(_encoded(episode, models), poses)
-            kept = None if self.inherited else self.silhouettes
-            if kept and sum(map(len, kept.seen)) < MAX_POSE_FRAMES:
-                every = len(self.tasks) + 1  # so that they last through data collection
-                picks = slice(len(kept.seen) % min(every, len(frames)), None, every)
-                kept.add(frames[picks], poses[picks])
+            task.wanted_successes -= solved
+            frames, task.stale, task.unlearned = np.stack(episode.frames), True, True
+            if task.appearance:  # The demos come from another camera than the live one.
+                frames = roughened(frames, seeds.generator(seeds.Stream.LABELLER, episode.key))
+            task.own.add(frames, _poses(episode, models))
         if episode.plans:
             self.remember(episode, models.config)
         if task.trials and episode.plans:
@@ -131,6 +145,24 @@ class PlannerTrainer:
             # A success that took a second try counts for less.
             success = solved_by(models.config)(episode) / (1 + episode.count(Event.STRAYED))
             task.trials.add((success + progress) / 2)
+
+    def with_fitted_labeller(self, index: int, models: Models) -> Models:
+        task, height = self.tasks[index], models.config.render.image_size
+        if not task.unlearned:
+            return models
+        task.unlearned, task._readings = False, []
+        videos = task.own.encoded(partial(models.for_labeller, index))
+        rng = seeds.generator(seeds.Stream.LABELLER, index, self.refits)
+        labeller = models.labellers[index].fitted(videos, task.own.poses, height, rng)
+        return models.with_labeller(index, labeller)
+
+    def with_wrapped_heading(self, index: int, models: Models) -> Models:
+        if not isinstance(detector := models.tasks[index].detector, HeadingDetector):
+            return models
+        task = self.tasks[index]
+        starts = np.stack([track[0] for _, track in task.encoded(models, index)])
+        poses, task._encoded = np.stack(task.labels(models, index)), []
+        return models.with_task(index, detector=wrapped_as_demos(detector, starts, poses))
 
     def remember(self, episode: Episode, config: Config) -> None:
         """For the generative planner. The agent must have tracked the episode."""
@@ -171,14 +203,16 @@ class PlannerTrainer:
                 task.poses, task.stale = task.trials.labels, True
             if task.labelling or task.stale:
                 task.stale = False
-                models, line = self._label(index, models)
+                models, line = self._label(index, self.with_fitted_labeller(index, models))
                 if models.clone:
                     examples.append(examples_along(models, line, features, task.frames.shape[1]))
                 else:
                     models = self._with_prior(index, models, line, features)
             prior = models.tasks[index].prior
-            # Later episodes vary too little to teach the reader, unless it has gaps to fill.
+            # Later episodes vary too little to teach the labeller, unless it has gaps to fill.
             task.labelling &= collecting or bool(prior and prior.uncertainty.max() > UNFAMILIAR)
+            if not (task.wants_frames or task.own.borrowed):
+                task.own = OwnFrames.borrowed_from([task.own])  # Only `--init_from` needs them.
         if examples:
             fit_clone(models, examples, seeds.generator(seeds.Stream.BASE_POLICY, self.refits))
         self.refits += 1
@@ -194,9 +228,9 @@ class PlannerTrainer:
 
     def _labelled(self, index: int, models: Models) -> tuple[list[Array], list[Array], Array]:
         """Each demo's poses and keypoints, and how many were put before one that began late."""
-        task, reader, dynamics = self.tasks[index], models.readers[index], models.robot.dynamics
-        videos, tracks = zip(*task.encoded(models, index), strict=True)
-        poses = list(map(reader.read, videos) if task.poses is None else task.poses)
+        task, dynamics = self.tasks[index], models.robot.dynamics
+        tracks = [track for _, track in task.encoded(models, index)]
+        poses = task.labels(models, index)
         padded = list(tracks if task.tracks is None else task.tracks)
         added = np.zeros((len(poses), 1), int)
         for demo in task.late:
@@ -212,7 +246,7 @@ class PlannerTrainer:
         config, dynamics = models.config, models.robot.dynamics
         assert dynamics
         shape = self.duration, config.sample_per_seq, config.planner.overshoot
-        fingers, height = models.readers[index].fingers, config.render.image_size
+        fingers, height = models.labellers[index].fingers, config.render.image_size
         places = None if fingers is None else partial(finger_places, fingers, height)
         return timeline(poses, tracks, dynamics, *shape, places, self.tasks[index].picture is None)
 
@@ -221,12 +255,11 @@ class PlannerTrainer:
         task, scale, duration = self.tasks[index], models.robot.dynamics.scale, line.frames.shape[1]
         by_time = np.zeros(duration)
         if task.poses is None:
-            videos = [video for video, _ in task.encoded(models, index)[:UNCERTAINTY_DEMOS]]
-            by_frame = models.readers[index].uncertainty(videos).reshape(len(videos), -1)
-            by_time = np.take_along_axis(by_frame, line.frames[: len(videos)], 1).mean(0)
+            by_frame = np.stack([each.uncertainty for each in task.readings(models, index)])
+            by_time = np.take_along_axis(by_frame, line.frames, 1).mean(0)
         uncertainty = np.pad(by_time, (0, line.paths.shape[1] - duration), mode="edge")
         course = line.paths, line.tracks, line.keyframes
-        fingers, height = models.readers[index].fingers, models.config.render.image_size
+        fingers, height = models.labellers[index].fingers, models.config.render.image_size
         level = None if fingers is None else sliding(fingers, height, len(scale))
         prior = Prior(*course, scale, uncertainty, task.picture, level)
         if task.picture is None:
@@ -238,29 +271,20 @@ class PlannerTrainer:
         return models.with_task(index, clips=clips, features=features, prior=prior)
 
     def state(self) -> dict[str, Any]:
-        tasks = [task.state() for task in self.tasks]
-        silhouettes = self.silhouettes and self.silhouettes.state()
-        return vars(self) | {"tasks": tasks, "silhouettes": silhouettes}
+        return vars(self) | {"tasks": [task.state() for task in self.tasks]}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "PlannerTrainer":
         parts = as_arrays(state)
-        parts["silhouettes"] = parts["silhouettes"] and Silhouettes(**parts["silhouettes"])
         parts["tasks"] = [TaskDemos.from_state(task) for task in parts["tasks"]]
         return cls(**parts)
 
 
 def pose_error(episodes: Sequence[Episode], models: Models) -> float:
-    """The reader's mean error of position, on episodes with frames."""
-    read = np.concatenate([models.readers[e.task].read(_encoded(e, models)) for e in episodes])
+    """The labeller's mean error of position, on episodes with frames."""
+    read = np.concatenate([models.read_poses(e.task, np.stack(e.frames)) for e in episodes])
     return models.robot.position_error(read, np.concatenate([_poses(e, models) for e in episodes]))
 
 
 def _poses(episode: Episode, models: Models) -> Array:
     return models.robot.pose_map(np.stack(episode.proprio))
-
-
-def _encoded(episode: Episode, models: Models) -> EncodedVideo:
-    frames = np.stack(episode.frames)
-    fine = models.encoder.frozen.fine_maps(frames)
-    return models.readers[episode.task].encode(frames, frames[0], fine)

@@ -46,16 +46,14 @@ def gather(config: Config, demo_set: DemoSet, pool: EnvPool) -> dict[str, Array]
 def choose(
     candidates: dict[str, Array], models: Models, index: int, task: TaskDemos, pool: EnvPool
 ) -> Array | None:
-    """Poses `[demos, frames, pose]`. The pose reader must have learned from warm-up."""
+    """Poses `[demos, frames, pose]`. The labeller must have learned from warm-up."""
     if not candidates:
         return None
     name = STATES  # The live robot itself has measured those.
     if name not in candidates:
         keys = (seeds.start(seeds.Stream.DEMO_START, number) for number in range(STARTS))
         starts = np.stack([pool.first_proprio(key) for key in keys])
-        if (seen := task.poses) is None:
-            videos = (video for video, _ in task.encoded(models, index))
-            seen = np.stack([models.readers[index].read(video) for video in videos])
+        seen = np.stack(task.labels(models, index))
         promised = models.config.demos.use_poses is True
         name, fault = check_candidates(candidates, starts, seen, models.robot, promised)
         if fault:

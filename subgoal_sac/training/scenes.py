@@ -1,4 +1,4 @@
-"""What set-up finds in each task's scene: keypoints, a pose reader, and labels that need none."""
+"""What set-up finds in each task's scene: keypoints, a labeller, and labels that need none."""
 
 import logging
 from collections.abc import Sequence
@@ -18,12 +18,14 @@ from subgoal_sac.models import Models
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance import appearance_offset, lighting_offset
 from subgoal_sac.perception.appearance_filter import fit_appearance
-from subgoal_sac.perception.fingers import close_up_share
+from subgoal_sac.perception.heading_training import with_heading
 from subgoal_sac.perception.keypoints import Detector
 from subgoal_sac.perception.outline_training import fit_outlines
+from subgoal_sac.perception.own_frames import OwnFrames
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.training import warm_up
 from subgoal_sac.training.hand_labels import hand_labels, own_hand
+from subgoal_sac.training.inheritance import Inheritance
 from subgoal_sac.training.label_trials import LabelTrials
 from subgoal_sac.training.object_labels import guessed_labels, object_tracks, shows_another_robot
 from subgoal_sac.training.planner_trainer import TaskDemos
@@ -39,11 +41,12 @@ def study_scenes(
     sets: Sequence[DemoSet],
     pools: Sequence[EnvPool],
     episodes: Sequence[Episode],
+    source: Inheritance | None,
 ) -> tuple[Models, list[TaskDemos]]:
-    """Returns models with each task's keypoints and pose reader, and the demos to be labelled."""
+    """Returns models with each task's keypoints and labeller, and the demos to be labelled."""
     config, robot, encode = job.config, calibration.robot, models.encoder.frozen.maps
     device = models.encoder.frozen.device
-    inherited, tasks, readers = calibration.silhouettes if job.init_from else None, [], []
+    tasks, labellers = [], []
     for index, (demo_set, pool) in enumerate(zip(sets, pools, strict=True)):
         own = [episode for episode in episodes if episode.task == index]
         videos = [np.stack(episode.frames) for episode in own]
@@ -67,9 +70,10 @@ def study_scenes(
             rng = seeds.generator(seeds.Stream.HAND_MODEL, job.seed, index)
             if (hand_model := own_hand(own, robot.pose_map, fingers, rng)) and not foreign:
                 task.poses, fingers, worked_on = hand_labels(task, hand_model, own, robot.pose_map)
-        reader, close_up = scene.new_reader(demos, encode), close_up_share(job.body)
-        prior = inherited and inherited.for_scene(demos[: scene.MOST_DEMOS])
-        readers.append(replace(reader, fingers=fingers, close_up=close_up, prior=prior))
+        labeller = scene.new_labeller(demos, encode, source.labeller if source else None)
+        labellers.append(replace(labeller, fingers=fingers))
+        if source:
+            task.own = OwnFrames.borrowed_from([source.frames])
         if not config.has_waypoints:
             continue
 
@@ -94,8 +98,10 @@ def study_scenes(
                 kept = detector.on_objects & involved_keypoints(tracks)
                 task.tracks = np.where(kept[:, None], tracks, np.nan)
                 detector = detector._replace(on_objects=kept)
+            else:
+                detector = with_heading(detector, firsts, demos, encode)
         models = models.with_task(index, detector=detector)
-    return replace(models, readers=readers), tasks
+    return replace(models, labellers=labellers), tasks
 
 
 def _task_demos(

@@ -11,6 +11,7 @@ from subgoal_sac.utils import timing
 from subgoal_sac.utils.hardware import SMALL_UPDATE
 
 MAX_ROUNDS = 10  # agent steps that the envs take between meetings with the learner
+LATER_REFITS = 3  # times as far apart once data collection has ended, since they then gain less
 MAX_WORK = 40 * SMALL_UPDATE
 
 
@@ -43,7 +44,7 @@ class Schedule:
 
     def __init__(self, job: Job, progress: Progress, collects: bool) -> None:
         self._job, self._config, self._progress = job, job.config, progress
-        self._collects = collects  # whether the pose reader learns online
+        self._collects = collects  # whether the labeller learns online
         self._turns = len(job.tasks) if collects else 1  # each task collects its own data
 
     def crossed(self, frequency: int, before: int) -> bool:
@@ -56,6 +57,8 @@ class Schedule:
         """With no warm-up behind it, a run learns much from each of its first episodes."""
         frequency = self._turns * self._config.practice.refit_frequency
         early = bool(self._job.init_from) and episodes_ended and before < frequency
+        if self._collects and not self.collecting(before):
+            frequency *= LATER_REFITS
         return early or self.crossed(frequency, before)
 
     def planner_refit_due(self, before: int) -> bool:

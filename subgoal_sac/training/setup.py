@@ -99,14 +99,16 @@ def set_up(
         models = Models.untrained(config, encoder, calibration.robot, tasks)
         planner = None
         if calibration.robot.dynamics:
-            models, videos = study_scenes(job, models, calibration, sets, pools, episodes)
-            planner = _new_planner_trainer(job, videos, calibration, episodes)
+            models, videos = study_scenes(job, models, calibration, sets, pools, episodes, source)
+            planner = _new_planner_trainer(job, videos, episodes)
             for episode in episodes:
                 planner.add(episode, models)
             for index, task in enumerate(videos):
+                models = planner.with_fitted_labeller(index, models)
                 poses = recorded_labels.choose(recorded[index], models, index, task, pools[index])
                 if poses is not None:
                     task.poses, task.trials = poses, None
+                models = planner.with_wrapped_heading(index, models)
                 task.wanted_successes = (
                     SUCCESSES if config.has_waypoints and task.poses is None else 0
                 )
@@ -133,15 +135,14 @@ def set_up(
 
 
 def _new_planner_trainer(
-    job: Job, tasks: list[TaskDemos], calibration: warm_up.Calibration, episodes: Sequence[Episode]
+    job: Job, tasks: list[TaskDemos], episodes: Sequence[Episode]
 ) -> PlannerTrainer:
     config, finds_grip = job.config, job.body is Body.UNKNOWN and not job.init_from
     # An env may have a shorter time limit of its own, which only its episodes show.
     limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
     duration = max(2, round(config.demo_duration * limit / config.horizon))
-    inherited, reads_plans = bool(job.init_from), config.has_waypoints and config.plans_from_frames
-    silhouettes = calibration.silhouettes
-    return PlannerTrainer(tasks, silhouettes, duration, inherited, finds_grip, reads_plans)
+    reads_plans = config.has_waypoints and config.plans_from_frames
+    return PlannerTrainer(tasks, duration, finds_grip, reads_plans)
 
 
 def _tracked(random: Episode, agent: Agent) -> tuple[Episode, list[State]]:

@@ -17,8 +17,7 @@ from subgoal_sac.evaluation.agent_driver import EpisodeDriver, ExternalReward
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.perception.encoders.selection import Probe
 from subgoal_sac.perception.fingers import locate_fingers
-from subgoal_sac.perception.pose_estimator import thumbnails
-from subgoal_sac.perception.silhouettes import Silhouettes
+from subgoal_sac.perception.thumbnails import thumbnails
 from subgoal_sac.robots.calibration import calibrate, fit_pose_map, with_units
 from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.random_actions import correlated_noise, wandering_hand
@@ -31,10 +30,9 @@ PROBED_STEPS = 500  # agent steps
 
 
 class Calibration(NamedTuple):
-    """What holds for every task. Only a run that labels its demos knows how the robot looks."""
+    """What holds for every task. Only a run that labels its demos knows where its fingers are."""
 
     robot: Robot
-    silhouettes: Silhouettes | None = None
     fingers: Array | None = None
 
 
@@ -97,12 +95,8 @@ def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
             "targets" if dynamics.absolute else "velocities or deltas",
         )
     poses = [robot.pose_map(each.poses).astype(float) for each in raw]
-    by_task = [
-        [video for video, episode in zip(videos, episodes, strict=True) if episode.task == task]
-        for task in range(len(job.tasks))
-    ]
     fingers = None if body is Body.UNKNOWN else locate_fingers(videos, poses)
-    return Calibration(robot, Silhouettes.of_what_moves(by_task), fingers)
+    return Calibration(robot, fingers)
 
 
 def probe(episodes: Sequence[Episode], robot: Robot) -> Probe | None:

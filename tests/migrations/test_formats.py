@@ -73,10 +73,11 @@ def test_a_version_2_run_resumes_in_the_middle_of_its_practice(cli):
     flags = "--env_name=door-open", "--num_envs=1", "--resume", "--config.num_train_steps=200"
     assert "from step 100" in cli("train", f"--config={run / 'config.yaml'}", *flags).err
     state = checkpoints.Checkpoints(run).newest()
-    (before,) = checkpoints.Checkpoints(V1.with_name("v2") / "run").newest()["policy"]["readers"]
-    (after,) = state["policy"]["readers"]
+    (before,) = checkpoints.Checkpoints(V1.with_name("v2") / "run").newest()["practice"]["tasks"]
+    (after,) = state["practice"]["tasks"]
     assert state["progress"]["sim_steps"] == 200
-    assert len(after["seen"]) - len(before["seen"]) == 2, "its new episodes teach the reader"
+    latest = [task["own"]["poses"][-1] for task in (before, after)]
+    assert not torch.equal(*latest), "its new episodes teach the labeller"
 
 
 def test_a_version_1_run_is_exported_as_it_acts(cli):

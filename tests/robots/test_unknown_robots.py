@@ -8,7 +8,7 @@ from small_robots import Hand
 from turning_hand import Hand as TurningHand
 
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.perception.pose_estimator import thumbnails
+from subgoal_sac.perception.thumbnails import thumbnails
 from subgoal_sac.robots.dynamics import Trajectory
 from subgoal_sac.robots.proprioception import find_own_values, find_pose
 from subgoal_sac.robots.random_actions import correlated_noise

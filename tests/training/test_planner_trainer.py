@@ -9,14 +9,14 @@ from subgoal_sac.training.planner_trainer import PlannerTrainer, TaskDemos
 
 
 @pytest.mark.parametrize(("flag", "learned"), [(True, [1, 3]), (False, [2, 4])])
-def test_after_data_collection_the_pose_reader_learns_from_the_first_successes(flag, learned):
+def test_after_data_collection_the_labeller_learns_from_the_first_successes(flag, learned):
     task = TaskDemos(np.zeros(0), None, labelling=False, wanted_successes=2)
-    trainer, models = PlannerTrainer([task], None, 10), mock.MagicMock()
+    trainer, models = PlannerTrainer([task], 10), mock.MagicMock()
     models.config, models.robot.pose_map = Config(use_success_flag=flag), np.asarray
     trainer.remember = mock.Mock()
     for index in range(1, 7):
         outcome = {"solved": index % 2 == 1, "seems_solved": index % 2 == 0}
         seen = {"frames": [0], "proprio": [index], "keep_frames": True}
         trainer.add(SimpleNamespace(task=0, plans=[None], **seen, **outcome), models)
-    assert [call.args[1].item() for call in models.readers[0].add.call_args_list] == learned
+    assert [poses.item() for poses in task.own.poses] == learned
     assert task.stale and not task.wants_frames

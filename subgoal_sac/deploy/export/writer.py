@@ -24,7 +24,7 @@ MODULES = {
     "control/": "follower",
     "core/": "arrays errors plans regression seeds",
     "deploy/export/": "runtime",
-    "perception/": "camera familiarity homography keypoints observation outlines",
+    "perception/": "camera familiarity heading homography keypoints observation outlines",
     "rewards/": "progress tracker",
     "robots/": "dynamics pose robot rotations",
     "video_planner/": "adapter demo_planner drawing frame_planner guard object_frame "

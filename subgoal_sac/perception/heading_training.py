@@ -1,0 +1,116 @@
+"""Finds, without labels, whether the object that the demos move begins at several headings.
+
+Its outlines in first frames are turned onto one template, which is the mean of all so turned.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.plans import goes_furthest
+from subgoal_sac.core.regression import ridge
+from subgoal_sac.perception.appearance import changed
+from subgoal_sac.perception.heading import DIALS, NEEDLE, REACH, WHOLE, HeadingDetector, heading
+from subgoal_sac.perception.keypoint_training import Encode
+from subgoal_sac.perception.keypoints import KeypointDetector, cell_centres, keypoint_track
+from subgoal_sac.perception.outline_training import FRAMES, SHARP, fit_outline
+from subgoal_sac.perception.outlines import ANGLES, ORDERS, Moments, Region
+
+# Set by hand, and checked on a bar and on Square's nut.
+SQUASHES = np.linspace(0.4, 1, 7)
+DEMOS, EVERY = 7, 3  # that tell which object moves, and the frames that it takes of each
+RIGID = 0.75  # of the first frames must show the whole object, in one shape
+ROUND = 0.2  # With smaller harmonics than these, an object has no heading to speak of.
+SYMMETRIC = 0.9  # of its likeness to itself
+WIDE_GAP = 3.0  # how strongly a jump is preferred where no demo's heading lies
+TURNED = np.radians(12)  # the least spread of the headings; perspective alone gives less
+
+
+def with_heading(
+    detector: KeypointDetector, firsts: Array, demos: Array, encode: Encode
+) -> KeypointDetector | HeadingDetector:
+    tracks = np.stack([keypoint_track(detector, encode(x[::EVERY])) for x in demos[:DEMOS]])
+    ways = np.nan_to_num(np.linalg.norm(tracks - tracks[:, :1], axis=3)).max(1)
+    if not (moved := goes_furthest(np.median(ways, axis=0))).any():
+        return detector
+    maps = list(encode(firsts))
+    places = np.stack([detector(*each)[0] for each in maps]) @ [1, 1j]
+    anchors = moved & _together(places, int(np.median(ways, axis=0).argmax()))
+    near = np.median(places[:, anchors].real, 1) + 1j * np.median(places[:, anchors].imag, 1)
+    usual = np.median(firsts, axis=0)
+    masks = [_patch_at(changed(x, usual, SHARP), at) for x, at in zip(firsts, near, strict=True)]
+    outline = fit_outline([fine for fine, _ in maps[:FRAMES]], masks[:FRAMES])
+    pixels = cell_centres(*usual.shape[:2]) @ [1, 1j]
+    radius = float(np.median([pixels[mask.ravel()].std() for mask in masks]))
+
+    def starts(squash: float) -> list[Moments]:
+        regions = (Region(at, REACH * radius, squash) for at in near)
+        return [outline.moments(fine, at) for (fine, _), at in zip(maps, regions, strict=True)]
+
+    fits = {float(squash): _template(starts(squash)) for squash in SQUASHES}
+    squash = min(fits, key=lambda each: fits[each][1])
+    shape = fits[squash][0]
+    symmetry = _symmetry(shape)
+    angles, likeness = np.array([heading(each, shape, symmetry) for each in starts(squash)]).T
+    if (likeness > WHOLE).mean() < RIGID or np.linalg.norm(shape) < ROUND:
+        return detector
+    turns = np.exp(1j * symmetry * angles[likeness > WHOLE])
+    if np.angle(turns / turns.mean()).std() / symmetry < TURNED:
+        return detector
+    sizes = radius, squash, np.stack([shape.real, shape.imag]), symmetry
+    return HeadingDetector(detector._asdict(), anchors, outline.weights, outline.bias, *sizes)
+
+
+def wrapped_as_demos(detector: HeadingDetector, starts: Array, poses: Array) -> HeadingDetector:
+    """Puts the heading at which an angle jumps where the demos' hand also turns the other way.
+
+    Each demo has its first keypoints in `starts`, and its labels in `poses`, which may be rough.
+    """
+    angles, period = (starts[:, -1, 0] - DIALS[1].real) / NEEDLE, 2 * np.pi / detector.symmetry
+    known = np.isfinite(angles)
+    angles, centres, means = angles[known], starts[known, -3], poses[known].mean(1)
+    ordered = np.sort(angles)
+    gaps = np.diff(ordered, append=ordered[:1] + period)
+
+    def cost(jump: float, gap: float) -> float:
+        inputs = np.c_[centres, (angles - jump) % period, np.ones(len(angles))]
+        misses = np.square(means - inputs @ ridge(inputs, means, 1e-3)).mean(0) + 1e-4
+        return max(len(angles) - 4, 0) / 2 * np.log(misses).sum() - WIDE_GAP * np.log(gap + 1e-6)
+
+    jump, _ = min(
+        zip(ordered + gaps / 2, gaps, strict=True), key=lambda x: cost(*x), default=(0, 0)
+    )
+    shape = [1, 1j] @ detector.harmonics * np.exp(1j * (jump + period / 2) * ORDERS)
+    return detector._replace(harmonics=np.stack([shape.real, shape.imag]))
+
+
+def _together(places: Array, keypoint: int) -> Array:
+    """Which keypoints go from start to start with that one."""
+    offsets = places - places[:, [keypoint]]
+    return offsets.std(0) <= places[:, keypoint].std() / 2
+
+
+def _patch_at(mask: Array, place: complex) -> Array:
+    parts = cv2.connectedComponents(mask.view(np.uint8))[1]
+    gaps = np.abs(cell_centres(*mask.shape) @ [1, 1j] - place)
+    return parts == parts.flat[np.where(parts.ravel(), gaps, np.inf).argmin()]
+
+
+def _template(starts: Sequence[Moments]) -> tuple[Array, float]:
+    """The mean harmonics, and the share of them by which a start usually differs."""
+    shape = sorted(starts, key=lambda each: each.area)[len(starts) // 2].harmonics
+    for _ in range(3):
+        angles = ANGLES[[each.likeness(shape).argmax() for each in starts]]
+        upright = np.exp(-1j * angles[:, None] * ORDERS) * [each.harmonics for each in starts]
+        shape = upright.mean(0)
+    misses = np.linalg.norm(upright - shape, axis=1) / (np.linalg.norm(shape) + 1e-9)
+    return shape, float(misses.mean())
+
+
+def _symmetry(shape: Array) -> int:
+    power = np.abs(shape) ** 2
+    return max(
+        n for n in ORDERS.tolist() if power[ORDERS % n == 0].sum() >= SYMMETRIC * power.sum()
+    )
