@@ -39,7 +39,7 @@ class Controller(Protocol):
 
 
 class Parts(NamedTuple):
-    """The parts that act on one task. They keep no state, since episodes run side by side."""
+    """The parts that act on one task. Episodes run side by side, so state goes in `obs.memory`."""
 
     planner: Planner
     tracker: Tracker
@@ -56,9 +56,12 @@ class Agent:
     subgoal_dim: int
     frame_stack: int
 
-    def see(self, state: State | None, frame: Array, proprio: Array, task: int, key: int) -> State:
+    def see(
+        self, state: State | None, frame: Array, proprio: Array, task: int, key: int, text: str = ""
+    ) -> State:
         """`state` is None at an episode's start, and `key` seeds the episode's plans."""
-        (obs,) = self.encoder.encode([Moment(frame, proprio, task, state.obs if state else None)])
+        previous = state.obs if state else None
+        (obs,) = self.encoder.encode([Moment(frame, proprio, task, previous, text)])
         return self.observe(state, obs, task, key)
 
     def encode_video(self, moments: Sequence[Moment]) -> list[Observation]:
@@ -76,6 +79,7 @@ class Agent:
     ) -> State:
         """The rest of `see`, for callers that encode the frames of several envs at once."""
         planner, tracker, _ = self.tasks[task]
+        obs = replace(obs, memory=state.obs.memory if state else {})
         if state is None:
             first_frame, velocity, plans = obs.frame, np.zeros(len(obs.pose)), 0
             history, event = np.tile(obs.features, (self.frame_stack, 1)), Event.KEEP
@@ -89,7 +93,8 @@ class Agent:
             known = tracking.visible, waypoints.keypoints[now], float(waypoints.progress[now])
 
         if state is None or event.needs_plan:
-            situation = Situation(obs.frame, first_frame, obs.pose, velocity, obs.keypoints, *known)
+            seen = obs.frame, first_frame, obs.pose, velocity, obs.keypoints
+            situation = Situation(*seen, *known, instruction=obs.instruction, memory=obs.memory)
             plan = planner.plan(situation, seeds.generator(seeds.Stream.PLAN, key, plans))
             plan = perturb(plan) if perturb else plan
             if state:

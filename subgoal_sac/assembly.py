@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from subgoal_sac.agent import Agent, Controller, Parts, Planner
-from subgoal_sac.control.follower import Clone, Follower, NoTeacher
+from subgoal_sac.agent import Agent, Parts, Planner
+from subgoal_sac.control.follower import Follower, NoTeacher
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.camera import TrainedView
 from subgoal_sac.perception.familiarity import KnownPictures
@@ -73,7 +73,7 @@ class Settings(NamedTuple):
     """The config's values that acting depends on."""
 
     has_waypoints: bool  # or else plans are keyframes alone
-    has_teacher: bool
+    follows: bool
     action_dim: int
     subgoal_dim: int
     frame_stack: int
@@ -89,7 +89,6 @@ class Networks(NamedTuple):
     actor: Callable[[Array, Array], Array] | None
     generative: Sequence[Generative]  # by task, if our own planner makes the plans
     # A run without waypoints also has:
-    clone: Callable[[Array, Array], Array] | None
     embeddings: Sequence[tuple[Callable[[Array], Array], KeyframeProgress]]  # by task
     draws: Sequence[Draw]  # by task, if an outside model makes the plans
     adapter: Adapter | None
@@ -127,7 +126,7 @@ def _on_waypoints(
     return Parts(
         planner,
         WaypointTracker(scale, progress, settings.epsilon, **settings.tracker),
-        Follower(follower, settings.chunk_len) if settings.has_teacher else NoTeacher(),
+        Follower(follower, settings.chunk_len) if settings.follows else NoTeacher(),
     )
 
 
@@ -138,5 +137,4 @@ def _on_keyframes(task: TaskModel, index: int, networks: Networks, settings: Set
         read = KeyframeReader(networks.encoder.features, networks.adapter, task.guard)
         fallback = planner if settings.guard else None
         planner = FramePlanner(draws[index], read, fallback, settings.redraws)
-    teacher: Controller = Clone(networks.clone) if networks.clone else NoTeacher()
-    return Parts(planner, KeyframeTracker(*networks.embeddings[index]), teacher)
+    return Parts(planner, KeyframeTracker(*networks.embeddings[index]), NoTeacher())

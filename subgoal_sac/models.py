@@ -9,7 +9,6 @@ import numpy as np
 from subgoal_sac.agents.networks import Actor, Sizes
 from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
-from subgoal_sac.control.behaviour_cloning import BehaviourCloning
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
@@ -35,7 +34,6 @@ class Models:
     robot: Robot
     tasks: Sequence[TaskModel]
     actor: Actor
-    clone: BehaviourCloning | None
     rewards: Sequence[RewardModel]  # by task
     labellers: Sequence[Labeller] = ()  # by task, if demos are labelled
     switched: bool = False  # whether plans are generated
@@ -54,11 +52,9 @@ class Models:
     ) -> "Models":
         """The width of the actor's input is known only once the other parts have been fitted."""
         sizes = Sizes.of(config, tasks[0].features.shape[-1], 0, tasks[0].bounds.shape[1])
-        actor, clone = Actor(input_dim, sizes.action, config.sac), None
-        if config.base_policy == "clone":
-            clone = BehaviourCloning(sizes.features, sizes.subgoal * (len(tasks) > 1), sizes.action)
+        actor = Actor(input_dim, sizes.action, config.sac)
         rewards = [RewardModel(config, task.features) for task in tasks]
-        return cls(config, encoder, robot, tasks, actor, clone, rewards)
+        return cls(config, encoder, robot, tasks, actor, rewards)
 
     @property
     def sizes(self) -> Sizes:
@@ -110,7 +106,6 @@ class Models:
             "tasks": [task.state() for task in self.tasks],
             "labellers": [labeller.state() for labeller in self.labellers],
             "actor": self.actor.state_dict(),
-            "clone": self.clone and self.clone.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
             "switched": self.switched,
             "planners": [planner.state() for planner in self.planners],
@@ -125,8 +120,6 @@ class Models:
         input_dim = len(state["actor"]["gain"])
         models = cls.untrained(config, encoder, Robot.from_state(arrays), tasks, input_dim)
         models.actor.load_state_dict(state["actor"])
-        if models.clone:
-            models.clone.load_state_dict(state["clone"])
         for reward, weights in zip(models.rewards, state["embeddings"], strict=True):
             reward.embedding.load_state_dict(weights)
             reward.retarget()

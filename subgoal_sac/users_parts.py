@@ -1,10 +1,11 @@
-"""A user's own planner, tracker or controller, named in `parts` as `module:function`."""
+"""A user's own planner, tracker, controller or learner, named in `parts` as `module:function`."""
 
 from typing import Any
 
 import numpy as np
 
 from subgoal_sac.agent import Controller, Parts, Planner, Tracker
+from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import PartsConfig
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.plans import Event, Plan, Tracking
@@ -17,7 +18,7 @@ RESULTS = {"plan": Plan, "start": Tracking, "step": tuple, "act": np.ndarray, "c
 def replaced_parts(parts: Parts, config: PartsConfig) -> Parts:
     """Each function is given the built-in part, and returns the one that takes its place."""
     changes: dict[str, Any] = {}
-    for kind, name in config.named().items():
+    for kind, name in config.acting().items():
         function = user_code.load_function(name)
         with user_code.blamed(name):
             part = function(getattr(parts, kind))
@@ -26,6 +27,22 @@ def replaced_parts(parts: Parts, config: PartsConfig) -> Parts:
             raise UserError(f"{name} must return a {kind}, which has {' and '.join(missing)}.")
         changes[kind] = _Checked(name, part)
     return parts._replace(**changes)
+
+
+class UsersLearner:
+    """It trains the built-in one's `average`, which is the actor that acts."""
+
+    def __init__(self, name: str, built_in: Sac) -> None:
+        self._name, function = name, user_code.load_function(name)
+        with user_code.blamed(name):
+            self._part = function(built_in)
+        if not all(hasattr(self._part, each) for each in ("update", "state", "load_state")):
+            raise UserError(
+                f"{name} must return a learner, which has update, state and load_state."
+            )
+
+    def __getattr__(self, method: str) -> Any:
+        return user_code.blamed(self._name)(getattr(self._part, method))
 
 
 class _Checked:

@@ -11,6 +11,7 @@ from subgoal_sac.assembly import Networks, Settings, assemble
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.models import Models
 from subgoal_sac.perception.keypoints import keypoint_track
+from subgoal_sac.rewards.users_embedding import EmbeddingTracker
 from subgoal_sac.users_parts import replaced_parts
 from subgoal_sac.video_planner.frame_planner import Draw, FramePlanner
 from subgoal_sac.video_planner.video_reader import VideoReader
@@ -26,25 +27,26 @@ def build_agent(models: Models, generated: bool = True, videos: Sequence[Draw] =
     own = models.planners if generated and not (outside or videos) else []
     networks = Networks(
         models.encoder,
-        models.actor.act if config.use_sac else None,
+        models.actor.act if config.actor_acts else None,
         [planner.generative(config.diffusion) for planner in own],
-        models.clone.act if models.clone else None,
         [(reward.embedding.embed, reward.progress) for reward in models.rewards],
         [partial(_drawn_by, outside.plan, text) for text in texts] if outside else [],
         models.adapter,
     )
     agent = assemble(models.tasks, models.robot, networks, settings_of(models))
     tasks = [_steered(models, i, agent.tasks[i], draw) for i, draw in enumerate(videos)]
-    return replace(
-        agent, tasks=[replaced_parts(each, config.parts) for each in tasks or agent.tasks]
-    )
+    tasks = tasks or list(agent.tasks)
+    if source := config.embedding.source:
+        trackers = (EmbeddingTracker(each.tracker, source, config.epsilon) for each in tasks)
+        tasks = [x._replace(tracker=tracker) for x, tracker in zip(tasks, trackers, strict=True)]
+    return replace(agent, tasks=[replaced_parts(each, config.parts) for each in tasks])
 
 
 def settings_of(models: Models) -> Settings:
     config = models.config
     return Settings(
         config.has_waypoints,
-        config.has_base_policy,
+        config.follows,
         models.sizes.action,
         models.sizes.subgoal,
         config.frame_stack,
@@ -56,8 +58,10 @@ def settings_of(models: Models) -> Settings:
     )
 
 
-def _drawn_by(model: Callable[..., Array], text: str, frame: Array, rng: Generator) -> Array:
-    return model(frame, text, rng)
+def _drawn_by(
+    model: Callable[..., Array], text: str, frame: Array, rng: Generator, instruction: str
+) -> Array:
+    return model(frame, instruction or text, rng)
 
 
 def _steered(models: Models, task: int, parts: Parts, draw: Draw) -> Parts:

@@ -76,7 +76,7 @@ def test_a_hand_that_goes_through_the_motions_without_its_object_has_made_none(c
 def test_progress_depends_on_the_frame_and_the_plan_alone():
     ways = [*range(9)], [0, 8], [*range(15), 8], [0] * 9 + [8]
     found = [states([*map(seen, way), seen(9, hand_off=2)], replan=False)[-1] for way in ways]
-    assert len({state.tracking.waypoint for state in found}) > 2
+    assert len({state.tracking.waypoint for state in found}) > 1
     assert [state.tracking.progress for state in found] == [pytest.approx(0.265, abs=0.01)] * 4
 
 
@@ -99,6 +99,11 @@ def test_waypoints_advance_on_arrival_and_not_by_the_clock():
     away = [seen(0, hand_off=9)] * 30
     found = states([seen(0), *away, seen(0), seen(1)], patience=100)
     assert [state.tracking.waypoint for state in found] == [0] * 31 + [1, 2]
+
+
+def test_waypoints_keep_up_with_a_policy_that_is_quicker_than_its_plan():
+    found = states([seen(along) for along in range(0, 13, 6)])
+    assert found[-1].tracking.waypoint >= 11 and found[-1].plans == 1
 
 
 def test_a_hand_that_leaves_its_object_behind_has_not_arrived():

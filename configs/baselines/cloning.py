@@ -1,4 +1,4 @@
-"""Behaviour cloning alone, on the same labels of the videos."""
+"""Behaviour cloning alone, on the demos' own actions."""
 
 from ml_collections import ConfigDict
 

@@ -56,3 +56,10 @@ class HalfSpeed:
 
     def context(self, obs: api.Observation, plan: api.Plan, tracking: api.Tracking) -> Array:
         return self.built_in.context(obs, plan, tracking)
+
+
+class FromTheStart(HalfSpeed):
+    """Also gives SAC a further input: the way that the robot has come in this episode."""
+
+    def context(self, obs: api.Observation, plan: api.Plan, tracking: api.Tracking) -> Array:
+        return obs.pose - obs.memory.setdefault("first_pose", obs.pose)

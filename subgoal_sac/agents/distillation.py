@@ -31,24 +31,34 @@ def distilled_actor(
     gains = [np.full(x.shape[1], PART_SPREAD / (x.var(0).sum() ** 0.5 or 1)) for x in parts]
     actor.centre.copy_(inputs.mean(0))
     actor.gain.copy_(torch.from_numpy(np.concatenate(gains)))
-    if actions.size and config.use_sac:
-        batches = rng.integers(len(inputs), size=(config.guide.fit_updates, config.sac.batch_size))
-        _imitate(actor, inputs, torch.from_numpy(actions), torch.from_numpy(batches))
+    if actions.size and config.actor_acts:
+        imitate(actor, inputs.numpy(), actions, config, rng)
     return actor
 
 
-def _imitate(
-    actor: Actor, inputs: torch.Tensor, actions: torch.Tensor, batches: torch.Tensor
+def imitate(
+    actor: Actor,
+    inputs: Array,
+    actions: Array,
+    config: Config,
+    rng: np.random.Generator,
+    noise: Array | None = None,
 ) -> None:
-    weights = actor.tracked_weights()
+    """Fits it in place. `noise` is the spread of that which is added to each input."""
+    batches = rng.integers(len(inputs), size=(config.guide.fit_updates, config.sac.batch_size))
+    weights, targets = actor.tracked_weights(), torch.from_numpy(actions).float()
     optimiser = torch.optim.Adam(weights, RATE, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
-    scaled = actor.scaled(inputs)
     for rows in batches:
         stopping.check()
-        means = actor.run(scaled[rows], weights)[0, :, : actions.shape[1]].tanh()
+        seen = inputs[rows].astype(np.float32)
+        if noise is not None:
+            seen += noise * rng.standard_normal(seen.shape, np.float32)
+        means = actor.run(actor.scaled(torch.from_numpy(seen)), weights)[
+            0, :, : actions.shape[1]
+        ].tanh()
         optimiser.zero_grad()
-        imitation_error(means, actions[rows]).mean().backward()
+        imitation_error(means, targets[rows]).mean().backward()
         optimiser.step()
         schedule.step()
 

@@ -24,7 +24,7 @@ class Guidance:
 
     def replanned(self, config: Config) -> None:
         """A teacher that follows plans is only as good as they are, so it is tried again."""
-        self.owed = config.guide.episodes // 2 * (config.base_policy == "follow")
+        self.owed = config.guide.episodes // 2 * config.follows
 
     def teachers_turn(self, config: Config) -> bool:
         """Whether the teacher acts in the episode that begins now."""
@@ -37,6 +37,8 @@ class Guidance:
 
     def pull(self, config: Config) -> float:
         """It is weak toward a poor teacher, and fades as the actor fails less than that does."""
+        if not config.follows:
+            return 0.0
         if self.teacher_leads(config):
             return config.sac.guide_weight
         teacher, actor = self._scores()

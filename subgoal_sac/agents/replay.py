@@ -59,6 +59,7 @@ class Layout:
             "taught": ((steps, self.action_dim * self.has_teacher), torch.float16),
             "duration": ((steps,), torch.float32),
             "success": ((steps,), torch.float32),
+            "corrected": ((steps,), torch.bool),
             "predicted": ((steps,), torch.float32),
             "length": ((), torch.int64),
             "terminated": ((), torch.bool),
@@ -136,18 +137,21 @@ class Replay:
     def batches(
         self, count: int, config: SacConfig, pulls: Array, rng: np.random.Generator
     ) -> Iterator[Batch]:
-        """A share of each is from the best episodes, and is cloned. `pulls` is by task."""
+        """A share of each is cloned: corrections, and the best episodes. `pulls` is by task."""
         size, cloned = config.batch_size, round(config.best_share * config.batch_size)
         weights = (np.arange(size) < cloned) * config.clone_weight * size / max(cloned, 1)
-        best, lengths, tasks = self.best(), self.read("length"), self.read("task")
+        tasks, corrected = self.read("task"), self.read("corrected")
+        stored = np.arange(self.layout.horizon) < self.read("length")[:, None]
+        # What a policy did before a person took over is what it must unlearn.
+        best = np.isin(np.arange(len(self)), self.best()) & ~corrected.any(1)
+        shares = np.flatnonzero(corrected | stored & best[:, None]), np.flatnonzero(stored)
         # A teacher knows how to get there, but not how to stay, so it pulls only until a success.
         unsolved_steps = (self.read("success").cumsum(1) == 0).sum(1)
         for left in range(count, 0, -BATCHES_AT_ONCE):
             rows = min(left, BATCHES_AT_ONCE)
-            shares = (best, cloned), (np.arange(len(self)), size - cloned)
-            drawn = [rng.choice(s, (rows, n), p=lengths[s] / lengths[s].sum()) for s, n in shares]
-            slots = np.hstack(drawn).ravel()
-            times = rng.integers(lengths[slots])
+            pairs = zip(shares, (cloned, size - cloned), strict=True)
+            drawn = [rng.choice(steps, (rows, count)) for steps, count in pairs]
+            slots, times = np.divmod(np.hstack(drawn).ravel(), self.layout.horizon)
             picks = torch.from_numpy(np.stack([slots, times]))
             pull = pulls[tasks[slots]] * (times <= unsolved_steps[slots])
             imitation = pull, np.tile(weights, rows)

@@ -32,12 +32,14 @@ from subgoal_sac.core.tasks import Body
 from subgoal_sac.utils.naming import shortened
 
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
+OWN_TEACHERS = "auto", "follow", "clone", "none"
 
 
 class GuideConfig(Section):
     episodes: Count = 16
     fit_updates: Count = 2000
     input_noise: Weight = 0.5
+    options: JsonObject = "{}"  # those of `evaluate`, for a teacher of the user's
 
 
 class PracticeConfig(Section):
@@ -83,6 +85,7 @@ class EncoderConfig(Section):
 
 class EmbeddingConfig(Section):
     loss: Literal["auto", "keypoints", "time", "tcc", "none"] = "auto"
+    source: str = ""  # a function of the user's, in which progress is then measured
     fit_updates: Count = 1000
     refit_frequency: Annotated[int, Field(ge=0)] = 4000
     refit_updates: Count = 120
@@ -157,9 +160,11 @@ class PartsConfig(Section):
     planner: str = ""
     tracker: str = ""
     controller: str = ""
+    agent: str = ""
 
-    def named(self) -> dict[str, str]:
-        return {kind: name for kind, name in self.model_dump().items() if name}
+    def acting(self) -> dict[str, str]:
+        """Those that are named, and that a trained policy still needs."""
+        return {kind: name for kind, name in self if name and kind != "agent"}
 
 
 class DiffusionConfig(Section):
@@ -215,7 +220,7 @@ class Config(Section):
     frame_stack: Small = 1
     chunk_len: Small = 1
     action_execute_dim: Small = 1
-    base_policy: Literal["auto", "follow", "clone", "none"] = "auto"
+    base_policy: Annotated[Location, Field(min_length=1)] = "auto"
     use_sac: bool = True
     use_hand: bool = True
     use_success_flag: bool = True
@@ -252,9 +257,23 @@ class Config(Section):
         return self.base_policy != "none"
 
     @property
+    def follows(self) -> bool:
+        """Whether the teacher is asked at each step. Any other only shows episodes at the start."""
+        return self.base_policy == "follow"
+
+    @property
+    def has_outside_teacher(self) -> bool:
+        return self.base_policy not in OWN_TEACHERS
+
+    @property
+    def actor_acts(self) -> bool:
+        """A clone is the actor as it was distilled, so only a follower can act in its place."""
+        return self.use_sac or not self.follows
+
+    @property
     def has_waypoints(self) -> bool:
-        """Whether plans have waypoints: a pose and keypoints for each step."""
-        return self.base_policy == "follow" or not self.learns_embedding
+        """Whether demos are labelled, and plans have a pose and keypoints for each step."""
+        return self.follows or not self.learns_embedding
 
     @property
     def learns_embedding(self) -> bool:
@@ -262,9 +281,15 @@ class Config(Section):
         return self.embedding.loss != "keypoints"
 
     @property
-    def labels_demos(self) -> bool:
-        """Whether the robot reads poses off the demos, and collects data to do it well."""
-        return self.has_waypoints or (self.has_base_policy and not self.demos.use_actions)
+    def users_policy_code(self) -> list[str]:
+        """The functions that its policy calls, besides an encoder and a video model."""
+        return [*self.parts.acting().values(), *filter(None, [self.embedding.source])]
+
+    @property
+    def demos_as_read(self) -> DemosConfig:
+        return self.demos.model_copy(
+            update={"use_actions": self.demos.use_actions or self.base_policy == "clone"}
+        )
 
     @property
     def plans_from_frames(self) -> bool:
@@ -308,7 +333,10 @@ class Config(Section):
             values["base_policy"] = "clone" if self.demos.use_actions else unlabelled
         clones = values["base_policy"] == "clone"
         if self.embedding.loss == "auto":
-            values["embedding"]["loss"] = "keypoints" if knows_pose and not clones else "time"
+            learned = "none" if self.embedding.source else "time"
+            values["embedding"]["loss"] = "keypoints" if knows_pose and not clones else learned
+        elif self.embedding.source and self.embedding.loss in ("time", "tcc"):
+            raise UserError("embedding.source is not fitted. Leave embedding.loss at auto.")
         # The critics look 40% of an episode ahead.
         horizon = limit / (values["action_repeat"] * self.action_execute_dim)
         values["sac"]["discount"] = self.sac.discount or round(1 - 1 / max(0.4 * horizon, 10), 4)
@@ -320,11 +348,13 @@ class Config(Section):
         config = Config(**values)
         if not (config.use_sac or config.has_base_policy):
             raise UserError("use_sac=false leaves nothing to act, since there is no teacher.")
+        if config.has_outside_teacher and not config.use_sac:
+            raise UserError("use_sac=false would learn nothing. Score that policy with `evaluate`.")
         if clones and not config.learns_embedding:
             raise UserError("base_policy=clone has no keypoints. Leave embedding.loss at auto.")
-        if config.labels_demos and not knows_pose:
+        if config.has_waypoints and not knows_pose:
             key, fix = f"base_policy={config.base_policy}", "base_policy=none"
-            if not config.has_base_policy:
+            if not config.follows:
                 key, fix = "embedding.loss=keypoints", "embedding.loss=time"
             raise UserError(
                 f"{key} needs the pose of one arm. Keep use_hand on, give a gym/ task "
@@ -390,8 +420,7 @@ class Job(Section):
 
     @model_validator(mode="after")
     def _check_another_robot(self) -> Self:
-        follower = self.config.base_policy == "follow"
-        if self.config.demos.robot == "other" and (self.init_from or not follower):
+        if self.config.demos.robot == "other" and (self.init_from or not self.config.follows):
             raise ValueError(
                 "demos.robot=other needs base_policy=follow, and a warm-up, which --init_from skips"
             )

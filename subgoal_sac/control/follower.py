@@ -1,6 +1,5 @@
-"""The built-in teachers: one that follows a plan's waypoints, a clone, or none."""
+"""The teacher that follows a plan's waypoints, and what stands in its place in other runs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,11 +26,3 @@ class Follower(NoTeacher):
         pose, now = obs.pose.astype(float)[None], np.array([tracking.waypoint])
         goal = self.dynamics.goals(plan.waypoints.poses, now)
         return np.tile(self.dynamics.action(pose - velocity, pose, goal)[0], self.chunk_len)
-
-
-@dataclass(frozen=True)
-class Clone(NoTeacher):
-    network: Callable[[Array, Array], Array]  # from features and the last keyframe's
-
-    def act(self, obs: Observation, velocity: Array, plan: Plan, tracking: Tracking) -> Array:
-        return self.network(obs.features[None], plan.features[-1:])[0]

@@ -48,6 +48,8 @@ class Episode:
     proprio: list[Array] = field(default_factory=list)  # in the robot's own units
     sim_steps: list[int] = field(default_factory=list)
     successes: list[int] = field(default_factory=list)
+    corrections: list[int] = field(default_factory=list)  # simulator steps that a person took
+    instruction: str = ""
     terminated: bool = False
     ends_solved: bool = False
     # From the agent:
@@ -65,10 +67,13 @@ class Episode:
             del self.frames[1:]
         self.frames += result.frames
         self.proprio.append(proprio)
+        self.instruction = result.instruction
         if result.sim_steps:
             self.sim_steps.append(result.sim_steps)
             self.successes.append(sum(result.successes))
-            self.ends_solved, self.terminated = result.successes[-1], result.terminated
+            self.corrections.append(len(result.corrections))
+            self.ends_solved = result.successes[-1] and not self.corrected
+            self.terminated = result.terminated
 
     def add_state(self, state: State) -> None:
         if len(self.plans) < state.plans:
@@ -92,8 +97,19 @@ class Episode:
         return [step.features for step in self.steps]
 
     @property
+    def corrected(self) -> bool:
+        return any(self.corrections)
+
+    @property
     def solved(self) -> bool:
-        return any(self.successes)
+        """By the policy alone. With a person's help, it never counts."""
+        return any(self.successes) and not self.corrected
+
+    @property
+    def steps_to_success(self) -> int:
+        """In simulator steps. It is exact if the success lasted to the end of its agent step."""
+        step = int(np.flatnonzero(self.successes)[0])
+        return sum(self.sim_steps[: step + 1]) - self.successes[step] + 1
 
     @property
     def seems_solved(self) -> bool:
@@ -102,6 +118,8 @@ class Episode:
         An env that ends its episodes itself may do so on the way to the last subgoal, or a little
         sooner, since the last two may lie close together.
         """
+        if self.corrected:
+            return False
         last, plan = self.steps[-1], self.plans[-1]
         nearly_done = plan.waypoints.progress[last.tracking.waypoint] >= NEARLY_DONE
         if self.terminated and (nearly_done or last.subgoal == len(plan.times) - 1):

@@ -14,5 +14,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {', '.join(matches)}?" if matches else ""
 
 
+class ServerLost(UserError):
+    """A policy's server cannot be reached, and may yet come back."""
+
+
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -17,6 +17,10 @@ def moving(frames: Array) -> Array:
     return np.array(kept)
 
 
+def alike(*pictures: Array) -> bool:
+    return len(moving(np.stack(pictures))) == 1
+
+
 def keyframes(sequence: Array, count: int) -> Array:
     """`count` evenly spaced items, the first and last among them."""
     return sequence[np.linspace(0, len(sequence) - 1, count).round().astype(int)]

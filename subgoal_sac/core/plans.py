@@ -6,7 +6,7 @@ label its demos has no keypoints, and its waypoints have no columns.
 
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ JITTER = 2.0  # Set by hand: a keypoint that goes further than this has moved.
 def goes_furthest(ways: Array) -> Array:
     """Which keypoints lie on the object that moves most, given how far each one goes."""
     return ways > max(JITTER, ways.max(initial=0) / 2)
+
+
+def together(starts: Array) -> Array:
+    """`[keypoints, keypoints]`: which lie on one object, from their `[starts, keypoints, 2]`."""
+    moves = starts - np.median(starts, axis=0)
+    apart = np.median(np.linalg.norm(moves[:, :, None] - moves[:, None], axis=3), axis=0)
+    return apart <= np.median(np.linalg.norm(moves, axis=2), axis=0)[:, None] / 2
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,8 @@ class Observation:
     correction: Correction = field(default_factory=Correction)
     fault: str = ""  # what is wrong with the picture, if it is unlike those of training
     unseen: Array | float = 0.0  # [pose] how far the robot has moved since the picture changed
+    instruction: str = ""
+    memory: dict[str, Any] = field(default_factory=dict)  # in which a user's parts keep their state
 
 
 class Moment(NamedTuple):
@@ -60,6 +69,7 @@ class Moment(NamedTuple):
     proprio: Array
     task: int
     previous: Observation | None = None  # of the same episode
+    instruction: str = ""  # the env's own for this episode, if it gives one
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,8 @@ class Situation:
     # Of the last plan, which an episode's start lacks:
     expected: Array | None = None  # where it had the keypoints
     progress: float | None = None
+    instruction: str = field(default="", kw_only=True)  # the env's own for this episode, if any
+    memory: dict[str, Any] = field(default_factory=dict, kw_only=True)  # the observations'
 
 
 @dataclass(frozen=True)
@@ -123,13 +135,14 @@ class Plan:
 class Tracking:
     """Where an episode stands on its plan."""
 
-    keypoints: Array  # a hidden one stays where it was last seen
+    keypoints: Array  # a hidden one stays, or goes with those that share its course
     visible: Array  # [keypoints]
     waypoint: int = 0  # the last that was reached
     passed: int = 0  # subgoals
     distance: float = 0.0  # in the embedding, to what comes next
     hand: float = 0.0  # the hand's part of that, in agent steps
     progress: float = 0.0  # 0 at the task's start, 1 at its end, and less off the plan
+    to_subgoal: float = 0.0  # the distance to the active one, in the reward's embedding
     waited: int = 0  # agent steps without an arrival
     strayed: int = 0  # agent steps for which the objects have been off the plan
 

@@ -4,8 +4,8 @@ Frames are upright RGB uint8 `[height, width, 3]` at every boundary. Each camera
 and several stand side by side.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -103,6 +103,8 @@ class StepResult:
     rewards: Sequence[float] = ()
     terminated: bool = False
     timed_out: bool = False
+    instruction: str = ""  # the episode's own, if the env gives one
+    corrections: Mapping[int, Array] = field(default_factory=dict)  # a person's actions, by step
 
     @property
     def frame(self) -> Array:

@@ -20,7 +20,7 @@ class Stream(IntEnum):
     UPDATE = 8
     EMBEDDING = 9
     PLANNER = 10
-    BASE_POLICY = 11
+    TEACHER_START = 11
     AUDIT_START = 12
     ADAPTER = 14
     SAMPLER = 16

@@ -14,7 +14,7 @@ TURNED_OVER = 2.0  # radians; a hand that points down is turned by pi, and no st
 NEAR_HAND, FAR_FROM_ORIGIN = 0.08, 0.3  # metres
 # Raw teleoperation and Meta-World's own experts overshoot the range, but not as other units do.
 MAX_OVERSHOOT, MAX_SHARE_BEYOND = 50, 0.6
-FRAMES_ALONE = "Set demos.use_actions=false to learn from the frames alone."
+FRAMES_ALONE = "To learn from the frames alone, set demos.use_actions=false and base_policy=auto."
 
 
 def are_poses(actions: Array, hand: Array | None = None) -> bool:

@@ -6,6 +6,7 @@ from subgoal_sac.config import Config
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSpec
+from subgoal_sac.datasets.actions import FRAMES_ALONE
 
 ROUNDING = 1e-3  # of an action's range
 
@@ -17,7 +18,7 @@ def checked_actions(demo: Demo, spec: EnvSpec) -> Array:
         found = "none, or only absolute poses" if demo.actions is None else demo.actions.shape
         raise UserError(
             f"A demo needs finite actions of shape {shape} for this simulator, and has {found}. "
-            "Set demos.use_actions=false to learn from the frames alone."
+            f"{FRAMES_ALONE}"
         )
     excess = np.maximum(demo.actions - spec.high, spec.low - demo.actions)
     if len(beyond := np.argwhere(excess > ROUNDING * np.maximum(spec.high - spec.low, ROUNDING))):
@@ -25,14 +26,14 @@ def checked_actions(demo: Demo, spec: EnvSpec) -> Array:
         raise UserError(
             f"At step {step} of a demo, action {column} is {demo.actions[step, column]:.4g}, but "
             f"the simulator takes {spec.low[column]:g} to {spec.high[column]:g}. Convert the demos "
-            "to its units, correct its action space, or set demos.use_actions=false."
+            f"to its units, or correct its action space. {FRAMES_ALONE}"
         )
     return spec.to_unit(demo.actions).clip(-1, 1)
 
 
-def given_actions(demo: Demo, spec: EnvSpec, config: Config) -> Array:
-    """The chunk that starts at each frame but the last."""
-    means = window(checked_actions(demo, spec), np.arange(config.action_repeat)).mean(axis=1)
+def as_chunks(actions: Array, config: Config) -> Array:
+    """The chunk that starts at each of `[steps, action]`. A held action is the mean of those."""
+    means = window(actions, np.arange(config.action_repeat)).mean(axis=1)
     return window(means, config.action_repeat * np.arange(config.chunk_len)).reshape(len(means), -1)
 
 

@@ -35,16 +35,18 @@ LABELLED_FRAMES_PER_STEP = 0.8  # of the time limit in agent steps; about one fo
 SAMPLED_FRAMES = 500  # for the projection; a set's raw features might not fit in memory
 
 
-def open_demos(config: Config, pool: EnvPool | None) -> Demos:
-    """The user's, aligned with the pool's camera; or else the scripted expert's."""
-    options = config.demos
+def open_demos(config: Config, pool: EnvPool | None, recorded: Path | None = None) -> Demos:
+    """The user's, aligned with the pool's camera; or else those `recorded`, or the expert's."""
+    options = config.demos_as_read
     if options.path:
         path = Path(options.path)
     elif unused := options.changed(*READING_KEYS):
         raise UserError(
-            "Without demos.path, the scripted expert's demos are used as they are. "
+            "Without demos.path, recorded demos are used as they are. "
             f"Set demos.path, or leave out {unused}."
         )
+    elif recorded:
+        path = recorded
     elif pool is None:
         raise UserError("Set demos.path, or name a task whose scripted expert makes the demos.")
     else:
@@ -77,7 +79,7 @@ class DemoSet:
             if len(times) < 2:
                 raise UserError(f"Nothing moves in {source.name}.")
             clips.append(demo.frames[keyframes(times, config.sample_per_seq)])
-            if config.labels_demos:
+            if config.has_waypoints:
                 count = max(config.sample_per_seq, round(LABELLED_FRAMES_PER_STEP * config.horizon))
                 self.times_to_label.append(keyframes(times, count))
                 self.frames_to_label.append(demo.frames[self.times_to_label[-1]])
@@ -86,8 +88,12 @@ class DemoSet:
 
     def encoded(self, encoder: FeatureEncoder) -> Iterator[tuple[Demo, Array, Array]]:
         """Each demo, its features while it moves, and those moments."""
-        for demo, times in zip(self._read("Encoding demos"), self._times, strict=True):
+        for demo, times in self.moving("Encoding demos"):
             yield demo, encoder.features(demo.frames[times]), times
+
+    def moving(self, title: str) -> Iterator[tuple[Demo, Array]]:
+        """Each demo, and the moments at which it moves."""
+        return zip(self._read(title), self._times, strict=True)
 
     def _read(self, title: str) -> Iterator[Demo]:
         return console.track(self.demos, title, len(self.demos), "demos")

@@ -32,11 +32,11 @@ from subgoal_sac.datasets.sources import (
 )
 from subgoal_sac.datasets.trimming import trimmed
 from subgoal_sac.datasets.viewpoint import Viewpoint
-from subgoal_sac.utils import stopping
+from subgoal_sac.utils import console, stopping
 
 log = logging.getLogger(__name__)
 
-FROM_STATES = "states"
+FROM_STATES, CHECKING = "states", "Checking demos"
 DAMAGED, UNLIKE = "that cannot be read", "that show something else (demos.check)"
 UNFINISHED = "that do not finish the task (demos.keep_failed)"
 COMPARED = 20  # demos, which show how the others should begin and end
@@ -104,7 +104,10 @@ class Demos:
         if not selection.keep(self._can_show, f"without {needed} (demos.camera)"):
             raise UserError(f"No episode has all of {needed}. Set demos.camera.")
         self.available = list(selection.kept)  # those past `sources` are not yet checked
-        self.sources = list(islice(self.usable(), config.episodes))
+        usable, count = self.usable(), min(config.episodes, len(self.available))
+        self.sources = list(
+            console.track(islice(usable, count), CHECKING, count, "demos", transient=True)
+        )
         self.left_out = dict(selection.left_out)
         if self.left_out:
             reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())

@@ -17,6 +17,7 @@ from subgoal_sac.core.records import (
 )
 from subgoal_sac.envs.readings import FiniteReadings
 from subgoal_sac.envs.simulator import Simulator
+from subgoal_sac.envs.stale_pictures import StalePictures
 from subgoal_sac.utils import timing
 
 LEARNER = EpisodeOptions()
@@ -31,6 +32,7 @@ class Env:
         self._settings = simulator.settings
         self._options, self._elapsed, self._reward = LEARNER, 0, 0.0
         self._readings = FiniteReadings(self._settings.name)
+        self._pictures = StalePictures(self._settings.name)
         self._move_object: Callable[[], None] | None = None
 
     def spec(self) -> EnvSpec:
@@ -38,7 +40,8 @@ class Env:
 
     def reset(self, start: int, options: EpisodeOptions = LEARNER, frames: int = 1) -> StepResult:
         self._begin(start, options)
-        return StepResult([self._render()] if frames else [], [self._readings.latest])
+        seen = [self._render()] if frames else [], [self._readings.latest]
+        return self._checked(StepResult(*seen, instruction=self._simulator.instruction))
 
     def restore(
         self, start: int, actions: Sequence[Array], options: EpisodeOptions = LEARNER
@@ -62,7 +65,7 @@ class Env:
                 f"The policy gave an action that is not finite. {self._settings.name} was not "
                 "sent it. Check the policy's weights and inputs."
             )
-        rendered, states, successes, rewards = [], [], [], []
+        rendered, states, successes, rewards, corrections = [], [], [], [], {}
         for index, action in enumerate(actions):
             success, ended = self._advance(action)
             # To lose a reading is no outcome of the task, so it counts as a time-out.
@@ -72,6 +75,8 @@ class Env:
                 rendered.append(self._render())
             states.append(self._readings.latest)
             successes.append(success)
+            if simulator.correction is not None:
+                corrections[index] = simulator.correction
             if self._options.rewards:
                 rewards.append(self._reward)
             if ended:
@@ -80,7 +85,14 @@ class Env:
         timed_out = truncated or (not ended and self._elapsed == limit)
         if terminated or timed_out:
             simulator.check_episode()
-        return StepResult(rendered, states, successes, rewards, terminated, timed_out)
+        told = simulator.instruction, corrections
+        ends = terminated, timed_out
+        return self._checked(StepResult(rendered, states, successes, rewards, *ends, *told))
+
+    def _checked(self, result: StepResult) -> StepResult:
+        if not self._simulator.spec.repeatable:
+            self._pictures.see(result)
+        return result
 
     def demonstrate(self, start: int) -> Demo | None:
         """The scripted expert's episode, until its success has held; or None if it fails."""

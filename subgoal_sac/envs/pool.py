@@ -49,7 +49,7 @@ def _remark_on(spec: EnvSpec, task: str) -> None:
     if not spec.repeatable:
         log.warning(
             "Two resets of %s with one seed differ, so its evaluations do not share their starts. "
-            "If you can, draw them from self.np_random. If its camera lags, set settle_steps.",
+            "If you can, draw them from self.np_random.",
             task,
         )
     if spec.starts == 1:

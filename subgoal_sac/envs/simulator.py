@@ -20,6 +20,8 @@ class Simulator(ABC):
     spec: EnvSpec
     reward = 0.0  # of the last step, for evaluations alone
     truncated = False  # whether an end that `step` has reported was only its own time limit
+    correction: Array | None = None  # the action that a person put in place of the last one
+    instruction = ""  # of this episode, if it has one of its own
     held_steps = 0  # for which the expert must go on after its success
 
     def __init__(self, settings: EnvSettings) -> None:

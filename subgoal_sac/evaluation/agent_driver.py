@@ -71,14 +71,25 @@ class EpisodeDriver:
             for episode, result in zip(episodes, results, strict=True):
                 steps.append(result)
                 episode.add_result(result, self._proprio(result), bool(self.external_reward))
+                if result.corrections:
+                    episode.actions[-1] = self._as_acted(episode, result)
                 previous = episode.latest.obs if episode.latest else None
-                yield Moment(result.frame, episode.proprio[-1], episode.task, previous)
+                seen = result.frame, episode.proprio[-1], episode.task
+                yield Moment(*seen, previous, result.instruction)
 
         self.look(episodes, moments())
         stops = [bool(self.until and self.until(episode)) for episode in episodes]
         if self.external_reward and steps[0].sim_steps:
             stops = self.external_reward(episodes)
         return [step.ended or stop for step, stop in zip(steps, stops, strict=True)]
+
+    def _as_acted(self, episode: Episode, result: StepResult) -> Array:
+        """The last chunk, with a person's actions in place of those that they overrode."""
+        chunk = episode.actions[-1].reshape(self.config.chunk_len, -1)
+        acted = chunk.repeat(self.config.action_repeat, 0)
+        for step, action in result.corrections.items():
+            acted[step] = self._specs[episode.task].to_unit(action)
+        return acted.reshape(len(chunk), self.config.action_repeat, -1).mean(1).ravel()
 
     def _proprio(self, step: StepResult) -> Array:
         return step.state[: None if self.config.use_hand else 0]

@@ -32,6 +32,10 @@ class Rollout:
     filmed: bool
     noise: samplers.ChunkNoise
     starts: int = 0  # how many different ones its task has, if that is limited
+    given_start: int = 0  # in place of its trial's evaluation start
+    instruction: str = ""
+    corrected: list[int] = field(default_factory=list)  # the steps that a person took
+    terminated: bool = False
     frames: list[Array] = field(default_factory=list)  # the latest, unless it is filmed
     states: list[Array] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
@@ -45,11 +49,18 @@ class Rollout:
 
     @property
     def key(self) -> int:
-        return seeds.start(seeds.Stream.EVALUATION_START, self.trial, self.member)
+        return self.given_start or seeds.start(
+            seeds.Stream.EVALUATION_START, self.trial, self.member
+        )
 
     @property
     def start(self) -> int:
-        return seeds.start(seeds.Stream.EVALUATION_START, self.trial)
+        return self.given_start or seeds.start(seeds.Stream.EVALUATION_START, self.trial)
+
+    @property
+    def solved(self) -> bool:
+        """By the policy alone."""
+        return any(self.successes) and not self.corrected
 
     @property
     def id(self) -> str:
@@ -110,6 +121,10 @@ class ChunkDriver:
 
     def observe(self, rollouts: list[Rollout], results: Iterator[StepResult]) -> list[bool]:
         for rollout, result in zip(rollouts, list(results), strict=True):
+            for step, action in result.corrections.items():
+                rollout.corrected.append(len(rollout.successes) + step)
+                rollout.actions[rollout.corrected[-1]] = action
+            rollout.instruction, rollout.terminated = result.instruction, result.terminated
             rollout.frames += result.frames
             rollout.states += result.states
             rollout.rewards += result.rewards
@@ -136,7 +151,8 @@ class ChunkDriver:
             }
         state = self._conventions.state(window(rollout.states))
         seed = int(self._generator(rollout, 0).integers(2**32))
-        return Query(rollout.id, self._text, images, state, seed)
+        text = self._options.instruction or rollout.instruction or self._text
+        return Query(rollout.id, text, images, state, seed, self._text)
 
     def _generator(self, rollout: Rollout, purpose: int) -> np.random.Generator:
         counters = self._options.seed, zlib.crc32(rollout.task.encode()), rollout.calls, purpose

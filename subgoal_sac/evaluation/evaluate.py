@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
 from os import PathLike
@@ -19,9 +19,10 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import loading, results
 from subgoal_sac.evaluation.chunk_driver import ChunkDriver, Rollout, check_sampler
 from subgoal_sac.evaluation.conventions import read_bounds
+from subgoal_sac.evaluation.scores import warn_of_solved_starts
 from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
 from subgoal_sac.policies.run import SCENE_KEYS, scene_of
-from subgoal_sac.policies.samplers import USE_WEAK, ChunkNoise
+from subgoal_sac.policies.samplers import ChunkNoise
 from subgoal_sac.runs import devices
 from subgoal_sac.utils import console, storage
 from subgoal_sac.utils.cores import usable_cores
@@ -48,16 +49,11 @@ def evaluate(
         raise UserError("Videos, dumps and trajectories need a folder. Pass --out.")
     if asked.resume and not asked.out:
         raise UserError("--resume goes on from the episodes in a folder. Pass --out.")
-    if asked.weak_policy and asked.sampler not in USE_WEAK:
-        raise UserError(f"--weak_policy is used only by --sampler={' or '.join(USE_WEAK)}.")
     with ExitStack() as stack:
         if loading.is_ours(policy):  # A user's function keeps its threads.
             stack.enter_context(devices.restored())
             devices.prepare(asked.device, Config())
-        strong = stack.enter_context(closing(loading.load(policy, asked, changes)))
-        weak = strong.weak
-        if asked.weak_policy:
-            weak = stack.enter_context(closing(loading.load(asked.weak_policy, asked)))
+        strong, weak = loading.load_pair(stack, policy, asked, changes)
         if not (env_name or strong.env_name):
             raise UserError("Pass --env_name: this policy names no task.")
         names = names or tasks.expand_suites(strong.env_name)
@@ -85,7 +81,7 @@ def evaluate(
         for name in dict.fromkeys(task for task, _, _ in todo):
             left = [place for place in todo if place[0] == name]
             size, cores = min(chosen.num_envs, len(left)), usable_cores(scene.cores)
-            with EnvPool(_settings(scene, name, chosen), size, cores) as pool:
+            with EnvPool(env_settings(scene, name, chosen), size, cores) as pool:
                 rollouts = [_rollout(place, chosen, pool.spec.starts) for place in left]
                 strong.meet(pool, {rollout.id: rollout.start for rollout in rollouts})
                 rollouts.reverse()  # each is let go once it has been written
@@ -99,6 +95,7 @@ def evaluate(
         result = results.summary(rows)
         if clipped := result.get("clipped_actions"):
             log.warning("%d actions were beyond the declared range, and were clipped.", clipped)
+        warn_of_solved_starts(row["finish_step"] for row in rows if row["success"])
         if folder:
             folder.finish(rows, result)
     return result | {"rollouts": rows}
@@ -127,7 +124,7 @@ def _rollout(place: tuple[str, int, int], options: Options, starts: int) -> Roll
     return Rollout(*place, filmed, ChunkNoise(options.noise), starts)
 
 
-def _settings(scene: Config, task: str, options: Options) -> EnvSettings:
+def env_settings(scene: Config, task: str, options: Options) -> EnvSettings:
     settings, wrists = scene.env_settings(task), tasks.family(task).wrist_cameras
     if not options.wrist:
         return settings

@@ -1,6 +1,7 @@
 """From what a user names to a policy."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from subgoal_sac.policies.function import FunctionPolicy
 from subgoal_sac.policies.interface import ChunkPolicy
 from subgoal_sac.policies.options import Options
 from subgoal_sac.policies.run import RunPolicy, has_users_encoder
+from subgoal_sac.policies.samplers import USE_WEAK
 from subgoal_sac.utils import extras, user_code
 
 PolicySource = str | PathLike[str] | Callable[[dict[str, Any]], Any]
@@ -28,7 +30,9 @@ def is_run(source: PolicySource) -> bool:
 
 
 def check_requests(source: PolicySource, options: Options, changes: Mapping[str, Any]) -> None:
-    """Refuses what only a run can honour, if this is another kind of policy."""
+    """Refuses what this kind of policy, or this sampler, cannot honour."""
+    if options.weak_policy and options.sampler not in USE_WEAK:
+        raise UserError(f"--weak_policy is used only by --sampler={' or '.join(USE_WEAK)}.")
     if is_run(source):
         return
     if options.plans != "reached":
@@ -40,6 +44,19 @@ def check_requests(source: PolicySource, options: Options, changes: Mapping[str,
             f"Cannot apply {', '.join(changes)} to this policy. A config may set only the scene: "
             "render.*, the simulator's env.*, episode_length and settle_steps."
         )
+
+
+def load_pair(
+    stack: ExitStack,
+    source: PolicySource,
+    options: Options,
+    changes: Mapping[str, Any] | None = None,
+) -> tuple[ChunkPolicy, ChunkPolicy | None]:
+    """The policy, and the weak one that some samplers need. `stack` closes them."""
+    strong = stack.enter_context(closing(load(source, options, changes)))
+    if not options.weak_policy:
+        return strong, strong.weak
+    return strong, stack.enter_context(closing(load(options.weak_policy, options)))
 
 
 def load(

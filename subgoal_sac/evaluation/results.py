@@ -29,13 +29,13 @@ Row = dict[str, Any]
 
 
 def row_of(rollout: Rollout, options: Options) -> Row:
-    success = any(rollout.successes)
+    success = rollout.solved
     return {
         "task": rollout.task,
         "trial": rollout.trial,
         "member": rollout.member,
         "success": success,
-        "final_success": None if options.stop_at_success else rollout.successes[-1],
+        "final_success": None if options.stop_at_success else success and rollout.successes[-1],
         "finish_step": rollout.successes.index(True) + 1 if success else len(rollout.successes),
         "policy_calls": rollout.calls,
         "best_reward": max(rollout.rewards),

@@ -1,8 +1,9 @@
 """Scores a policy on fixed starts. It draws on none of training's random streams."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from statistics import fmean
 
@@ -18,6 +19,8 @@ from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.models import Models
 from subgoal_sac.utils import console
 from subgoal_sac.wiring import build_agent
+
+log = logging.getLogger(__name__)
 
 FILMED_EPISODES = 4  # the first ones
 EXAMPLES = 2  # successes of each task, and as many failures
@@ -41,6 +44,12 @@ def solved_by(config: Config) -> Callable[[Episode], bool]:
     return FLAGGED if config.use_success_flag else ESTIMATED
 
 
+def score(episode: Episode, config: Config) -> float:
+    """A half for a success, and a half if that lasts."""
+    solved = solved_by(config)(episode)
+    return (solved + (episode.ends_solved if config.use_success_flag else solved)) / 2
+
+
 def evaluation_episodes(count: int, tasks: int = 1) -> list[Episode]:
     """`count` of each task, in turns. They are the same for every run and seed."""
     starts = [seeds.start(seeds.Stream.EVALUATION_START, index) for index in range(count)]
@@ -56,6 +65,7 @@ def evaluate(models: Models, pool: EnvPool, episodes: list[Episode]) -> Score:
         if kinds[kind] > EXAMPLES and not any(episode is e for e in episodes[:FILMED_EPISODES]):
             episode.drop_frames()
     solved = [episode for episode in episodes if episode.solved]
+    warn_of_solved_starts(episode.steps_to_success for episode in solved)
     return Score(
         episodes=len(episodes),
         success_rate=len(solved) / len(episodes),
@@ -63,6 +73,12 @@ def evaluate(models: Models, pool: EnvPool, episodes: list[Episode]) -> Score:
         subgoals_reached=round(fmean(e.share_passed for e in episodes), 4),
         **plan_summary([episode.plan_use() for episode in episodes]),
     )
+
+
+def warn_of_solved_starts(steps_to_success: Iterable[int]) -> None:
+    """A Gymnasium env draws those again, but a benchmark's starts are part of its protocol."""
+    if count := sum(steps == 1 for steps in steps_to_success):
+        log.warning("%d starts were already solved at their first step. They count.", count)
 
 
 def examples(episodes: list[Episode]) -> list[Episode]:
@@ -97,14 +113,11 @@ def validate(
     return outcomes
 
 
-def base_success(models: Models, pool: EnvPool, played: list[Episode]) -> float | None:
-    """The teacher's success rate, from the starts of episodes that the policy played."""
-    if not models.config.has_base_policy:
-        return None
-    if not models.config.use_sac:
-        return fmean(episode.solved for episode in played)
-    episodes = [Episode(each.key, each.start, each.task) for each in played]
-    return fmean(episode.solved for episode in _play(models.without_sac(), pool, episodes, FLAGGED))
+def first_success(models: Models, pool: EnvPool) -> float:
+    """The success rate alone, on the evaluation starts."""
+    starts = evaluation_episodes(models.config.num_eval_episodes, len(models.tasks))
+    episodes = [replace(each, keep_frames=False) for each in starts]
+    return fmean(episode.solved for episode in _play(models, pool, episodes, FLAGGED))
 
 
 def _play(

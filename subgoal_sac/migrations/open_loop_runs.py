@@ -37,7 +37,7 @@ def from_version_4(stored: State, config: Config, body: Body) -> State:
     state["policy"] = policy = {
         "encoder": old["senses"],
         "pose_map": _pose_map(
-            scale, body is Body.HAND_WITH_WRIST and config.labels_demos
+            scale, body is Body.HAND_WITH_WRIST and config.has_waypoints
         )._asdict(),
         "tasks": [
             {"features": task.pop("plans"), "detector": None, "prior": None} | task

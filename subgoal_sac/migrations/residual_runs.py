@@ -5,7 +5,7 @@ begin again, since they valued residuals. Its generative planner is fitted anew,
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,19 +17,24 @@ from subgoal_sac.agents.networks import Actor, StackedMLP
 from subgoal_sac.agents.replay import returns_to_go
 from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import Config
+from subgoal_sac.control.follower import NoTeacher
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import State
+from subgoal_sac.core.plans import Observation, Plan, State, Tracking
 from subgoal_sac.first_actor import Example, with_distilled_actor
 from subgoal_sac.migrations.pose_readers import with_labellers
 from subgoal_sac.models import Models
 from subgoal_sac.planners import with_planners
+from subgoal_sac.robots.pose import PoseMap
+from subgoal_sac.robots.rotations import TURN
 from subgoal_sac.utils.hardware import CPU, Hardware
+from subgoal_sac.utils.layers import mlp
 from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
 from subgoal_sac.wiring import build_agent
 
 Stored = dict[str, Any]
 
+WARM_UP_RANGE = 3  # standard deviations
 # Facts of version 5.
 POSE_REPEATS = 6
 KEYPOINT_SPREAD, KEYPOINT_MISS = 25, 3
@@ -56,8 +61,10 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         task.setdefault("trials", None)
         task["experience"] = {"videos": [], "successes": []}
     policy.pop("pixel_planner", None)
+    clone = policy.pop("clone")
+    policy["pose_map"] = _with_units(PoseMap(**policy["pose_map"]))._asdict()
     policy["planners"], policy["labellers"], readers = [], [], policy.pop("readers")
-    if not config.has_waypoints and "practice" in state:  # A clone stays as it was last fitted.
+    if not config.has_waypoints and "practice" in state:  # Only a clone's fit needed it.
         state["practice"] = None
     if practice := state.get("practice"):
         kept = "tasks", "duration", "finds_grip", "reads_plans", "refits"
@@ -70,6 +77,8 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         labellers = with_labellers(models, readers, practice).labellers
         policy["labellers"] = [labeller.state() for labeller in labellers]
     agent, rng = build_agent(models), seeds.generator(seeds.Stream.DISTILLATION)
+    if clone and not config.parts.controller:
+        agent = replace(agent, tasks=[x._replace(controller=_Clone(clone)) for x in agent.tasks])
     act = partial(_acted, old_actor if sac_acted else None, config, action_dim)
     parts, lived = _replay(learner["replay"]["data"], models, act) if learner else ({}, [])
     lived = [] if config.parts.controller else lived
@@ -100,9 +109,41 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         returns = returns_to_go(learner["replay"]["data"]["rewards"], config.sac.discount)
         learner["replay"]["data"]["return"] = returns[:, 0]
         sac.expect_returns(float(returns.min(initial=0)), float(returns.max(initial=0)))
-        learner |= {"sac": sac.state(), "guidance": [{} for _ in models.tasks]}
+        learner |= {"sac": sac.state(), "updates": 0, "guidance": [{} for _ in models.tasks]}
         state["running"] = {}
+        if clone and (rows := state["progress"]["scores"]):
+            state["progress"]["teachers_score"] = rows[-1].get("base_success_rate")
     return as_tensors(state) | {"format_version": 6}
+
+
+def _with_units(pose_map: PoseMap) -> PoseMap:
+    """Its warm-up is gone, but the mean and the spread of each reading bound what that showed."""
+    turns = np.where(np.isnan(pose_map.angles), np.nan, TURN)
+    largest = np.full(len(turns), np.inf)
+    gains = np.abs(pose_map.basis).max(0, initial=0)
+    for readings, mean, gain in zip(pose_map.sources, pose_map.mean, gains, strict=True):
+        if len(readings) > 1:
+            turns[readings] = TURN
+        elif gain and np.isnan(turns[readings.start]):
+            largest[readings] = abs(mean) + WARM_UP_RANGE / gain
+    starts, strides = np.full((2, len(turns)), np.nan), np.ones(len(pose_map.basis))
+    return pose_map._replace(turns=turns, largest=largest, starts=starts, strides=strides)
+
+
+@dataclass(frozen=True)
+class _Clone(NoTeacher):
+    """The network that was the base policy of a run with `base_policy=clone`."""
+
+    weights: Stored
+
+    def act(self, obs: Observation, velocity: Array, plan: Plan, tracking: Tracking) -> Array:
+        first, *_, last = self.weights.values()
+        network = mlp(first.shape[1], len(first), len(last))
+        network.load_state_dict(
+            {k.partition(".")[2]: x for k, x in as_tensors(self.weights).items()}
+        )
+        seen = np.r_[obs.features, plan.features[-1]][: first.shape[1]]
+        return network(torch.from_numpy(seen).float()).detach().numpy()
 
 
 def _with_sweep(prior: Stored, direction: Array) -> Stored:
@@ -171,7 +212,11 @@ def _replay(
     if config.has_waypoints:
         parts |= _of_the_plan(context, taught, parts, models)
     parts["context"] = context[..., :0]
-    data["taught"], data["solved"] = taught[:, :-1], data["success"].any(1)
+    data["taught"] = taught[:, :-1, : None if config.follows else 0]
+    data["solved"], data["corrected"] = (
+        data["success"].any(1),
+        np.zeros(data["success"].shape, bool),
+    )
     real = time <= data["length"][:, None]
     seen = parts["features"], goal, *[pose] * POSE_REPEATS, base
     actions = act(np.concatenate(seen, axis=2)[real])

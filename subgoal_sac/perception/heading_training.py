@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import goes_furthest
+from subgoal_sac.core.plans import goes_furthest, together
 from subgoal_sac.core.regression import ridge
 from subgoal_sac.perception.appearance import changed
 from subgoal_sac.perception.heading import DIALS, NEEDLE, REACH, WHOLE, HeadingDetector, heading
@@ -32,12 +32,13 @@ def with_heading(
     detector: KeypointDetector, firsts: Array, demos: Array, encode: Encode
 ) -> KeypointDetector | HeadingDetector:
     tracks = np.stack([keypoint_track(detector, encode(x[::EVERY])) for x in demos[:DEMOS]])
-    ways = np.nan_to_num(np.linalg.norm(tracks - tracks[:, :1], axis=3)).max(1)
-    if not (moved := goes_furthest(np.median(ways, axis=0))).any():
+    distances = np.linalg.norm(tracks - tracks[:, :1], axis=3)
+    ways = np.median(np.apply_along_axis(_last_seen, 1, distances), axis=0)
+    if not (moved := goes_furthest(ways)).any():
         return detector
     maps = list(encode(firsts))
     places = np.stack([detector(*each)[0] for each in maps]) @ [1, 1j]
-    anchors = moved & _together(places, int(np.median(ways, axis=0).argmax()))
+    anchors = together(np.stack([places.real, places.imag], -1))[ways.argmax()] & moved
     near = np.median(places[:, anchors].real, 1) + 1j * np.median(places[:, anchors].imag, 1)
     usual = np.median(firsts, axis=0)
     masks = [_patch_at(changed(x, usual, SHARP), at) for x, at in zip(firsts, near, strict=True)]
@@ -67,6 +68,7 @@ def wrapped_as_demos(detector: HeadingDetector, starts: Array, poses: Array) -> 
     """Puts the heading at which an angle jumps where the demos' hand also turns the other way.
 
     Each demo has its first keypoints in `starts`, and its labels in `poses`, which may be rough.
+    If it already jumps between the right two demos, the same detector is returned.
     """
     angles, period = (starts[:, -1, 0] - DIALS[1].real) / NEEDLE, 2 * np.pi / detector.symmetry
     known = np.isfinite(angles)
@@ -82,14 +84,15 @@ def wrapped_as_demos(detector: HeadingDetector, starts: Array, poses: Array) -> 
     jump, _ = min(
         zip(ordered + gaps / 2, gaps, strict=True), key=lambda x: cost(*x), default=(0, 0)
     )
+    if not ordered.size or jump > ordered[-1]:
+        return detector
     shape = [1, 1j] @ detector.harmonics * np.exp(1j * (jump + period / 2) * ORDERS)
     return detector._replace(harmonics=np.stack([shape.real, shape.imag]))
 
 
-def _together(places: Array, keypoint: int) -> Array:
-    """Which keypoints go from start to start with that one."""
-    offsets = places - places[:, [keypoint]]
-    return offsets.std(0) <= places[:, keypoint].std() / 2
+def _last_seen(values: Array) -> float:
+    """On its way, a keypoint may have jumped onto the robot and back."""
+    return float(np.median(np.r_[0, values[np.isfinite(values)]][-3:]))
 
 
 def _patch_at(mask: Array, place: complex) -> Array:

@@ -41,7 +41,7 @@ class ObservationEncoder:
 
         def frames() -> Iterator[Array]:
             for moment in moments:
-                frame, proprio, task, previous = moment
+                frame, proprio, task, previous, _ = moment
                 self.pose_map.check(proprio, previous.pose if previous else None)
                 correction = previous.correction if previous else self._correction(frame, task)
                 taken.append((moment, corrected(frame, correction), correction))
@@ -53,7 +53,9 @@ class ObservationEncoder:
             if self.detectors:
                 found = self.detectors[moment.task](*maps.spatial)
             features, pose = self.encoder.project(maps), self.pose_map(moment.proprio)
-            obs = Observation(frame, features, pose, *found, correction)
+            obs = Observation(
+                frame, features, pose, *found, correction, instruction=moment.instruction
+            )
             return self.pictures[moment.task].checked(obs, moment) if self.pictures else obs
 
         return self.encoder.each(frames(), observe)

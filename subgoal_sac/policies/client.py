@@ -14,7 +14,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.errors import ServerLost, UserError, first_line
 from subgoal_sac.policies import protocol
 from subgoal_sac.policies.interface import ChunkPolicy, Query, as_chunks
 from subgoal_sac.policies.run import scene_of
@@ -59,7 +59,7 @@ class ServerPolicy(ChunkPolicy):
             )
             self._link = self._open.enter_context(link)
         except (OSError, ValueError, WebSocketException) as error:
-            raise UserError(f"Cannot connect to {url}: {first_line(error)}{hint}") from None
+            raise ServerLost(f"Cannot connect to {url}: {first_line(error)}{hint}") from None
         if ours := self._exchange(None).get(protocol.OUR_METADATA):
             self.name, self.env_name, self.looks = ours["name"], ours["env_name"], ours["looks"]
             self.fingerprint = ours.get("fingerprint", "")
@@ -95,7 +95,7 @@ class ServerPolicy(ChunkPolicy):
         except WebSocketException as error:
             slow = f"gave no answer in {self._timeout_s:g} s; see --timeout_s"
             cause = slow if late.is_set() else f"closed the connection ({first_line(error)})"
-            raise UserError(f"The server {self._url} {cause}.") from None
+            raise ServerLost(f"The server {self._url} {cause}.") from None
         finally:
             timer.cancel()
         if isinstance(answer, str):

@@ -19,10 +19,11 @@ class Query:
     """One episode at one moment."""
 
     episode_id: str
-    text: str
+    text: str  # its instruction
     images: dict[str, Array]  # by camera: [history, height, width, 3]
     state: Array  # [history, dim]
     seed: int  # for this call's random draws
+    task: str = ""  # the text of its task, where that is known
 
 
 class ChunkPolicy(ABC):

@@ -41,7 +41,7 @@ POLICY_KEYS = (
     "switch.guard",
     "use_sac",
     *(f"tracker.{key}" for key in TrackerConfig.model_fields),
-    *(f"parts.{key}" for key in PartsConfig.model_fields),
+    *(f"parts.{key}" for key in PartsConfig.model_fields if key != "agent"),
     "diffusion.sampling_steps",
     "diffusion.temperature",
 )
@@ -77,8 +77,8 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
     check_keys_act(changed, config)
     if changed.use_sac and not config.use_sac:
         raise UserError("This run was trained with use_sac=false, so it has no SAC to act.")
-    if not (changed.use_sac or changed.has_base_policy):
-        raise UserError("use_sac=false leaves nothing to act, since this run has no teacher.")
+    if config.use_sac and not (changed.use_sac or changed.follows):
+        raise UserError("use_sac=false leaves nothing to act, since this run keeps no teacher.")
     if changed.use_sac and after["parts.controller"] != before["parts.controller"]:
         raise UserError("SAC acts without its teacher. To score that, also set use_sac=false.")
     return changed
@@ -144,7 +144,7 @@ class RunPolicy(ChunkPolicy):
 
     def _fingerprint(self, config: Config) -> str:
         """Its name covers what the run has stored. This adds what it loads from elsewhere."""
-        if config.planner.source or config.parts.named():  # Nothing tells what those will do.
+        if config.planner.source or config.users_policy_code:  # Nothing tells what those will do.
             return ""
         parts: list[Any] = [self.name, metadata.version("subgoal-sac"), self._explore]
         if has_users_encoder(config):
@@ -209,7 +209,7 @@ class RunPolicy(ChunkPolicy):
     def _observe(self, query: Query) -> _Running:
         models, config = self._models, self._models.config
         texts = [task.text for task in models.tasks]
-        task = nearest_text(config.planner.text_encoder, texts, query.text)
+        task = nearest_text(config.planner.text_encoder, texts, query.task or query.text)
         frame = joined_frames(query, config.render)[-1]
         readings = len(models.robot.pose_map.angles)
         proprio = query.state[-1:, : None if readings else 0]
@@ -219,21 +219,23 @@ class RunPolicy(ChunkPolicy):
                 f"{proprio.shape[1]}."
             )
         episode, key = self._episodes.get(query.episode_id), _key(query.episode_id)
+        instruction = query.text if query.text != query.task else ""
         if episode is None or episode.state.task != task:
             agent, shown = self._agent, self._shown.pop(query.episode_id, None)
             if self._plans == "expert":  # where the expert fails, there is only a demo's plan
                 videos = [] if shown is None else [partial(_rest_of, shown)] * len(texts)
                 agent, shown = build_agent(models, generated=False, videos=videos), None
-            first = agent.see(None, frame if shown is None else shown[0], proprio[0], task, key)
+            start = frame if shown is None else shown[0]
+            first = agent.see(None, start, proprio[0], task, key, instruction)
             episode = self._episodes[query.episode_id] = _Running(agent, first)
             episode.count_plan()
             if shown is None:
                 return episode
-        episode.advance(episode.agent.see(episode.state, frame, proprio[0], task, key))
+        episode.advance(episode.agent.see(episode.state, frame, proprio[0], task, key, instruction))
         return episode
 
 
-def _rest_of(video: Array, frame: Array, rng: np.random.Generator) -> Array:
+def _rest_of(video: Array, frame: Array, rng: np.random.Generator, text: str) -> Array:
     """From the moment of the video that is most like `frame`."""
     gaps = [np.abs(each.astype(np.int16) - frame).sum() for each in video[:-1]]
     return np.concatenate([frame[None], video[np.argmin(gaps) + 1 :]])

@@ -32,14 +32,17 @@ def as_latex(groups: Sequence[Group], statistic: str, notes: Sequence[str]) -> s
     rows = {task: {g.name: g for g in groups if g.task == task} for task in task_order(groups)}
     means = [row for row in (*DIFFICULTY_ROWS, ALL_TASKS) if row in rows]
     seeds = [seed_counts([group for group in groups if group.name == name]) for name in labels]
+    everything = (Group(x, "", [r for g in groups if g.name == x for r in g.runs]) for x in labels)
+    acted = [each.acted_by.replace("sac", "SAC").replace("base", "teacher") for each in everything]
     blocks = [
-        [["Task", *map(_header, labels.values())], ["Seeds", *map(_text, seeds)]],
+        [["Task", *map(_header, labels.values())], ["Seeds", *map(_text, seeds)]]
+        + [["Acted by", *map(_text, acted)]] * any(acted),
         [[_text(t), *_cells(rows[t], list(labels), statistic)] for t in rows if t not in means],
         [[_counted(rows[t]), *_cells(rows[t], list(labels), statistic)] for t in means],
     ]
     about = (
         f"Percent of episodes with success at any step, in the last evaluation ({statistic}), "
-        "with its 95% interval. Dagger: unfinished."
+        "with its 95% interval, and its teacher's in parentheses. Dagger: unfinished."
     )
     lines = [f"% {' '.join(note.split())}" for note in (about, *notes)]
     lines += [rf"\begin{{tabular}}{{l{'c' * len(labels)}}}", r"\hline"]
@@ -62,6 +65,8 @@ def _cells(row: dict[str, Group], names: Sequence[str], statistic: str) -> list[
             cells[name] += r"$^\dagger$"
         if np.isfinite(low):
             cells[name] += rf" {{\scriptsize[{low:.0f}, {high:.0f}]}}"
+        if row[name].acted_by != "base" and (teacher := row[name].teachers_rate) is not None:
+            cells[name] += rf" {{\scriptsize({100 * teacher:.0f})}}"
     return list(cells.values())
 
 

@@ -32,6 +32,8 @@ class ReportedRun:
     experiment_name: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)  # those that decide its results
     solved: bool = False  # it ended itself, so its last score stands for all its planned steps
+    acted_by: str = ""  # in its last evaluation, if the run recorded that
+    teachers_rate: float | None = None  # and the teacher's success there
 
     @property
     def steps(self) -> int:
@@ -63,6 +65,17 @@ class Group:
         for run in self.runs:
             tasks[run.task].append(run)
         return dict(tasks)
+
+    @property
+    def teachers_rate(self) -> float | None:
+        """The mean over its tasks, if each run has one."""
+        rates = [[run.teachers_rate for run in runs] for runs in self.by_task.values()]
+        mean = float(np.mean([np.array(each, float).mean() for each in rates]))
+        return mean if np.isfinite(mean) else None
+
+    @property
+    def acted_by(self) -> str:
+        return ", ".join(sorted({run.acted_by for run in self.runs} - {""}))
 
 
 def task_order(groups: Sequence[Group]) -> list[str]:
@@ -111,12 +124,15 @@ def _find(folders: Sequence[Path], name: str) -> list[Path]:
 def _read(folder: Path) -> ReportedRun:
     job, encoder = run_files.read_config(folder)
     curve = np.array(run_files.read_curve(folder)).reshape(-1, 3)
+    last = run_files.last_score(folder) if len(curve) else {}
     return ReportedRun(
         *(folder, job.env_name, job.seed, encoder, job.config.num_train_steps, curve),
         home=job.folder,
         experiment_name=job.experiment_name,
         settings=deciding(job) | {"encoder.name": encoder},
         solved=run_files.ended_solved(folder, job.config),
+        acted_by=last.get("acted_by") or "",
+        teachers_rate=float(rate) if (rate := last.get("base_success_rate")) else None,
     )
 
 

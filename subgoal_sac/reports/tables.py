@@ -17,7 +17,7 @@ Row = list[str]
 def final_rows(groups: Sequence[Group], statistic: str) -> list[Row]:
     """A header, then each group's success rate in its last evaluation."""
     header = ["name", "task", "runs", "steps", f"success_{statistic}", "low", "high"]
-    rows = [[*header, "by_seed", "minutes", "encoder"]]
+    rows = [[*header, "by_seed", "minutes", "encoder", "acted_by", "teacher"]]
     for group in groups:
         runs = group.runs
         by_task = [statistics.final_rows(seeds) for seeds in group.by_task.values()]
@@ -36,6 +36,8 @@ def final_rows(groups: Sequence[Group], statistic: str) -> list[Row]:
                 ", ".join(seeds) if len(by_task) == 1 else "",
                 f"{ends[:, SECONDS].mean() / 60:.1f}",
                 ", ".join(sorted({run.encoder for run in runs})),
+                group.acted_by,
+                "" if group.teachers_rate is None else f"{group.teachers_rate:.3f}",
             ]
         )
     return rows

@@ -21,14 +21,18 @@ class PathProgress(NamedTuple):
 
     def __call__(self, pose: Array, keypoints: Array, waypoints: Waypoints) -> float:
         """The best, over the waypoints, of a waypoint's own progress less the distance to it."""
+        distances = self.distances(pose, keypoints, waypoints)
+        return max(float((waypoints.progress - distances).max()), -1.0)
+
+    def distances(self, pose: Array, keypoints: Array, waypoints: Waypoints) -> Array:
+        """To each waypoint."""
         steps = np.linalg.norm((waypoints.poses - pose) * self.scale, axis=1)
         # The first step off the path costs little, since labels may be that far wrong.
         hand = OFF_PATH * (np.hypot(steps, 1) - 1) / self.length
         # A keypoint counts by how far it has to go, so objects that stay put do not matter.
         weights = self.travel**2 / ((self.travel**3).sum() + JITTER**3)
         course = waypoints.keypoints if waypoints.intended is None else waypoints.intended
-        objects = np.linalg.norm(course - keypoints, axis=2) @ weights
-        return max(float((waypoints.progress - hand - objects).max()), -1.0)
+        return hand + np.linalg.norm(course - keypoints, axis=2) @ weights
 
 
 class KeyframeProgress:

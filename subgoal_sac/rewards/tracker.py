@@ -17,6 +17,8 @@ NEAR = 4.0  # percent of the frame's height, within which keypoints mark one pla
 FURTHEST = 2.0  # times its tolerance, by which an object must stray once the plan has ended
 DRIFT = 0.2  # of the way that an object has been moved, by which it may also be off its plan
 AT_REST = 0.15  # agent steps: of motion, or off the place where the gripper is to move
+QUICKEST = 8  # waypoints that a policy may gain on its plan in a step
+CLEARLY = 0.5  # agent steps of progress, by which a later waypoint must be nearer
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class WaypointTracker:
         believed = _carried_along(tracking, obs.keypoints, visible, waypoints.keypoints)
         keypoints = np.where(visible[:, None], obs.keypoints, believed)
         tracking = replace(tracking, keypoints=keypoints, visible=visible)
-        tracking, objects = self._measured(tracking, obs, plan)
+        now = self._caught_up(tracking, obs, plan)
+        tracking, objects = self._measured(replace(tracking, waypoint=now), obs, plan)
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
         solved = waypoints.progress[now] == 1
         strayed = (tracking.strayed + 1) * int(objects > (FURTHEST if solved else 1))
@@ -64,6 +67,14 @@ class WaypointTracker:
         moved = replace(tracking, waypoint=now + 1, waited=0, strayed=strayed)
         ran_out = self.replan and moved.waypoint == waypoints.expires
         return self._measured(moved, obs, plan)[0], Event.RAN_OUT if ran_out else Event.ADVANCE
+
+    def _caught_up(self, tracking: Tracking, obs: Observation, plan: Plan) -> int:
+        """The waypoint, or a later one if a policy that is quicker than its plan has passed it."""
+        now, aimed = tracking.waypoint, LOOKAHEAD + 1
+        distances = self.progress.distances(obs.pose, tracking.keypoints, plan.waypoints)
+        ahead = distances[now : now + aimed + QUICKEST]
+        clearly = ahead.min() < ahead[:aimed].min() - CLEARLY / self.progress.length
+        return now + int(ahead.argmin()) - 1 if clearly and not plan.waypoints.expires else now
 
     def _measured(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, float]:
         """With its distances and progress brought up to date, and the objects' distance alone."""
@@ -87,7 +98,9 @@ class WaypointTracker:
         reached = waypoints.progress[times] <= on_plan + self.epsilon / len(times)
         passed = int(((times <= now) & (reached | (times == 0))).sum())
         measured = replace(tracking, passed=passed, hand=hand, distance=distance, progress=progress)
-        return measured, objects
+        active = times[min(passed, len(times) - 1)]
+        to_subgoal = self.progress.distances(obs.pose, tracking.keypoints, waypoints)[active]
+        return replace(measured, to_subgoal=float(to_subgoal)), objects
 
     def _ready_to_grip(self, before: Tracking, tracking: Tracking, plan: Plan) -> bool:
         """Before the gripper is told to move, the hand must come as near as it can."""
@@ -112,7 +125,7 @@ class KeyframeTracker:
         distance = float(self.progress.distance(embedding, np.array(passed)))
         moved = replace(tracking, waypoint=passed, passed=passed, distance=distance)
         event = Event.ADVANCE if passed > tracking.passed else Event.KEEP
-        return replace(moved, progress=float(self.progress(embedding))), event
+        return replace(moved, progress=float(self.progress(embedding)), to_subgoal=distance), event
 
 
 def _off_course(keypoints: Array, course: Array) -> Array:

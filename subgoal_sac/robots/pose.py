@@ -29,7 +29,7 @@ class PoseMap(NamedTuple):
     wrist: Array  # [rotations, 3, 3] the usual orientation of each that takes several readings
     forms: Sequence[tuple[int, str]] = ((WRIST.start, "rows"),)  # the first reading of each
     turns: Array | float = TURN  # [readings] a whole turn in each one's unit, or else NaN
-    # These are empty in runs of earlier releases, whose readings go unchecked.
+    # These are empty until the robot has been calibrated.
     largest: Array = np.zeros(0)  # [readings] in warm-up; infinite for a rotation's
     starts: Array = np.zeros(0)  # [2, readings] the least and the greatest size at a start, or NaN
     strides: Array = np.zeros(0)  # [pose] the longest step in warm-up; infinite if it is not driven

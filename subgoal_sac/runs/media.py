@@ -1,6 +1,7 @@
 """Videos and plots of evaluation episodes."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.utils import storage
 
 SHOWN_HEIGHT = 224  # pixels, at least, so that a mark is finer than an object
+COLUMNS = 4
 SEEN, PLANNED, OUTLINE = (255, 225, 0), (255, 0, 255), (0, 0, 0)
 
 
@@ -34,23 +36,29 @@ def with_keypoints(frame: Array, seen: Array | None = None, planned: Array | Non
     return picture
 
 
-def plot_distances(path: Path, episodes: Sequence[Episode], arrival: float) -> None:
-    figure = Figure(figsize=(7, 0.8 + 1.6 * len(episodes)), layout="constrained")
-    panels = figure.subplots(len(episodes), sharex=True, squeeze=False)[:, 0]
-    for index, (panel, episode) in enumerate(zip(panels, episodes, strict=True)):
-        times, steps = np.cumsum([0, *episode.sim_steps]), episode.steps
-        panel.plot(times, [step.tracking.distance for step in steps])
-        panel.axhline(arrival, color="grey", linestyle=":")
-        for time, before, step in zip(times[1:], steps, steps[1:], strict=False):
-            if step.plan > before.plan:
-                panel.axvline(time, color="tab:red", linestyle="--")
-            elif step.subgoal != before.subgoal:
-                panel.axvline(time, color="tab:orange", linewidth=0.8)
-                panel.text(time, 0.85, f" {step.subgoal}", transform=panel.get_xaxis_transform())
-        panel.set_title(
-            f"Episode {index}: {'success' if episode.solved else 'failure'}", loc="left"
+def plot_distances(path: Path, episodes: Sequence[Episode]) -> None:
+    """A panel for each episode, with a line of its own for each subgoal."""
+    columns = min(len(episodes), COLUMNS)
+    rows = -(-len(episodes) // columns)
+    figure = Figure(figsize=(1 + 3 * columns, 1 + 1.7 * rows))
+    margins = {"left": 0.8 / (1 + 3 * columns), "bottom": 0.7 / (1 + 1.7 * rows), "right": 0.98}
+    figure.subplots_adjust(**margins, top=1 - 0.3 / (1 + 1.7 * rows), hspace=0.5)
+    for index, episode in enumerate(episodes):
+        panel, times = (
+            figure.add_subplot(rows, columns, index + 1),
+            np.cumsum([0, *episode.sim_steps]),
         )
-    figure.supxlabel("Simulator step (a line marks each new subgoal, and a dashed one a new plan)")
-    figure.supylabel("Distance in the embedding")
+        steps = zip(times, episode.steps, strict=True)
+        for (plan, subgoal), group in groupby(steps, lambda each: (each[1].plan, each[1].subgoal)):
+            when, distances = zip(*((t, x.tracking.to_subgoal) for t, x in group), strict=True)
+            panel.plot(when, distances, ".-", color=f"C{subgoal % 10}", markersize=3)
+            panel.annotate(str(subgoal), (when[0], distances[0]), fontsize="small")
+            if plan > episode.steps[max(int(np.searchsorted(times, when[0])) - 1, 0)].plan:
+                panel.axvline(when[0], color="grey", linestyle="--", linewidth=0.8)
+        outcome = "success" if episode.solved else "failure"
+        panel.set_title(f"Episode {index}: {outcome}", loc="left", fontsize="medium")
+        panel.set(ylim=(0, None))
+    figure.supxlabel("Simulator step (a dashed line is a new plan)")
+    figure.supylabel("Distance to the active subgoal")
     with storage.replacing(path) as file:
         figure.savefig(file, format="png")

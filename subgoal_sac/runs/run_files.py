@@ -18,6 +18,7 @@ from subgoal_sac.utils import storage
 
 CONFIG = "config.yaml"
 SCORES = "eval.csv"
+TEACHERS_EPISODES = "teachers_episodes"
 CONFIRMED = "confirmed_success_rate"
 COLUMNS = (
     "sim_steps",
@@ -102,7 +103,7 @@ INCIDENTAL = (
     "demos.check",
     "reward_model.timeout_s",
 )
-FIXED = "planner.duration", "planner.overshoot"  # even so
+FIXED = "planner.duration", "planner.overshoot", "parts.agent"  # even so
 
 
 def package_versions() -> dict[str, str]:
@@ -141,6 +142,10 @@ def read_scores(folder: Path) -> list[dict[str, str]]:
         return [row for row in csv.DictReader(file) if any(row.values())]
 
 
+def last_score(folder: Path) -> dict[str, str]:
+    return max(read_scores(folder), key=lambda row: float(row["sim_steps"]))
+
+
 def read_curve(folder: Path) -> list[tuple[float, float, float]]:
     """`sim_steps`, `wall_s` and `success_rate` at each evaluation."""
     path = folder / SCORES
@@ -151,6 +156,8 @@ def read_curve(folder: Path) -> list[tuple[float, float, float]]:
         curve = [
             (float(r["sim_steps"]), float(r["wall_s"]), float(r["success_rate"])) for r in rows
         ]
+        for row in rows:
+            float(row.get("base_success_rate") or 0)
     except (ValueError, KeyError, TypeError, csv.Error) as error:
         raise UserError(
             f"Cannot read {path} ({first_line(error)}). It needs commas between its columns, and "

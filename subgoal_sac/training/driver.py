@@ -1,4 +1,4 @@
-"""Drives training episodes, in which the teacher is asked at each step and SAC explores."""
+"""Drives training episodes, in which a follower is asked at each step and SAC explores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,9 +30,8 @@ class TrainingDriver(AgentDriver):
     def choose(self, episode: Episode) -> Array:
         assert episode.latest
         episode.taught.append(self.agent.teach(episode.latest))
-        if episode.by_teacher and not (episode.collecting and self.models.clone):
-            return episode.taught[-1]
-        # A clone has no plan to put noise on, so its copy explores in its place.
+        if episode.by_teacher:  # Where it cannot be asked, its copy plays without noise.
+            return episode.taught[-1] if self.config.follows else super().choose(episode)
         noise = action_noise(episode.key, self.config.horizon, self.agent.action_dim)
         noise = noise[len(episode.actions)]
         if dynamics := self.models.robot.dynamics:

@@ -17,6 +17,7 @@ from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.training import signals
 from subgoal_sac.training.planner_trainer import pose_error
+from subgoal_sac.training.schedule import Progress
 from subgoal_sac.training.warm_up import new_episode
 
 
@@ -26,6 +27,7 @@ class Evaluator:
     pool: EnvPool
     demos: list[list[Array]]  # each task's features
     reads_poses: bool  # whether the run depends on its labeller
+    progress: Progress
 
     def validate(self, models: Models, needed: float = 0) -> list[bool]:
         return self._play(models, range(self._usual_starts), needed)
@@ -64,7 +66,11 @@ class Evaluator:
         row["validation_success_rate"] = validation
         row[run_files.CONFIRMED] = confirmed
         row["acted_by"] = "sac" if models.config.use_sac else "base"
-        row["base_success_rate"] = scores.base_success(models, self.pool, episodes)
+        row["base_success_rate"] = self.progress.teachers_score
+        if not models.config.use_sac:
+            row["base_success_rate"] = row["success_rate"]
+        elif models.config.follows:
+            row["base_success_rate"] = scores.first_success(models.without_sac(), self.pool)
         filmed = episodes[: scores.FILMED_EPISODES]
         row["pose_error"] = round(pose_error(filmed, models), 5) if self.reads_poses else None
         return row, episodes

@@ -56,7 +56,7 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
     ]:
         raise UserError(f"Cannot begin from {folder}: {'; '.join(differences)}.")
     trainer = state["practice"] and PlannerTrainer.from_state(state["practice"])
-    if not (trainer and trainer.tasks[0].own.videos and job.config.labels_demos):
+    if not (trainer and trainer.tasks[0].own.videos and job.config.has_waypoints):
         raise UserError(
             f"Cannot begin from {folder}: both runs must label their videos, as this version "
             "does with base_policy=follow."

@@ -1,6 +1,7 @@
 """Starts or resumes a run in its folder."""
 
 import logging
+import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,8 @@ def launch(
         job, state = _stored_state(job, resume, typed)
         if state is None:
             job.config.demos.check_suits(job.env_name)
+            if not resume:  # The teacher may have changed, and kept its name.
+                shutil.rmtree(job.folder / run_files.TEACHERS_EPISODES, ignore_errors=True)
         check_keys_act(job.config, state["job"].config if state else None)
         hardware = prepare(device, job.config)
         settings = replace(job.config.env_settings(job.env_name), factory=factory)

@@ -23,8 +23,9 @@ from subgoal_sac.models import Models
 from subgoal_sac.rewards.experience import replayed_experience
 from subgoal_sac.rewards.model import Labels
 from subgoal_sac.rewards.terms import Tracked, tracked
+from subgoal_sac.users_parts import UsersLearner
 from subgoal_sac.utils import timing
-from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.utils.hardware import CPU, Hardware
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ COMPILE_AFTER = 3000  # updates; a task that is solved sooner would not win back
 
 def replay_layout(config: Config, sizes: Sizes) -> Layout:
     episodes = config.replay_buffer_capacity // config.episode_length
-    layout = Layout(episodes, config.horizon, sizes.inputs, sizes.action, config.has_base_policy)
+    layout = Layout(episodes, config.horizon, sizes.inputs, sizes.action, config.follows)
     if config.has_waypoints:
         return layout
     return replace(layout, subgoal=sizes.subgoal_columns, keyframes=config.sample_per_seq)
@@ -64,10 +65,11 @@ class Learner:
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
         self.sac = Sac(models.actor, config.sac, hardware.device)
+        self._users = UsersLearner(name, self.sac) if (name := config.parts.agent) else None
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._overlaps = hardware.cores > 1  # on one core, it would only spoil the caches
         self._queued: list[Future[None]] = []
-        self._asked = 0  # updates, done or queued
+        self._done = self._asked = 0  # updates; the second counts those that are queued too
 
     def queue_updates(self, agent_steps: int) -> None:
         """They run in the background. All that shares their state waits, so runs still repeat."""
@@ -96,36 +98,48 @@ class Learner:
     def add(self, episode: Episode) -> dict[str, float]:
         """Returns the episode's total of each reward term."""
         self.wait()
+        labels = self._label(self.replay.add(self._stored(episode)), episode.task)
+        return {name: float(term.sum()) for name, term in labels.terms.items()}
+
+    def total_reward(self, episode: Episode) -> float:
+        """Of an episode that it does not learn from."""
+        alone = Replay(replace(self.replay.layout, episodes=1), CPU)
+        labels = self._rewarded(alone, alone.add(self._stored(episode)), episode.task)
+        return float(labels.rewards.sum())
+
+    def begin_again(self) -> None:
+        """From the acting weights, which have been fitted to something else than SAC's loss."""
+        for copy in self.sac.actor, self.sac.average:
+            copy.load_state_dict(self._actor.state_dict())
+
+    def _stored(self, episode: Episode) -> dict[str, Array]:
         progress = np.array(episode.progress)
         if self._config.reward_model.relative:
             progress = np.diff(progress, prepend=0)
         successes = np.array(episode.successes) * self._config.use_success_flag
-        slots = self.replay.add(
-            {
-                "inputs": np.stack([step.inputs for step in episode.steps]),
-                "taught": np.stack(episode.taught),
-                **tracked(episode)._asdict(),
-                "task": np.array(episode.task),
-                "predicted": progress,
-                "actions": np.stack(episode.actions),
-                "duration": np.array(episode.sim_steps) / self._config.stride,
-                "success": successes / self._config.stride,
-                "length": np.array(len(episode.actions)),
-                "terminated": np.array(episode.terminated),
-                "solved": np.array(solved_by(self._config)(episode)),
-            }
-        )
         return {
-            name: float(term.sum()) for name, term in self._label(slots, episode.task).terms.items()
+            "inputs": np.stack([step.inputs for step in episode.steps]),
+            **({"taught": np.stack(episode.taught)} if episode.taught else {}),
+            **tracked(episode)._asdict(),
+            "task": np.array(episode.task),
+            "predicted": progress,
+            "actions": np.stack(episode.actions),
+            "corrected": np.array(episode.corrections) > 0,
+            "duration": np.array(episode.sim_steps) / self._config.stride,
+            "success": successes / self._config.stride,
+            "length": np.array(len(episode.actions)),
+            "terminated": np.array(episode.terminated),
+            "solved": np.array(solved_by(self._config)(episode)),
         }
 
     @timing.stage("update")
     def _update(self, agent_steps: int, pulls: Array) -> None:
         torch.set_flush_denormal(True)  # For this thread. Empty bins would slow it by a fifth.
-        rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self.sac.updates)
+        rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self._done)
         sac = self._config.sac
         for batch in self.replay.batches(agent_steps * sac.updates_per_step, sac, pulls, rng):
-            self.sac.update(batch, rng)
+            (self._users or self.sac).update(batch, rng)
+            self._done += 1
 
     def worth_accelerating(self) -> bool:
         """It depends on the count of updates alone, so a resumed run rounds as an unbroken one."""
@@ -146,7 +160,7 @@ class Learner:
     def refit(self, updates: int) -> float:
         """Fits the reward on the demos and on replay, then relabels replay. Returns the loss."""
         self.wait()
-        rng, losses = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self.sac.updates), []
+        rng, losses = seeds.generator(seeds.Stream.EMBEDDING, self._seed, self._done), []
         for task, (reward, demos) in enumerate(zip(self._rewards, self.demos, strict=True)):
             ours = self.replay.read("task") == task
             own = replayed_experience(self._features, self.replay.outcomes(), ours, rng)
@@ -159,14 +173,18 @@ class Learner:
     def _features(self, slots: Array, times: Array) -> Array:
         return self._sizes.seen(self.replay.pick("inputs", slots, times))["features"]
 
-    def _label(self, slots: Array, task: int) -> Labels:
-        seen = self._sizes.seen(self.replay.read("inputs", slots))
-        seen["actions"], reward = self.replay.read("actions", slots), self._rewards[task]
-        if self._config.learns_embedding:  # It changes with each refit.
+    def _rewarded(self, replay: Replay, slots: Array, task: int) -> Labels:
+        seen = self._sizes.seen(replay.read("inputs", slots))
+        seen["actions"], reward = replay.read("actions", slots), self._rewards[task]
+        if self._config.learns_embedding and not self._config.embedding.source:
+            # It changes with each refit.
             found = reward.track(seen["features"])
         else:
-            found = Tracked(*(self.replay.read(name, slots) for name in Tracked._fields))
-        labels = reward.label(found, self.replay.outcomes(slots), seen)
+            found = Tracked(*(replay.read(name, slots) for name in Tracked._fields))
+        return reward.label(found, replay.outcomes(slots), seen)
+
+    def _label(self, slots: Array, task: int) -> Labels:
+        labels = self._rewarded(self.replay, slots, task)
         returns = returns_to_go(labels.rewards, self._config.sac.discount)
         self.replay.label(slots, {"rewards": labels.rewards, "return": returns[:, 0]})
         # What staying solved pays is known before it has ever happened.
@@ -181,6 +199,8 @@ class Learner:
             "demos": self.demos,
             "replay": self.replay.state(),
             "sac": self.sac.state(),
+            "updates": self._done,
+            "users": self._users and self._users.state(),
             "guidance": [vars(each) for each in self.guidance],
         }
 
@@ -189,4 +209,6 @@ class Learner:
         self.replay.load_state(state["replay"])
         self.sac.load_state(state["sac"])
         self.guidance = [Guidance(**each) for each in state["guidance"]]
-        self._asked = self.sac.updates
+        self._done = self._asked = state["updates"]
+        if self._users:
+            self._users.load_state(state["users"])

@@ -10,12 +10,15 @@ import numpy as np
 from subgoal_sac.config import Job
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Event
+from subgoal_sac.evaluation.scores import FILMED_EPISODES
 from subgoal_sac.runs import media
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.utils.hardware import used_memory
 from subgoal_sac.utils.video import write_video
 from subgoal_sac.video_planner.guard import FAULTS
+
+PLOTTED = 20  # episodes
 
 
 class Logger:
@@ -45,7 +48,9 @@ class Logger:
                 "training/return": sum(terms.values()),
                 "training/length": sum(episode.sim_steps),
                 "training/success_rate": episode.solved,
+                "training/corrected_share": sum(episode.corrections) / sum(episode.sim_steps),
                 "training/subgoals_reached": episode.share_passed,
+                "training/subgoal_distance": _subgoal_distance(episode),
                 "training/generated_share": episode.generated_share,
             }
         )
@@ -68,19 +73,37 @@ class Logger:
         self._steps, self._seconds, self._planning_s = 0, 0.0, 0.0
 
     def log_evaluation(
-        self, writer: EventWriter, row: Mapping[str, Any], filmed: list[Episode], evidence: Evidence
+        self,
+        writer: EventWriter,
+        row: Mapping[str, Any],
+        episodes: list[Episode],
+        returns: list[float],
+        evidence: Evidence,
     ) -> None:
         config, folder, step = self._config, self._folder, evidence.sim_steps
+        filmed = episodes[:FILMED_EPISODES]
+        each_episode: dict[str, list[float]] = {
+            "return": [] if config.reward_model.source else returns,  # That model is not asked.
+            "length": [sum(episode.sim_steps) for episode in episodes],
+            "steps_to_success": [
+                episode.steps_to_success for episode in episodes if episode.solved
+            ],
+            "subgoal_distance": list(map(_subgoal_distance, episodes)),
+        }
+        writer.scalars({f"evaluation/{k}": fmean(x) for k, x in each_episode.items() if x}, step)
         evidence.write(folder)
         writer.scalars({f"diagnosis/{name}": x for name, x in evidence.signals.items()}, step)
         writer.scalars({f"seconds/{name}": x for name, x in evidence.seconds.items()}, step)
         writer.scalars({f"evaluation/{k}": x for k, x in row.items() if isinstance(x, float)}, step)
         strips = np.vstack([np.hstack(list(episode.plans[0].frames)) for episode in filmed])
         writer.pictures("evaluation/plans", strips[None], step)
-        arrival = 1.0 if config.has_waypoints else config.epsilon
-        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", filmed, arrival)
+        media.plot_distances(folder / "plots" / f"distance_{step:09d}.png", episodes[:PLOTTED])
         if config.save_video:
             videos = [media.beside_subgoal(episode) for episode in filmed]
             writer.pictures("evaluation/rollout", videos[0], step)
             for index, video in enumerate(videos):
                 write_video(folder / "video" / f"{step:09d}_{index}.mp4", video)
+
+
+def _subgoal_distance(episode: Episode) -> float:
+    return fmean(step.tracking.to_subgoal for step in episode.steps)

@@ -24,7 +24,6 @@ from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.labeller import EncodedVideo, Reading
 from subgoal_sac.perception.own_frames import OwnFrames, roughened
 from subgoal_sac.planners import Lessons
-from subgoal_sac.training.clone_training import examples_along, fit_clone
 from subgoal_sac.training.experience import Experience
 from subgoal_sac.training.label_trials import LabelTrials
 from subgoal_sac.utils import timing
@@ -156,18 +155,19 @@ class PlannerTrainer:
         labeller = models.labellers[index].fitted(videos, task.own.poses, height, rng)
         return models.with_labeller(index, labeller)
 
-    def with_wrapped_heading(self, index: int, models: Models) -> Models:
+    def _with_wrapped_heading(self, index: int, models: Models) -> Models:
         if not isinstance(detector := models.tasks[index].detector, HeadingDetector):
             return models
         task = self.tasks[index]
         starts = np.stack([track[0] for _, track in task.encoded(models, index)])
-        poses, task._encoded = np.stack(task.labels(models, index)), []
-        return models.with_task(index, detector=wrapped_as_demos(detector, starts, poses))
+        wrapped = wrapped_as_demos(detector, starts, np.stack(task.labels(models, index)))
+        if wrapped is not detector:  # The headings that it has read so far mean others now.
+            task._encoded, task.experience.successes = [], []
+        return models.with_task(index, detector=wrapped)
 
     def remember(self, episode: Episode, config: Config) -> None:
         """For the generative planner. The agent must have tracked the episode."""
-        if config.has_waypoints:
-            self.tasks[episode.task].experience.add(episode, config, len(self.tasks))
+        self.tasks[episode.task].experience.add(episode, config, len(self.tasks))
 
     def lessons(self, models: Models) -> list[Lessons]:
         """What each task's generative planner is to learn."""
@@ -196,25 +196,22 @@ class PlannerTrainer:
 
     @timing.stage("practice")
     def refit(self, models: Models, demos: list[list[Array]], collecting: bool) -> Models:
-        """Returns models with new priors, or fits their clone. `demos` holds each's features."""
-        examples = []
+        """Returns models with new priors. `demos` holds each task's features."""
         for index, (task, features) in enumerate(zip(self.tasks, demos, strict=True)):
             if task.trials and task.trials.advance():
                 task.poses, task.stale = task.trials.labels, True
             if task.labelling or task.stale:
                 task.stale = False
-                models, line = self._label(index, self.with_fitted_labeller(index, models))
-                if models.clone:
-                    examples.append(examples_along(models, line, features, task.frames.shape[1]))
-                else:
-                    models = self._with_prior(index, models, line, features)
+                models = self.with_fitted_labeller(index, models)
+                if not models.switched:
+                    models = self._with_wrapped_heading(index, models)
+                models, line = self._label(index, models)
+                models = self._with_prior(index, models, line, features)
             prior = models.tasks[index].prior
             # Later episodes vary too little to teach the labeller, unless it has gaps to fill.
             task.labelling &= collecting or bool(prior and prior.uncertainty.max() > UNFAMILIAR)
             if not (task.wants_frames or task.own.borrowed):
                 task.own = OwnFrames.borrowed_from([task.own])  # Only `--init_from` needs them.
-        if examples:
-            fit_clone(models, examples, seeds.generator(seeds.Stream.BASE_POLICY, self.refits))
         self.refits += 1
         return models
 

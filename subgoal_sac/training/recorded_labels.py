@@ -18,15 +18,18 @@ from subgoal_sac.training.planner_trainer import TaskDemos
 
 log = logging.getLogger(__name__)
 
+TEACHERS = "the teacher's own episodes"
 
-def check_request(config: Config) -> None:
+
+def check_request(config: Config, by_teacher: bool) -> None:
+    """`by_teacher` is whether the demos are its successes."""
     if config.demos.use_poses is not True:
         return
-    if not config.demos.path:
+    if not (config.demos.path or by_teacher):
         raise UserError(
             "demos.use_poses=true needs demos.path: the demos that a run records stay videos."
         )
-    if not config.labels_demos:
+    if not config.has_waypoints:
         raise UserError(
             f"With base_policy={config.base_policy}, this run labels no demos, so "
             "demos.use_poses=true would do nothing. Leave it out, or set base_policy=follow."
@@ -35,8 +38,12 @@ def check_request(config: Config) -> None:
 
 def gather(config: Config, demo_set: DemoSet, pool: EnvPool) -> dict[str, Array]:
     """The candidates. It takes no step, so a set without any is refused before warm-up."""
-    if not (config.demos.use_poses and config.demos.path and config.labels_demos):
+    if not (config.demos.use_poses and config.has_waypoints):
         return {}
+    if not config.demos.path:
+        pairs = zip(demo_set.demos.sources, demo_set.times_to_label, strict=True)
+        poses = (source.low_dim()[times] for source, times in pairs if source.low_dim)
+        return {} if pool.spec.has_expert else {TEACHERS: np.stack([*poses])}
     found = find_candidates(demo_set.demos.sources, demo_set.times_to_label, pool)
     if not found.readings:
         _do_without(config, found.lack)
@@ -49,7 +56,7 @@ def choose(
     """Poses `[demos, frames, pose]`. The labeller must have learned from warm-up."""
     if not candidates:
         return None
-    name = STATES  # The live robot itself has measured those.
+    name = TEACHERS if TEACHERS in candidates else STATES  # The live robot has measured those.
     if name not in candidates:
         keys = (seeds.start(seeds.Stream.DEMO_START, number) for number in range(STARTS))
         starts = np.stack([pool.first_proprio(key) for key in keys])

@@ -21,6 +21,7 @@ class Progress:
     episodes: int = 0  # begun
     rebuilds: bool = True  # whether the env's episodes come out the same when they are rebuilt
     best_validation: float = -1.0
+    teachers_score: float | None = None  # on the evaluation starts, unless it follows the plans
     scores: list[dict[str, Any]] = field(default_factory=list)  # the rows of eval.csv
     validations: list[dict[str, Any]] = field(default_factory=list)  # and of validation.csv
     wall_s: float = 0.0  # of earlier processes

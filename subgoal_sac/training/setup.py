@@ -2,38 +2,42 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 import torch
 
-from subgoal_sac.agent import Agent
 from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Job
-from subgoal_sac.control.behaviour_cloning import Examples
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.core.plans import Moment, State
 from subgoal_sac.core.tasks import GYM, Body, family
 from subgoal_sac.datasets import demo_actions, demo_sets
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.first_actor import with_distilled_actor
 from subgoal_sac.models import Models
 from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
-from subgoal_sac.training import inheritance, recorded_labels, warm_up
-from subgoal_sac.training.clone_training import fit_clone
+from subgoal_sac.training import (
+    inheritance,
+    outside_teacher,
+    recorded_labels,
+    shown_episodes,
+    warm_up,
+)
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
 from subgoal_sac.training.planner_trainer import SUCCESSES, PlannerTrainer, TaskDemos
 from subgoal_sac.training.scenes import study_scenes
 from subgoal_sac.training.schedule import Progress
 from subgoal_sac.training.switch import check_planner
+from subgoal_sac.training.teachers_episodes import makes_demos
 from subgoal_sac.utils import timing, user_code
 from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.wiring import build_agent
@@ -53,7 +57,7 @@ def set_up(
             "Without env.proprio the videos cannot be labelled, so there is no path and no "
             "teacher. SAC must learn from the reward alone, which is far slower."
         )
-    recorded_labels.check_request(config)
+    recorded_labels.check_request(config, all(makes_demos(config, each) for each in pools))
     action_dim = len(pool.spec.low)
     check_memory(
         replay_layout(config, Sizes.of(config, config.encoder.projection_dim, 0, action_dim)),
@@ -62,15 +66,22 @@ def set_up(
     with timing.phase("demos"):
         given = [demo_sets.open_demos(config, each) for each in pools if config.demos.path]
         backbone = demo_sets.chosen_backbone(config)  # before recording, since it may be misspelt
-        if config.labels_demos:
+        if config.has_waypoints:
             backbone.check_has_map()
         source = inheritance.read_source(job, pool, backbone) if job.init_from else None
         check_planner(config, pools, hardware)
-        for name in config.parts.named().values():
+        for name in filter(None, [*config.users_policy_code, config.parts.agent]):
             user_code.load_function(name)
-        demos = given or [demo_sets.open_demos(config, each) for each in pools]
-        if config.demos.use_actions:
+        lessons = []
+        if config.has_outside_teacher:
+            lessons = outside_teacher.watch(job, pools, str(hardware.device), external_reward)
+        folders = [each.demos for each in lessons] or [None] * len(pools)
+        demos = given or [
+            demo_sets.open_demos(config, *x) for x in zip(pools, folders, strict=True)
+        ]
+        if config.base_policy == "clone":
             demo_actions.checked_actions(next(iter(demos[0])), pool.spec)
+        shown = [episode for lesson in lessons for episode in lesson.episodes]
         sets = [demo_sets.DemoSet(each, config) for each in demos]
         recorded = [recorded_labels.gather(config, *each) for each in zip(sets, pools, strict=True)]
     samples = demo_sets.typical_frames(sets)
@@ -92,7 +103,7 @@ def set_up(
             encoder = FeatureEncoder(
                 frozen, demo_sets.fitted_projection(frozen, sets, seen, config)
             )
-        tasks, features, shown = _encode_demos(job, sets, pools, encoder)
+        tasks, features = _encode_demos(job, sets, pools, encoder)
 
     with timing.phase("fits"):
         torch.manual_seed(job.seed)
@@ -101,26 +112,25 @@ def set_up(
         if calibration.robot.dynamics:
             models, videos = study_scenes(job, models, calibration, sets, pools, episodes, source)
             planner = _new_planner_trainer(job, videos, episodes)
-            for episode in episodes:
+            for episode in *episodes, *shown:
                 planner.add(episode, models)
             for index, task in enumerate(videos):
                 models = planner.with_fitted_labeller(index, models)
                 poses = recorded_labels.choose(recorded[index], models, index, task, pools[index])
                 if poses is not None:
                     task.poses, task.trials = poses, None
-                models = planner.with_wrapped_heading(index, models)
                 task.wanted_successes = (
                     SUCCESSES if config.has_waypoints and task.poses is None else 0
                 )
             models = planner.refit(models, features, planner.needs_collection)
-        elif models.clone:
-            fit_clone(models, shown, seeds.generator(seeds.Stream.BASE_POLICY, job.seed))
         agent = build_agent(models)
-        tracked = [_tracked(episode, agent) for episode in episodes]
+        tracked = [shown_episodes.tracked(episode, agent) for episode in episodes]
         lived = [(agent.input_parts(s), agent.teach(s)) for _, states in tracked for s in states]
+        if not config.follows and any(action.size for _, action in lived):
+            raise UserError("Only base_policy=follow asks parts.controller for actions.")
         rng = seeds.generator(seeds.Stream.DISTILLATION, job.seed)
         models = with_distilled_actor(models, agent, agent.teach, features, lived, rng)
-        models = models.with_known_pictures(episodes)
+        models = models.with_known_pictures([*episodes, *shown])
         learner = Learner(job, models, features, hardware)
         for episode, _ in tracked:
             learner.add(episode)
@@ -128,10 +138,20 @@ def set_up(
                 planner.remember(episode, config)
         if config.learns_embedding:
             learner.refit(config.embedding.fit_updates)
-    steps = sum(sum(episode.sim_steps) for episode in episodes)
+        steps = sum(sum(episode.sim_steps) for episode in (*episodes, *shown))
+        if config.base_policy == "clone":
+            shown = shown_episodes.of_demos(sets, pools, episodes, config, external_reward)
+        if shown:
+            shown_episodes.learn(shown, models, learner, planner, rng)
     pairs = zip(job.tasks, demos, strict=True)
     found = {task: each.corrections for task, each in pairs if each.corrections}
-    return models, learner, planner, Progress(steps, len(episodes), demo_corrections=found)
+    progress = Progress(steps, len(episodes), demo_corrections=found)
+    if lessons:
+        progress.teachers_score = fmean(lesson.success_rate for lesson in lessons)
+    elif shown and config.use_sac:
+        with timing.phase("evaluation"):
+            progress.teachers_score = scores.first_success(models, pool)
+    return models, learner, planner, progress
 
 
 def _new_planner_trainer(
@@ -145,34 +165,13 @@ def _new_planner_trainer(
     return PlannerTrainer(tasks, duration, finds_grip, reads_plans)
 
 
-def _tracked(random: Episode, agent: Agent) -> tuple[Episode, list[State]]:
-    """A warm-up episode, as the agent would have seen it."""
-    episode, states = replace(random, plans=[], steps=[]), []
-    moments = [
-        Moment(*pair, random.task) for pair in zip(random.frames, random.proprio, strict=True)
-    ]
-    for obs in agent.encode_video(moments):
-        states.append(agent.observe(episode.latest, obs, episode.task, episode.key))
-        episode.add_state(states[-1])
-    return replace(episode, taught=[agent.teach(state) for state in states[:-1]]), states
-
-
 def _encode_demos(
     job: Job, sets: Sequence[demo_sets.DemoSet], pools: Sequence[EnvPool], encoder: FeatureEncoder
-) -> tuple[list[TaskModel], list[list[Array]], list[list[Examples]]]:
-    """For each task: its keyframes, each demo's features while it moves, and examples to clone."""
-    config, tasks, features, shown = job.config, [], [], []
-    for demo_set, pool in zip(sets, pools, strict=True):
-        moving, pairs = [], []
-        for demo, encoded, times in demo_set.encoded(encoder):
-            moving.append(encoded)
-            if config.has_base_policy and not config.labels_demos:
-                # After a pause comes the action that ends it.
-                actions = demo_actions.given_actions(demo, pool.spec, config)[times[1:] - 1]
-                pairs.append(Examples(encoded[:-1], actions))
-        plans = np.stack([keyframes(demo, config.sample_per_seq) for demo in moving])
+) -> tuple[list[TaskModel], list[list[Array]]]:
+    """For each task: its keyframes, and each demo's features while it moves."""
+    tasks, features = [], [[encoded for _, encoded, _ in each.encoded(encoder)] for each in sets]
+    for demo_set, pool, moving in zip(sets, pools, features, strict=True):
+        plans = np.stack([keyframes(demo, job.config.sample_per_seq) for demo in moving])
         bounds = np.stack([pool.spec.low, pool.spec.high])
         tasks.append(TaskModel(pool.spec.text, demo_set.clips, plans, bounds))
-        features.append(moving)
-        shown.append(pairs)
-    return tasks, features, shown
+    return tasks, features

@@ -83,7 +83,7 @@ class Trainer:
         self._restore_simulators()
         collects = bool(self.planner and self.planner.needs_collection)
         self._schedule = Schedule(job, self.progress, collects)
-        self._evaluator = Evaluator(job, pool, self.learner.demos, collects)
+        self._evaluator = Evaluator(job, pool, self.learner.demos, collects, self.progress)
         self._logger, self._status = Logger(job), ConsoleStatus(job, self.progress)
         memory.trim()
 
@@ -205,17 +205,15 @@ class Trainer:
         # The teacher is judged only after data collection, so it acts all through that.
         by_teacher = self.learner.guidance[episode.task].teachers_turn(self.config)
         by_teacher |= not self.config.use_sac
-        collecting = by_teacher and self._collecting()
+        collecting = by_teacher and self.config.follows and self._collecting()
         return replace(episode, keep_frames=filmed, by_teacher=by_teacher, collecting=collecting)
 
     def _note_score(self, episode: Episode) -> None:
         """Neither noise on its plans nor a wrong guess at the labels is held against a teacher."""
         on_trial = self.planner and self.planner.tasks[episode.task].on_trial
         if not (episode.collecting or on_trial):
-            solved = scores.solved_by(self.config)(episode)
-            lasted = episode.ends_solved if self.config.use_success_flag else solved
-            guidance = self.learner.guidance[episode.task]
-            guidance.add((solved + lasted) / 2, episode.by_teacher, self.config)
+            score = scores.score(episode, self.config)
+            self.learner.guidance[episode.task].add(score, episode.by_teacher, self.config)
 
     def _act_with(self, models: Models) -> None:
         """Episodes that are in progress go on with the new models too."""
@@ -303,8 +301,8 @@ class Trainer:
         evidence = self._evaluator.evidence(
             models, episodes, progress.sim_steps, self.switch.at_step, progress.until_now().phases
         )
-        filmed = episodes[: scores.FILMED_EPISODES]
-        self._logger.log_evaluation(self.writer, row, filmed, evidence)
+        returns = [self.learner.total_reward(episode) for episode in episodes]
+        self._logger.log_evaluation(self.writer, row, episodes, returns, evidence)
         if validation >= progress.best_validation:
             progress.best_validation = validation
             best = {"policy": models.state(), "sim_steps": progress.sim_steps}

@@ -42,7 +42,7 @@ class RandomDriver(EpisodeDriver):
 
     def choose(self, episode: Episode) -> Array:
         config, size = self.config, len(self.pool.spec.low)
-        if self.body is Body.UNKNOWN or not config.labels_demos:
+        if self.body is Body.UNKNOWN or not config.has_waypoints:
             return correlated_noise(episode, size * config.chunk_len)
         action = wandering_hand(episode, size, self.body, config.practice.reach)
         return np.tile(action, config.chunk_len)
@@ -60,7 +60,7 @@ def random_episodes(
 ) -> list[Episode]:
     """With their frames and raw proprioception."""
     config, tasks = job.config, len(job.tasks)
-    steps = config.num_seed_steps * (tasks if config.labels_demos else 1)
+    steps = config.num_seed_steps * (tasks if config.has_waypoints else 1)
     count = max(-(-min(steps, config.num_train_steps) // config.episode_length), tasks)
     episodes = [new_episode(job, seeds.Stream.TRAINING_START, index) for index in range(count)]
     episodes = [replace(episode, keep_frames=True) for episode in episodes]
@@ -82,7 +82,7 @@ def first_frames(job: Job, pool: EnvPool) -> Array:
 def study_robot(job: Job, episodes: Sequence[Episode]) -> Calibration:
     config, body = job.config, job.body
     raw = [Trajectory(np.array(e.proprio, float), _executed(e, config)) for e in episodes]
-    if not config.labels_demos:
+    if not config.has_waypoints:
         return Calibration(Robot(with_units(fit_pose_map(raw, Body.UNKNOWN), raw)))
     videos = [np.stack(episode.frames) for episode in episodes]
     seen = np.concatenate([thumbnails(video) for video in videos])

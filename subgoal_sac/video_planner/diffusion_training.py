@@ -21,6 +21,7 @@ from subgoal_sac.video_planner.prior import NEAR_FUTURE, Prior
 
 # Set by the follower's success on validation starts of the tasks that the method was tuned on.
 COMPONENTS, BATCH, RATE = 48, 128, 4e-3
+USUAL_PATHS = 50
 REAL_SHARE = 0.15  # of a batch, where the regression teaches
 IMAGINED, MOST_IMAGINED = 2, 20_000  # situations for each update, and in all
 LEAD = 6  # waypoints that a plan has spare, for the way back to its path
@@ -38,7 +39,8 @@ class _Examples(NamedTuple):
 def fit_diffusion(
     prior: Prior, updates: int, rng: np.random.Generator, device: torch.device
 ) -> tuple[PlanSpace, Denoiser]:
-    sets = [_real(prior)]
+    """It takes `updates` for each `USUAL_PATHS` paths, and no fewer."""
+    sets, updates = [_real(prior)], round(updates * max(len(prior.paths) / USUAL_PATHS, 1))
     if prior.holds and updates:
         sets.append(_imagined(prior, min(IMAGINED * updates, MOST_IMAGINED), rng))
     shares = [REAL_SHARE, 1 - REAL_SHARE] if len(sets) > 1 else [1]

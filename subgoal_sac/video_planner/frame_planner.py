@@ -11,7 +11,8 @@ from subgoal_sac.core.plans import Plan, Situation, Waypoints
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard
 
-Draw = Callable[[Array, np.random.Generator], Array]  # a video that begins with the given frame
+# A video that begins with the given frame, for the episode's instruction if it has one.
+Draw = Callable[[Array, np.random.Generator, str], Array]
 Read = Callable[[Array, Situation, np.random.Generator], tuple[Plan, str]]  # with a fault, or ""
 
 
@@ -25,7 +26,8 @@ class FramePlanner:
     def plan(self, situation: Situation, rng: np.random.Generator) -> Plan:
         refusals: tuple[str, ...] = ()
         while True:
-            plan, fault = self.read(self.draw(situation.frame, rng), situation, rng)
+            video = self.draw(situation.frame, rng, situation.instruction)
+            plan, fault = self.read(video, situation, rng)
             if not (fault and self.fallback):
                 return replace(plan, refusals=refusals)
             refusals += (fault,)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from subgoal_sac.core.arrays import Array, smoothed
+from subgoal_sac.core.plans import together
 
 # The ridges span all that fits choose. The rest were set by hand, by the leave-one-out errors and
 # the validation episodes of the tasks that the method was tuned on.
@@ -12,6 +13,8 @@ NEARBY = 4.0  # waypoints over which errors are pooled
 FREEDOM = 3.0  # the share by which an error counts more, with a degree of freedom for each demo
 HOLDING = 1.15  # times a fresh fit's error, up to which the last timestep's is kept
 SAME_START = 0.3  # percent of the frame's height
+ENOUGH_TO_IGNORE = 10  # demos
+NEEDED, NEGLIGIBLE = 1.4, 0.05  # times an error, and agent steps more, without an object that tells
 
 
 def following(keypoints: Array, paths: Array, sliding: Array, scale: Array) -> Array:
@@ -28,6 +31,24 @@ def following(keypoints: Array, paths: Array, sliding: Array, scale: Array) -> A
     votes[:, :-1] *= places.any((0, 2))
     slopes = np.einsum("tk,dp->kdtp", (votes / votes.sum(1, keepdims=True))[:, :-1], sliding)
     return slopes.reshape(keypoints.shape[1], *paths.shape[1:])
+
+
+def relevant(starts: Array, targets: Array, moving: Array) -> Array:
+    """`[keypoints]`: all but those on objects that never move, and without which the `targets`
+    `[demos, ...]`, in agent steps, are foretold as well. Few demos cannot tell which those are."""
+    kept, same = np.ones(len(moving), bool), same_starts(starts)
+    targets = targets.reshape(len(starts), 1, -1)
+
+    def errors(used: Array) -> Array:
+        inputs = (starts * used[:, None]).reshape(len(starts), -1)
+        slopes = np.zeros((inputs.shape[1], *targets.shape[1:]))
+        return np.abs(fit_paths(inputs, targets, slopes, same)[-1]).mean(0)
+
+    for group in together(starts) if len(starts) >= ENOUGH_TO_IGNORE else ():
+        needed = (group & moving).any()
+        if not (needed or (errors(kept & ~group) > NEEDED * errors(kept) + NEGLIGIBLE).any()):
+            kept &= ~group
+    return kept
 
 
 def same_starts(keypoints: Array) -> Array:

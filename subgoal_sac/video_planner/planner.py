@@ -115,7 +115,7 @@ class Generative(NamedTuple):
             frames[time] = references.drawn(self.compose, present, pose, waypoints.keypoints[time])
         return np.stack([frames[time] for time in times])
 
-    def keyframes(self, frame: Array, rng: np.random.Generator) -> Array:
+    def keyframes(self, frame: Array, rng: np.random.Generator, text: str = "") -> Array:
         """A plan of frames alone, by a planner that knows no poses."""
         assert self.knowledge.thumbnails
         (pose,), none = self.knowledge.thumbnails(frame[None]), np.zeros((0, 2))
@@ -130,6 +130,10 @@ class DiffusionPlanner:
 
     def plan(self, situation: Situation, rng: np.random.Generator) -> Plan:
         waypoints, times = self.model.sample(situation, rng)
-        frames = self.model.draw(situation, waypoints, times)
-        _, distinct, rows = np.unique(times, return_index=True, return_inverse=True)
+        shown = times
+        if waypoints.expires and situation.progress is not None:
+            # It will be replaced before a later subgoal is active, so those are not drawn.
+            shown = times.clip(max=times[times > waypoints.expires].min(initial=times[-1]))
+        frames = self.model.draw(situation, waypoints, shown)
+        _, distinct, rows = np.unique(shown, return_index=True, return_inverse=True)
         return Plan(frames, self.encode(frames[distinct])[rows], times, waypoints, generated=True)

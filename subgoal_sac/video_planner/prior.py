@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array, smoothed
-from subgoal_sac.core.plans import Situation
+from subgoal_sac.core.plans import JITTER, Situation
 from subgoal_sac.video_planner.object_frame import ObjectFrame
-from subgoal_sac.video_planner.path_regression import fit_paths, following, same_starts
+from subgoal_sac.video_planner.path_regression import fit_paths, following, relevant, same_starts
 
 # Set by hand, by the leave-one-out errors and the validation episodes of the tasks that the method
 # was tuned on.
@@ -144,6 +144,13 @@ class Prior:
         return np.median(ways, axis=0).max(0)
 
     @cached_property
+    def relevant(self) -> Array:
+        """`[keypoints]`: those on which the paths depend."""
+        targets = self.paths[:, self.times] * self.scale
+        headings = self.tracks[0, 0, :, 1] < 0  # Those stand above the picture.
+        return relevant(self.tracks[:, 0], targets, headings | (self.travel > JITTER))
+
+    @cached_property
     def contact(self) -> Array:
         """`[time]`: whether the demos' hand is holding or moving something."""
         padded = np.pad(self.tracks, [(0, 0), (1, 1), (0, 0), (0, 0)], mode="edge")
@@ -186,22 +193,25 @@ class Prior:
 
     def fit(self, time: int, with_pose: bool = False) -> Fit:
         if (time, with_pose) not in self._fits:
-            paths = self.paths[:, time:]
-            tracks = self.tracks[:, time:].reshape(*paths.shape[:2], -1)
-            inputs = self._inputs(tracks[:, 0], paths[:, 0], with_pose)
-            states = np.concatenate([paths, tracks - tracks[:, :1]], axis=2)
-            centred = tracks[:, 0] - tracks[:, 0].mean(0)
-            noise = KEYPOINT_NOISE**2 * np.eye(centred.shape[1])
-            slopes = np.zeros((inputs.shape[1], *states.shape[1:]))
-            if self.sliding is not None:
-                found = following(centred, paths, self.sliding, self.scale)
-                slopes[: len(found), :, : len(self.scale)] = found
-            parts = fit_paths(inputs, states, slopes, same_starts(self.tracks[:, 0]))
-            rest = states - parts[2] - np.tensordot(parts[0], parts[3], 1)
-            self._fits[time, with_pose] = Fit(
-                *parts, centred.T @ centred / len(paths) + noise, rest
-            )
+            self._fits[time, with_pose] = self._fitted(time, with_pose, self.relevant)
         return self._fits[time, with_pose]
+
+    def _fitted(self, time: int, with_pose: bool, keypoints: Array) -> Fit:
+        paths = self.paths[:, time:]
+        tracks = self.tracks[:, time:].reshape(*paths.shape[:2], -1)
+        inputs = self._inputs(tracks[:, 0], paths[:, 0], with_pose)
+        states = np.concatenate([paths, tracks - tracks[:, :1]], axis=2)
+        centred = tracks[:, 0] - tracks[:, 0].mean(0)
+        noise = KEYPOINT_NOISE**2 * np.eye(centred.shape[1])
+        slopes = np.zeros((inputs.shape[1], *states.shape[1:]))
+        used = np.r_[keypoints.repeat(2), np.ones(inputs.shape[1] - len(noise))]
+        if self.sliding is not None:
+            found = following(centred * used[: len(noise)], paths, self.sliding, self.scale)
+            slopes[: len(found), :, : len(self.scale)] = found
+        centre, same = inputs.mean(0), same_starts(self.tracks[:, 0])
+        parts = fit_paths(centre + (inputs - centre) * used, states, slopes, same)
+        rest = states - parts[2] - np.tensordot(parts[0], parts[3], 1)
+        return Fit(*parts, centred.T @ centred / len(paths) + noise, rest)
 
     def usual_miss(self, time: int) -> Array:
         """`[waypoints, keypoints]`: how far they stray from what is foretold at `time`."""
@@ -228,7 +238,9 @@ class Prior:
         """
         if not passes:
             return self
-        missed, size = self.fit(0).residuals, len(self.scale)
+        # Until they are drawn in, outliers hide which objects matter.
+        every = np.ones(self.tracks.shape[2], bool)
+        missed, size = self._fitted(0, False, every).residuals, len(self.scale)
         steps = np.divide(1, self.scale, out=np.full(size, np.inf), where=self.scale > 0)
         least = np.r_[LEAST_OUTLIER * steps, np.full(self.tracks[0, 0].size, KEYPOINT_NOISE)]
         bound = np.maximum(OUTLIER * np.median(np.abs(missed), axis=0), least)

@@ -29,6 +29,7 @@ def fill(replay, endings, **fields):
             "actions": np.full((length, 2), index),
             "duration": np.array([1.0] * (length - 1) + [last_duration]),
             "success": np.zeros(length),
+            "corrected": np.zeros(length, bool),
             "length": np.array(length),
             "terminated": np.array(terminated),
             **{name: np.array(0) for name in ("task", "solved", "return")},
@@ -94,6 +95,14 @@ def test_the_better_successes_are_cloned_and_before_those_the_highest_returns(su
     assert set(batch.actions[cloned, 0].tolist()) == set(best)
     assert (cloned.float().mean(), batch.cloning.mean()) == (0.5, 3)
     assert len(batch.actions[~cloned].unique()) == 40
+
+
+def test_a_persons_actions_are_cloned_and_not_those_that_they_had_to_mend():
+    replay, corrected = Replay(Layout(2, HORIZON, 7, 2, True), CPU), [[0, 0, 1, 1], [0, 0, 0, 0]]
+    helped, alone = fill(replay, [(4, False, 1.0)] * 2, corrected=corrected)
+    batch = drawn(replay)
+    cloned = set(batch.inputs[batch.cloning > 0, 0].tolist())
+    assert cloned == {*helped["inputs"][2:4, 0].tolist(), *alone["inputs"][:4, 0].tolist()}
 
 
 def test_the_teacher_pulls_only_until_an_episodes_first_success():

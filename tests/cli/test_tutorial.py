@@ -1,4 +1,4 @@
-"""The tutorial's commands run as they are written, and print what it says."""
+"""The commands of the manual's walk-throughs run as they are written, and print what they say."""
 
 import os
 import re
@@ -15,8 +15,9 @@ def without_figures(text):
 
 
 @pytest.mark.slow
-def test_the_tutorial(tmp_path):
-    page = (ROOT / "docs/tutorial.md").read_text()
+@pytest.mark.parametrize("name", ["tutorial", "own_policy"])
+def test_the_page(tmp_path, name):
+    page = (ROOT / f"docs/{name}.md").read_text()
     commands, shown = (re.findall(f"```{kind}\n(.*?)```", page, re.S) for kind in ("bash", "text"))
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

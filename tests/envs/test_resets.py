@@ -145,6 +145,26 @@ def test_an_episode_begins_with_its_own_picture(factory, lag):
     assert env.spec().lag == lag
 
 
+class Noisy(gymnasium.Wrapper):
+    def reset(self, *, seed=None):
+        seen, info = self.env.reset(seed=seed)
+        return seen + 0.01 * random.SystemRandom().random(), info
+
+
+def test_a_real_robots_stale_picture_is_refused_and_its_one_start_is_noticed():
+    def play(factory):
+        env = env_of(lambda: Noisy(factory()))
+        for start in range(4):
+            env.reset(start)
+            env.step(PUSH)
+        return env.spec()
+
+    one_start, several = play(partial(Lagging, 0, True)), play(Patient)
+    assert (one_start.repeatable, one_start.starts, several.starts) == (False, 1, 0)
+    with pytest.raises(UserError, match=r"stale after a reset.*settle_steps"):
+        play(partial(Lagging, 1))
+
+
 def test_an_env_that_may_be_a_real_robot_gets_only_the_policys_actions():
     made = Latches(jitter=1)
     made.step = lambda _: pytest.fail("It was sent an action.")

@@ -86,6 +86,10 @@ def test_a_version_1_run_is_exported_as_it_acts(cli):
     policies = api.load_policy(V1 / "run"), load_export(Path("robot"))
     ours, exported = ([policy.act(frame, hand) for frame in frames[:12]] for policy in policies)
     np.testing.assert_allclose(exported, ours, atol=0.03)
+    for policy in policies:
+        policy.reset()
+        with pytest.raises(ValueError, match="millimetres"):
+            policy.act(frames[0], [0, 600, 200, 1])
 
 
 @pytest.mark.parametrize(("version", "steps"), [("v3", 240), ("v4", 400)])

@@ -100,7 +100,10 @@ def test_acting_storing_relabelling_and_updating():
     robot, job = Robot(PoseMap.unscaled(4)), SimpleNamespace(config=CONFIG, seed=0)
     models = Models.untrained(CONFIG, mock.Mock(FeatureEncoder), robot, [task], 6 + 4 + 6 + 4 + 2)
     learner = Learner(job, models, [[task.features[0]]], Hardware(CUDA, 1))
-    episode, pose = Episode(0, 0, sim_steps=[4], successes=[0]), np.zeros(4, np.float16)
+    episode, pose = (
+        Episode(0, 0, sim_steps=[4], successes=[0], corrections=[0]),
+        np.zeros(4, np.float16),
+    )
     obs = Observation(CLIPS[0, 0], task.features[0, 0], pose, np.zeros((0, 2)), np.zeros(0))
     agent = build_agent(models)
     for _ in range(2):

@@ -21,14 +21,13 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
-from subgoal_sac.api import UserError, evaluate
-from subgoal_sac.control.behaviour_cloning import BehaviourCloning
+from subgoal_sac.api import UserError, evaluate, load_policy
 from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores as evaluation
 from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.runs.checkpoints import Checkpoints
-from subgoal_sac.runs.run_files import read_config
+from subgoal_sac.runs.run_files import read_config, read_scores
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.utils import storage
@@ -343,18 +342,23 @@ def test_demo_actions_are_cloned_and_survive_a_resume(train, monkeypatch):
         assert train(*flags, "--experiment_name=stopped").code == 130
     assert train(*flags, "--experiment_name=stopped", "--resume").code == 0
     assert_same_learning(Path("runs/drawer-close/0"), Path("runs/stopped/0"))
+    assert read_scores(Path("runs/stopped/0"))[-1]["base_success_rate"]
     state = Checkpoints(Path("runs/stopped/0")).newest()
-    cloned = BehaviourCloning(16, 0, 4)
-    cloned.load_state_dict(state["policy"]["clone"])
-    config = state["job"].config
+    config, replay = state["job"].config, state["learner"]["replay"]["data"]
     recording = cache_folder(config.env_settings("drawer-close"), 2, Path(config.demos.cache_dir))
-    for demo, features in zip(read_demos(recording), state["learner"]["demos"][0], strict=True):
-        found, wanted = cloned.act(features.numpy()[:-1], features.numpy()[1:]), demo.actions
-        assert np.abs(found.mean(0) - wanted.mean(0)).max() < 0.15
+    policy = load_policy("runs/stopped/0")
+    for demo in read_demos(recording):
+        held = demo.actions[: config.action_repeat].clip(-1, 1).mean(0)
+        assert np.abs(replay["actions"][:, 0].numpy() - held).max(1).min() < 1e-5, "it is replayed"
+        policy.reset()
         assert (
-            np.abs(found[[0, -1]] - wanted[[0, -1]]).mean()
-            < np.abs(wanted[0] - wanted[-1]).mean() / 2
+            np.abs(policy.act(demo.frames[0], start_of("drawer-close", config)) - held).max() < 0.3
         )
+
+
+def start_of(task, config):
+    with EnvPool(config.env_settings(task), 1, 1) as pool:
+        return pool.first_proprio(0)
 
 
 def test_chunks_stacks_a_fixed_start_and_given_demos(cli, train):

@@ -26,6 +26,15 @@ def test_three_demos_on_one_line_teach_the_hand_to_follow_its_object_off_that_li
     assert abs(end_for(prior_of(objects, ends), elsewhere)[1] - 25) < 0.1
 
 
+def test_clutter_does_not_sway_a_plan_and_a_goal_that_never_moves_does():
+    rng = np.random.default_rng(0)
+    objects = rng.uniform(30, 70, (20, 4, 2))
+    prior = prior_of(objects, objects[:, 0] @ SLIDING + rng.normal(0, 0.3, (20, 2)))
+    assert prior.relevant.tolist() == [True, False, False, False]
+    ends = [end_for(prior, np.r_[[[60, 40]], clutter]) for clutter in objects[:, 1:]]
+    assert np.ptp(ends, axis=0).max() < 1e-6 and np.abs(ends[0] - [30, 20]).max() < 0.3
+
+
 def test_the_hand_does_not_follow_an_object_that_the_demos_pass_by():
     objects = np.random.default_rng(0).uniform(40, 60, (4, 1, 2))
     prior = prior_of(objects, np.full((4, 2), 10.0), SLIDING)

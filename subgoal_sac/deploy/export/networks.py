@@ -43,13 +43,11 @@ def write_networks(models: Models, planners: Sequence[LearnedPlanner], folder: P
 
 def _networks(models: Models, planners: Sequence[LearnedPlanner]) -> Iterator[Network]:
     config, features = models.config, torch.zeros(1, models.sizes.features)
-    if config.use_sac:
+    if config.actor_acts:
         given = torch.zeros(1, models.sizes.inputs), torch.zeros(1, models.sizes.action)
         yield "actor", models.actor, lambda seen, noise: models.actor(seen, noise)[0], given
     for task, reward in enumerate([] if config.has_waypoints else models.rewards):
         yield f"progress{task}", reward.embedding, reward.embedding, (features,)
-    if models.clone and not config.use_sac:
-        yield "clone", models.clone, models.clone, (features, features.clone())
     for task, (knowledge, denoiser, frame_model) in enumerate(planners):
         sizes = len(denoiser.centre), len(knowledge.space.basis), 1
         yield f"denoiser{task}", denoiser, denoiser, tuple(torch.zeros(1, n) for n in sizes)

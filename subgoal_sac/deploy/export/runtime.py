@@ -82,7 +82,6 @@ class ExportedPolicy:
             OnnxEncoder(run["encoder"], **saved["projection"]),
             run.get("actor"),
             generative,
-            run.get("clone"),
             [
                 (run[f"progress{task}"], KeyframeProgress(targets, saved["settings"]["epsilon"]))
                 for task, targets in enumerate(saved["targets"])

@@ -42,10 +42,8 @@ def export(models: Models, out: Path) -> None:
     config, planners = models.config, models.planners if models.switched else []
     if models.outside:
         raise UserError(f"The outside planner {config.planner.source} cannot be exported.")
-    if named := config.parts.named():
-        raise UserError(
-            f"A run with parts of your own cannot be exported: {', '.join(named.values())}."
-        )
+    if named := config.users_policy_code:
+        raise UserError(f"A run with parts of your own cannot be exported: {', '.join(named)}.")
     saved: dict[str, Any] = {
         "format_version": runtime.FORMAT_VERSION,
         "cameras": len(config.render.camera.split(",")),

@@ -14,15 +14,17 @@ import numpy as np
 from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.core.keyframes import moving
+from subgoal_sac.core.keyframes import alike
 from subgoal_sac.core.records import SUCCESS_KEYS, EnvSettings, EnvSpec
 from subgoal_sac.core.success import of_last_step, success_flags
+from subgoal_sac.envs.adapters.gym_info import correction, instruction
 from subgoal_sac.envs.randomness import GlobalGenerators, seed_attributes
 from subgoal_sac.envs.simulator import Mover, Simulator
 from subgoal_sac.utils.images import square
 
 MAX_READINGS = 256
 RESET_ATTEMPTS = 50
+SLOW_RESETS = 8  # that may be asked of a real robot, if all look the same
 MAX_LAG = 8  # steps by which a camera may be behind
 FINAL_OBSERVATIONS = ("final_obs", "final_observation", "terminal_observation")  # keys of `info`
 OLD_GYM = re.compile(r"values to unpack \(expected [25]|argument 'seed'|`env\.reset\(\)`")
@@ -147,17 +149,18 @@ class Gym(Simulator):
             self.render(camera)  # A camera may give what was last asked of it.
             return look(0)
 
-        def alike(*pictures: Array) -> bool:
-            return len(moving(np.stack(pictures))) == 1
+        def count_starts(first: Array, resets: int) -> None:
+            if all(alike(first, look(seed)) for seed in range(1, resets)):
+                self.spec = replace(self.spec, starts=1)
 
-        if len({look(0).tobytes() + self.proprio().tobytes() for _ in range(2)}) == 1:
+        if len({(first := look(0)).tobytes() + self.proprio().tobytes() for _ in range(2)}) == 1:
             for lag in range(MAX_LAG + 1):
                 self.spec = replace(self.spec, lag=lag)
                 if alike(look_after(1, -0.5), first := look_after(2, 0.5)):
-                    if all(alike(first, look(seed)) for seed in range(1, RESET_ATTEMPTS)):
-                        self.spec = replace(self.spec, starts=1)
+                    count_starts(first, RESET_ATTEMPTS)
                     return
         self.spec = replace(self.spec, repeatable=False, lag=0)
+        count_starts(first, SLOW_RESETS)
 
     def reset(self, start: int) -> None:
         """It draws again if a start is already solved, or has no finite reading to hold."""
@@ -179,6 +182,7 @@ class Gym(Simulator):
         self._drawn: dict[str, Array] = {}  # the episode's latest picture from each camera
         self._has_restarted = False
         self._info_keys.update(info)
+        self.instruction = instruction(info)
         solved = any(success_flags(info).values())
         for _ in range(self.settings.settle_steps + self.spec.lag):
             if self.spec.lag and tasks.GYM.camera in self.settings.cameras:
@@ -244,6 +248,9 @@ class Gym(Simulator):
         self._seen = finals[0] if finals else self._seen
         self._has_restarted = bool(finals) or info.get("final_info") is not None
         self._info_keys.update(of_last_step(info))
+        self.correction = correction(info, self.spec)
+        if not self._has_restarted:
+            self.instruction = instruction(info) or self.instruction
         self.reward = float(reward)
         self.truncated = bool(truncated and not terminated)
         return any(success_flags(info).values()), bool(terminated or truncated)
