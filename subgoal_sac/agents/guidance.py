@@ -8,6 +8,10 @@ from subgoal_sac.config import Config
 RECENT = 48  # of the actor's episodes
 SLACK = 0.1  # added to both failure rates, so that a teacher who hardly fails is never dropped
 NARROWEST = 0.25  # times the actor's own noise
+# Set by validation on pick-place, from a diffusion policy with 25%.
+ANCHOR = 0.5  # times `sac.guide_weight`
+OUTGROWN = 0.3  # the lead in score over the first actor, at which that pulls no more
+NARROWING = 3  # the power of its failure rate by which a shown teacher narrows the noise
 
 
 @dataclass
@@ -17,6 +21,7 @@ class Guidance:
     teacher: list[float] = field(default_factory=list)
     actor: list[float] = field(default_factory=list)
     owed: int = 0  # episodes that the teacher is yet to begin, since its plans have changed
+    shown: float = 0.0  # the score of an outside teacher's own episodes
 
     def add(self, score: float, by_teacher: bool, config: Config) -> None:
         (self.teacher if by_teacher else self.actor).append(score)
@@ -33,16 +38,27 @@ class Guidance:
 
     def teacher_leads(self, config: Config) -> bool:
         """Whether the teacher has yet to show how good it is."""
-        return config.has_base_policy and len(self.teacher) < config.guide.episodes
+        plays = config.follows or config.base_policy == "clone"
+        return plays and len(self.teacher) < config.guide.episodes
 
-    def pull(self, config: Config) -> float:
-        """It is weak toward a poor teacher, and fades as the actor fails less than that does."""
+    def follower(self, config: Config, guess: float) -> float:
+        """Its score. The `guess` stands for each episode that it has yet to play."""
+        unplayed = max(config.guide.episodes - len(self.teacher), 0)
+        return fmean([*self.teacher, *[guess] * unplayed]) * config.follows
+
+    def pulls(self, config: Config) -> tuple[float, float]:
+        """The weights of imitating the follower, and the actor as it was first distilled.
+
+        The first is weak toward a poor follower, and fades as the actor fails less than that does.
+        The second stands for a teacher that cannot be asked, unless the follower does better.
+        """
+        (teacher, actor), weight = self._scores(), config.sac.guide_weight
+        leads, shown = self.teacher_leads(config), self._shown(config)
+        if shown and (leads or not config.follows or teacher <= shown + SLACK):
+            return 0, ANCHOR * weight * min(max(1 - (actor - shown) / OUTGROWN, 0), 1)
         if not config.follows:
-            return 0.0
-        if self.teacher_leads(config):
-            return config.sac.guide_weight
-        teacher, actor = self._scores()
-        return config.sac.guide_weight * teacher**2 * min(_failures(actor) / _failures(teacher), 1)
+            return 0, 0
+        return weight * (leads or teacher**2 * min(_failures(actor) / _failures(teacher), 1)), 0
 
     def noise(self, config: Config) -> tuple[float, float]:
         """The factor on the actor's own noise, and the spread of that which is added to its action.
@@ -50,8 +66,15 @@ class Guidance:
         An actor puts its entropy where it costs least, which is seldom where it must search.
         Both go by the better score, or noise that spoiled a grasp would beget more.
         """
-        failing = 1 - max(self._scores())
+        shown = self._shown(config)
+        failing = (1 - max(*self._scores(), shown)) * (1 - shown) ** NARROWING
         return NARROWEST + failing, config.sac.search * failing**2
+
+    def _shown(self, config: Config) -> float:
+        """Demos never fail, so a clone's score is that of its own first episodes."""
+        if config.base_policy == "clone":
+            return 1 if self.teacher_leads(config) else fmean(self.teacher)
+        return self.shown
 
     def _scores(self) -> tuple[float, float]:
         """An actor is credited only once it has played enough."""

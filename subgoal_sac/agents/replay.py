@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     next_inputs: Tensor
     taught: Tensor  # the teacher's actions, with no columns if there is no teacher
     pull: Tensor  # the weight of imitating those
+    anchoring: Tensor  # the weight of imitating the first actor
     cloning: Tensor  # and of imitating `actions`
 
 
@@ -153,8 +154,8 @@ class Replay:
             drawn = [rng.choice(steps, (rows, count)) for steps, count in pairs]
             slots, times = np.divmod(np.hstack(drawn).ravel(), self.layout.horizon)
             picks = torch.from_numpy(np.stack([slots, times]))
-            pull = pulls[tasks[slots]] * (times <= unsolved_steps[slots])
-            imitation = pull, np.tile(weights, rows)
+            pull = pulls[tasks[slots]].T * (times <= unsolved_steps[slots])
+            imitation = *pull, np.tile(weights, rows)
             fields = (
                 *self.transitions(picks.to(self._device), config),
                 *(torch.from_numpy(x).to(self._device, torch.float32) for x in imitation),

@@ -22,14 +22,20 @@ MARGIN = 0.1  # of the returns' range, on each side of it
 
 
 class Sac:
-    def __init__(self, actor: Actor, config: SacConfig, device: torch.device) -> None:
-        """It trains a copy of `actor`. `average` is the running mean of that, which acts."""
+    def __init__(
+        self, actor: Actor, config: SacConfig, device: torch.device, anchored: bool = False
+    ) -> None:
+        """It trains a copy of `actor`. `average` is the running mean of that, which acts.
+
+        If it is `anchored`, it also keeps the actor as it is now, to imitate that.
+        """
         self.config = config
         sizes = len(actor.gain), actor.weights()[-1].shape[-1] // 2
         self.critics = Critics(*sizes, config).to(device)
         self.actor = Actor(*sizes, config).to(device)
         self.actor.load_state_dict(actor.state_dict())
         self.average = copy.deepcopy(self.actor)
+        self.anchors = [copy.deepcopy(self.actor)] if anchored else []
         self.target = copy.deepcopy(self.critics)
         self.log_alpha = torch.tensor(math.log(config.init_temperature), device=device)
         self.updates = 0
@@ -83,6 +89,9 @@ class Sac:
         imitation = batch.cloning * imitation_error(means, batch.actions)
         if batch.taught.shape[1]:
             imitation = imitation + batch.pull * imitation_error(means, batch.taught)
+        for anchor in self.anchors:
+            first = anchor(batch.inputs, noise).means
+            imitation = imitation + batch.anchoring * imitation_error(means, first)
         loss = imitation.mean() - value - alpha * entropy
         target_entropy = self.config.target_entropy * actions.shape[1]
         alpha_gradient = alpha * (entropy.detach() - target_entropy)
@@ -130,6 +139,7 @@ class Sac:
         return {
             "actor": self.actor.weights(),
             "average": self.average.weights(),
+            "anchor": [weight for anchor in self.anchors for weight in anchor.weights()],
             "critics": self.critics.weights(),
             "target": self.target.weights(),
             "log_alpha": [self.log_alpha],

@@ -258,8 +258,14 @@ class Config(Section):
 
     @property
     def follows(self) -> bool:
-        """Whether the teacher is asked at each step. Any other only shows episodes at the start."""
-        return self.base_policy == "follow"
+        """Whether a follower of the plans is asked at each step."""
+        beside_another = self.has_outside_teacher and not self.learns_embedding
+        return self.base_policy == "follow" or beside_another
+
+    @property
+    def is_shown_episodes(self) -> bool:
+        """Whether its teacher shows whole episodes at the start, and cannot be asked later."""
+        return self.base_policy == "clone" or self.has_outside_teacher
 
     @property
     def has_outside_teacher(self) -> bool:
@@ -354,7 +360,7 @@ class Config(Section):
             raise UserError("base_policy=clone has no keypoints. Leave embedding.loss at auto.")
         if config.has_waypoints and not knows_pose:
             key, fix = f"base_policy={config.base_policy}", "base_policy=none"
-            if not config.follows:
+            if config.base_policy != "follow":
                 key, fix = "embedding.loss=keypoints", "embedding.loss=time"
             raise UserError(
                 f"{key} needs the pose of one arm. Keep use_hand on, give a gym/ task "

@@ -45,9 +45,16 @@ def solved_by(config: Config) -> Callable[[Episode], bool]:
 
 
 def score(episode: Episode, config: Config) -> float:
-    """A half for a success, and a half if that lasts."""
+    """A half for a success, and a half if that lasts.
+
+    Short plans give a reward too rough to learn the task from, so on those a teacher must pull even
+    if it only comes near. There, progress counts too.
+    """
     solved = solved_by(config)(episode)
-    return (solved + (episode.ends_solved if config.use_success_flag else solved)) / 2
+    flagged = (solved + (episode.ends_solved if config.use_success_flag else solved)) / 2
+    if episode.corrected or not episode.plans[-1].waypoints.expires:
+        return flagged
+    return max(flagged, *(step.tracking.progress for step in episode.steps))
 
 
 def evaluation_episodes(count: int, tasks: int = 1) -> list[Episode]:

@@ -105,7 +105,7 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         learner["replay"]["data"]["inputs"] = np.pad(inputs, unknown)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            sac = Sac(models.actor, config.sac, CPU)
+            sac = Sac(models.actor, config.sac, CPU, config.is_shown_episodes)
         returns = returns_to_go(learner["replay"]["data"]["rewards"], config.sac.discount)
         learner["replay"]["data"]["return"] = returns[:, 0]
         sac.expect_returns(float(returns.min(initial=0)), float(returns.max(initial=0)))

@@ -77,7 +77,7 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
     check_keys_act(changed, config)
     if changed.use_sac and not config.use_sac:
         raise UserError("This run was trained with use_sac=false, so it has no SAC to act.")
-    if config.use_sac and not (changed.use_sac or changed.follows):
+    if config.use_sac and not (changed.use_sac or changed.base_policy == "follow"):
         raise UserError("use_sac=false leaves nothing to act, since this run keeps no teacher.")
     if changed.use_sac and after["parts.controller"] != before["parts.controller"]:
         raise UserError("SAC acts without its teacher. To score that, also set use_sac=false.")

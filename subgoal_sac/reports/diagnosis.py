@@ -110,8 +110,7 @@ def _setting_faults(
             "and leave base_policy at auto."
         )
     if base > success + HARM:
-        key = "sac.guide_weight" if config.follows else "sac.clone_weight"
-        yield f"SAC does harm: {success:.0%}, and its teacher {base:.0%}. Raise {key}."
+        yield f"SAC does harm: {success:.0%}, and its teacher {base:.0%}. Raise sac.guide_weight."
     if (refused := float(row.get("refused_share") or 0)) > REFUSED:
         fix = "Check planner.source" if config.planner.source else "Try switch.guard=false"
         yield f"The guard lets only {1 - refused:.0%} of generated plans through. {fix}."

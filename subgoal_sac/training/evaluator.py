@@ -69,7 +69,7 @@ class Evaluator:
         row["base_success_rate"] = self.progress.teachers_score
         if not models.config.use_sac:
             row["base_success_rate"] = row["success_rate"]
-        elif models.config.follows:
+        elif models.config.base_policy == "follow":
             row["base_success_rate"] = scores.first_success(models.without_sac(), self.pool)
         filmed = episodes[: scores.FILMED_EPISODES]
         row["pose_error"] = round(pose_error(filmed, models), 5) if self.reads_poses else None

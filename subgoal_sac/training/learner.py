@@ -64,7 +64,7 @@ class Learner:
         steps = layout.episodes * layout.horizon
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
-        self.sac = Sac(models.actor, config.sac, hardware.device)
+        self.sac = Sac(models.actor, config.sac, hardware.device, config.is_shown_episodes)
         self._users = UsersLearner(name, self.sac) if (name := config.parts.agent) else None
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._overlaps = hardware.cores > 1  # on one core, it would only spoil the caches
@@ -81,8 +81,8 @@ class Learner:
             self.wait()
 
     def pulls(self) -> Array:
-        """`[tasks]`: the weight of imitating the teacher."""
-        return np.array([each.pull(self._config) for each in self.guidance])
+        """`[tasks, 2]`: see `Guidance.pulls`."""
+        return np.array([each.pulls(self._config) for each in self.guidance])
 
     def wait(self) -> None:
         while self._queued:
@@ -109,7 +109,7 @@ class Learner:
 
     def begin_again(self) -> None:
         """From the acting weights, which have been fitted to something else than SAC's loss."""
-        for copy in self.sac.actor, self.sac.average:
+        for copy in self.sac.actor, self.sac.average, *self.sac.anchors:
             copy.load_state_dict(self._actor.state_dict())
 
     def _stored(self, episode: Episode) -> dict[str, Array]:

@@ -36,6 +36,7 @@ from subgoal_sac.video_planner.timeline import Timeline, timeline
 UNFAMILIAR = 0.15
 # Only successes show the hand holding the object all the way, as the demos do.
 SUCCESSES = 12
+FEWEST_LEARNED = 0.15  # the share of the best successes that the planner learns in any case
 
 
 @dataclass
@@ -52,6 +53,7 @@ class TaskDemos:
     labelling: bool = True  # whether the labeller learns from every episode
     wanted_successes: int = 0  # that it is still to learn from, even if it is no longer labelling
     stale: bool = False  # whether the labels have changed since the prior was fitted
+    demos_score: float = 0.0  # the follower's on the demos' plans, at the switch
     experience: Experience = field(default_factory=Experience)
     own: OwnFrames = field(default_factory=OwnFrames)
     unlearned: bool = True  # whether the labeller has yet to learn some of those
@@ -169,14 +171,20 @@ class PlannerTrainer:
         """For the generative planner. The agent must have tracked the episode."""
         self.tasks[episode.task].experience.add(episode, config, len(self.tasks))
 
-    def lessons(self, models: Models) -> list[Lessons]:
-        """What each task's generative planner is to learn."""
+    def lessons(self, models: Models, scores: Sequence[float]) -> list[Lessons]:
+        """What each task's generative planner is to learn, given its follower's present score."""
+        for task, score in zip(self.tasks, scores, strict=True):
+            task.demos_score = task.demos_score if models.switched else score
         tasks = enumerate(self.tasks)
         return [(self._with_successes(index, models), x.experience.videos) for index, x in tasks]
 
     def _with_successes(self, index: int, models: Models) -> Prior | None:
-        """Every two successes take a demo's place, since their poses are known to do the task."""
+        """Every two successes take a demo's place, since their poses are known to do the task.
+
+        Where the demos' plans already do it, successes are mostly sloppier copies, so fewer count.
+        """
         demos, best = models.tasks[index].prior, self.tasks[index].experience.best()
+        best = best[: round(len(best) * max(1 - self.tasks[index].demos_score, FEWEST_LEARNED))]
         if not (demos and best):
             return None
         poses, tracks = [each.poses for each in best], [each.track for each in best]

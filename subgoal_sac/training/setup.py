@@ -127,7 +127,7 @@ def set_up(
         tracked = [shown_episodes.tracked(episode, agent) for episode in episodes]
         lived = [(agent.input_parts(s), agent.teach(s)) for _, states in tracked for s in states]
         if not config.follows and any(action.size for _, action in lived):
-            raise UserError("Only base_policy=follow asks parts.controller for actions.")
+            raise UserError("This run has no follower, so parts.controller must give no actions.")
         rng = seeds.generator(seeds.Stream.DISTILLATION, job.seed)
         models = with_distilled_actor(models, agent, agent.teach, features, lived, rng)
         models = models.with_known_pictures([*episodes, *shown])

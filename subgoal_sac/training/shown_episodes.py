@@ -5,6 +5,7 @@ They go into replay, and the actor is distilled from them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -100,7 +101,7 @@ def learn(
         if planner:
             planner.remember(episode, config)
     for task, guidance in enumerate(learner.guidance if config.has_outside_teacher else []):
-        guidance.teacher = [score(each, config) for each in seen if each.task == task]
+        guidance.shown = fmean(score(each, config) for each in seen if each.task == task)
     _distil(models, seen, rng)
     learner.begin_again()
 

@@ -127,7 +127,7 @@ class Trainer:
         config, progress, schedule = self.config, self.progress, self._schedule
         while True:
             stopping.check()
-            if self.switch.due and not schedule.finished():
+            if self.switch.due and not (schedule.finished() or self._demo_plans_untried()):
                 self._switch()
             self._status.show(self._bar, self._phase())
             free = schedule.may_interrupt() or not self.runner.running
@@ -189,7 +189,7 @@ class Trainer:
                 self._logger.note({"training/embedding_loss": loss})
 
         # Update SAC, beside the next segment.
-        self._logger.note({"training/teacher_pull": self.learner.pulls().mean()})
+        self._logger.note({"training/teacher_pull": self.learner.pulls().sum(1).mean()})
         self.learner.queue_updates(agent_steps)
         if schedule.check_due(before):
             self.switch.check_due |= self.switch.worth_checking(self.models, self._collecting())
@@ -226,6 +226,11 @@ class Trainer:
     def _phase(self) -> str:
         return phase(self._collecting(), self.models.switched)
 
+    def _demo_plans_untried(self) -> bool:
+        """The copy of an outside teacher may pass the threshold without going by the plans."""
+        leads = (each.teacher_leads(self.config) for each in self.learner.guidance)
+        return self.config.has_outside_teacher and any(leads)
+
     def _check_due(self) -> bool:
         """Never twice at one step, which would then have two scores."""
         checked = [row["sim_steps"] for row in self.progress.validations[-1:]]
@@ -237,7 +242,10 @@ class Trainer:
     @timing.phase("planner")
     def _fit_planners(self) -> None:
         self.learner.wait()
-        lessons = self.planner.lessons(self.models) if self.planner else []
+        known = [
+            each.follower(self.config, self.switch.validation) for each in self.learner.guidance
+        ]
+        lessons = self.planner.lessons(self.models, known) if self.planner else []
         with self.hardware.all_cores():
             device, steps = self.hardware.device, self.progress.sim_steps
             self._act_with(with_planners(self.models, device, lessons, steps))

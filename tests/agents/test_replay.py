@@ -71,7 +71,9 @@ def test_batches_match_a_naive_model(endings, capacity, n_step, one_plan):
 
 def drawn(replay, pulls=(0,), **options):
     config = SacConfig(batch_size=4000, discount=DISCOUNT, **options)
-    (batch,) = replay.batches(1, config, np.array(pulls), np.random.default_rng(0))
+    (batch,) = replay.batches(
+        1, config, np.c_[pulls, np.zeros(len(pulls))], np.random.default_rng(0)
+    )
     return batch
 
 

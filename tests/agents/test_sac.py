@@ -20,9 +20,9 @@ CONFIG = SacConfig(
 NEEDS_COMPILER = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 
 
-def new_agent(device="cpu"):
+def new_agent(device="cpu", anchored=False):
     torch.manual_seed(0)
-    agent = Sac(Actor(4, 2, CONFIG), CONFIG, torch.device(device))
+    agent = Sac(Actor(4, 2, CONFIG), CONFIG, torch.device(device), anchored)
     agent.expect_returns(0, 10)
     return agent
 
@@ -33,16 +33,25 @@ def move(states, actions):
     return torch.cat([position, goal], 1), ((position - goal).norm(dim=1) < 0.25).float()
 
 
-def train(agent, updates, pull=0.0, cloning=0.0):
+def train(agent, updates, pull=0.0, cloning=0.0, anchoring=0.0):
     rng, device = np.random.default_rng(0), agent.log_alpha.device
     for _ in range(updates):
         states, actions = torch.from_numpy(rng.uniform(-1, 1, (128, 6))).float().split(4, dim=1)
         following, rewards = move(states, actions)
         fields = states, actions, rewards, torch.full((128,), 0.9), following
-        fields += 0.8 * states[:, 2:], torch.full((128,), pull), cloning * (actions[:, 0] > 0)
+        fields += 0.8 * states[:, 2:], torch.full((128,), pull), torch.full((128,), anchoring)
+        fields += (cloning * (actions[:, 0] > 0),)
         batch = Batch(*(field.contiguous().to(device) for field in fields))
         agent.update(batch, rng)
     return batch
+
+
+def test_an_anchored_actor_stays_near_its_first_weights():
+    free, held = new_agent(anchored=True), new_agent(anchored=True)
+    inputs = train(free, 150).inputs
+    train(held, 150, anchoring=100.0)
+    moves = [each.actor(inputs, 0 * inputs[:, :2]).means.abs().mean() for each in (free, held)]
+    assert moves[1] < moves[0] / 5
 
 
 def success_rate(agent):

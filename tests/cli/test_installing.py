@@ -96,3 +96,9 @@ def test_doctor_leaves_torch_to_another_process():
 )
 def test_a_missing_extra_is_named(module, command):
     assert f"pip install '.[{extras.EXTRA_OF[module]}]'" in run_without(module, command)
+
+
+def test_windows_is_refused_in_one_line():
+    code = "import sys; sys.platform = 'win32'; import subgoal_sac.cli.main"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr.count("\n")) == (1, 1) and "WSL" in ended.stderr
