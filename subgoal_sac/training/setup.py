@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 import torch
 
 from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.assembly import TaskModel
-from subgoal_sac.config import Job
+from subgoal_sac.config import Job, PlannerConfig
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
@@ -43,6 +43,8 @@ from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.wiring import build_agent
 
 log = logging.getLogger(__name__)
+
+TEACHERS_TIME = 0.7  # the share of an outside teacher's usual time that a plan takes by default
 
 
 def set_up(
@@ -111,7 +113,7 @@ def set_up(
         planner = None
         if calibration.robot.dynamics:
             models, videos = study_scenes(job, models, calibration, sets, pools, episodes, source)
-            planner = _new_planner_trainer(job, videos, episodes)
+            planner = _new_planner_trainer(job, videos, episodes, shown)
             for episode in *episodes, *shown:
                 planner.add(episode, models)
             for index, task in enumerate(videos):
@@ -155,12 +157,16 @@ def set_up(
 
 
 def _new_planner_trainer(
-    job: Job, tasks: list[TaskDemos], episodes: Sequence[Episode]
+    job: Job, tasks: list[TaskDemos], episodes: Sequence[Episode], shown: Sequence[Episode]
 ) -> PlannerTrainer:
     config, finds_grip = job.config, job.body is Body.UNKNOWN and not job.init_from
     # An env may have a shorter time limit of its own, which only its episodes show.
     limit = max((len(e.actions) for e in episodes if not e.terminated), default=config.horizon)
     duration = max(2, round(config.demo_duration * limit / config.horizon))
+    taken = [each.steps_to_success for each in shown if each.solved and config.use_success_flag]
+    if taken and config.planner.duration == PlannerConfig().duration:
+        quicker = round(TEACHERS_TIME * median(taken) / config.stride)
+        duration = min(duration, max(quicker, config.sample_per_seq))
     reads_plans = config.has_waypoints and config.plans_from_frames
     return PlannerTrainer(tasks, duration, finds_grip, reads_plans)
 

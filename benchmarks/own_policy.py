@@ -1,0 +1,121 @@
+"""Clones a weak diffusion policy, trains SAC from it, and compares the export with that teacher.
+
+python benchmarks/own_policy.py [--tasks=pick-place,Lift] [--seed=0] [--steps=N]
+
+On pick-place the teacher is served, and its server is killed once and started again.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+from closed_loop import ENCODER, add_row, row_of
+from exported import load
+
+from subgoal_sac import api
+from subgoal_sac.config import Config
+from subgoal_sac.core.arrays import Array
+
+CLONED_FROM = {"pick-place": 8, "Lift": 3}  # demos, so few that the teacher has 20% to 60%
+SERVED, KILLED_AFTER_S = "pick-place", 60
+COMMAND = [sys.executable, "-m", "subgoal_sac"]
+
+
+def cloned(task: str, seed: int) -> Path:
+    path = Path(f"datasets/teacher_{task}_{seed}.pt")
+    config = ENCODER | {"demos.episodes": CLONED_FROM[task], "cores": 1}
+    if not path.exists():
+        options = f"--env_name={task}", f"--out={path}", f"--seed={seed}", "--updates=4000"
+        keys = (f"--config.{key}={value}" for key, value in config.items())
+        subprocess.run([*COMMAND, "clone", *options, *keys], check=True)
+    return path
+
+
+@contextmanager
+def served(policy: Path) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    start = partial(subprocess.Popen, [*COMMAND, "serve", f"--policy={policy}", f"--port={port}"])
+    servers = [start()]
+
+    def restart() -> None:
+        servers[0].kill()
+        servers[0].wait()
+        servers.append(start())
+
+    timer = threading.Timer(KILLED_AFTER_S, restart)
+    timer.start()
+    try:
+        yield f"ws://127.0.0.1:{port}"
+    finally:
+        timer.cancel()
+        servers[-1].kill()
+
+
+def outcome(policy: Any, task: str, **options: Any) -> dict[str, float]:
+    episodes = api.evaluate(policy, task, episodes=50, stop_at_success=True, **options)["rollouts"]
+    steps = [episode["finish_step"] for episode in episodes if episode["success"]]
+    return {"success_rate": len(steps) / len(episodes), "steps_to_success": median(steps)}
+
+
+def exported_outcome(run: Path, task: str) -> dict[str, float]:
+    """It is timed on one core."""
+    folder = Path(f"{run}_export")
+    subprocess.run([*COMMAND, "export", f"--run={run}", f"--out={folder}"], check=True)
+    cores, spent, playing = os.sched_getaffinity(0), [], [""]
+    os.sched_setaffinity(0, {min(cores)})
+    policy = load(folder)
+
+    def act(seen: dict[str, Any]) -> Array:
+        if playing != seen["episode_id"]:
+            playing[:] = seen["episode_id"]
+            policy.reset()
+        (images,), began = seen["images"].values(), time.perf_counter()
+        action = policy.act(images[0, -1], seen["state"][0, -1])
+        spent.append(1e3 * (time.perf_counter() - began))
+        return action[None, None]
+
+    size = {"render.image_size": Config().render.image_size}
+    result = outcome(act, task, config=size, num_envs=1)
+    os.sched_setaffinity(0, cores)
+    slow = np.quantile(spent, [0.99, 1]).round(1)
+    return result | {"ms": round(fmean(spent), 1), "ms_p99": slow[0], "ms_most": slow[1]}
+
+
+def measure(task: str, seed: int, steps: int) -> dict[str, Any]:
+    teacher = cloned(task, seed)
+    with served(teacher) if task == SERVED else nullcontext(str(teacher)) as name:
+        config = ENCODER | {"base_policy": name, "num_train_steps": steps, "cores": 1}
+        config |= {"eval_frequency": steps}
+        run = api.train(task, config=config, seed=seed, experiment_name=f"own_policy/{task}").folder
+    print(
+        json.dumps({"teacher": outcome(str(teacher), task), "export": exported_outcome(run, task)})
+    )
+    return row_of(run)
+
+
+def main(_: list[str]) -> None:
+    given = flags.FLAGS
+    for task in given.tasks:
+        run = partial(measure, task, given.seed, given.steps)
+        add_row(Path(given.table), "own_policy", task, given.seed, run)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list("tasks", list(CLONED_FROM), "Which to learn.")
+    flags.DEFINE_integer("seed", 0, "Of the teachers and the runs.")
+    flags.DEFINE_integer("steps", 60_000, "Of each run.")
+    flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
+    app.run(main)
