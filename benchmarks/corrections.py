@@ -1,7 +1,7 @@
 """Steps to 90% on gym-hil's pick for SAC without a teacher, with and without corrections.
 
 pip install gym-hil
-python benchmarks/corrections.py [--experiments=corrected,uncorrected] [--seed=0] [--steps=N]
+MUJOCO_GL=egl python benchmarks/corrections.py [--experiments=corrected] [--seed=0] [--steps=N]
 
 A script stands in for the person. It knows where the cube is, and helps only in training episodes.
 """

@@ -1,7 +1,7 @@
 """Learns other people's Gymnasium envs from 20 videos of a scripted expert.
 
 pip install panda-gym gymnasium-robotics gym-hil
-python benchmarks/other_envs.py [--tasks=HilPick,FetchPush] [--seed=0]
+MUJOCO_GL=egl python benchmarks/other_envs.py [--tasks=HilPick,FetchPush] [--seed=0]
 
 Physics, starts, time limits and success tests are the stock ones. The cameras stand nearer, and
 the goals are drawn so that they can be told from the objects.

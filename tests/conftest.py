@@ -92,6 +92,7 @@ def tiny(tmp_path_factory):
         "--config.num_train_steps=1200",
         "--config.num_seed_steps=200",
         "--config.eval_frequency=601",
+        "--config.planner.refit_frequency=1100",
         f"--config.demos.cache_dir={cache / 'demos'}",
         f"--config.planner.cache_dir={cache / 'planners'}",
     ]

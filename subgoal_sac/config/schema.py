@@ -164,7 +164,7 @@ class PartsConfig(Section):
 
     def acting(self) -> dict[str, str]:
         """Those that are named, and that a trained policy still needs."""
-        return {kind: name for kind, name in self if name and kind != "agent"}
+        return self.model_dump(exclude={"agent"}, exclude_defaults=True)
 
 
 class DiffusionConfig(Section):

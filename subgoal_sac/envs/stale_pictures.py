@@ -14,7 +14,7 @@ class StalePictures:
 
     def __init__(self, task: str) -> None:
         self._task, self._resets = task, 0
-        self._episode: list[StepResult] = []  # its first result and its latest
+        self._episode: list[StepResult] = []  # the very first result, and the latest
 
     def see(self, result: StepResult) -> None:
         if not result.frames:
@@ -23,7 +23,7 @@ class StalePictures:
             self._episode[1:] = [result] * bool(self._episode)
         else:
             self._judge(result)
-            self._episode = [result]
+            self._episode = self._episode[:1] or [result]  # Only that one is surely fresh.
 
     def _judge(self, new: StepResult) -> None:
         if len(self._episode) < 2 or len(new.state) != len(self._episode[0].state):

@@ -52,7 +52,7 @@ def score(episode: Episode, config: Config) -> float:
     """
     solved = solved_by(config)(episode)
     flagged = (solved + (episode.ends_solved if config.use_success_flag else solved)) / 2
-    if episode.corrected or not episode.plans[-1].waypoints.expires:
+    if episode.corrected or not any(plan.waypoints.expires for plan in episode.plans):
         return flagged
     return max(flagged, *(step.tracking.progress for step in episode.steps))
 

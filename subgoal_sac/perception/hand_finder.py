@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils import stopping
 from subgoal_sac.utils.hardware import CPU
 from subgoal_sac.utils.precision import fastest_precision
 
@@ -82,13 +81,15 @@ def train_finder(
     updates: int,
     rng: np.random.Generator,
 ) -> None:
-    """`places` are where the fingers are in each map, if calibration has found that."""
+    """`places` are where the fingers are in each map, if calibration has found that.
+
+    No signal cuts its few seconds short, since it runs in the middle of a training step.
+    """
     optimiser = torch.optim.AdamW(finder.parameters(), 0, (0.9, 0.95), 1e-8, DECAY, fused=True)
     moved = functional.avg_pool2d(torch.from_numpy(np.stack([x[..., -1] for x in maps])).float(), 2)
     # The place that the robot has left has changed too, but in nearly all frames.
     robot = (moved * (1 - moved.mean(0)) ** 2).flatten(1)
     for update, rows in enumerate(rng.integers(len(maps), size=(updates, BATCH))):
-        stopping.check()
         rate = RATE * min((update + 1) / 20, 1, 1.5 * (1 - update / updates))
         optimiser.param_groups[0]["lr"] = rate
         seen = finder(torch.from_numpy(np.stack([maps[row] for row in rows])))

@@ -34,7 +34,7 @@ def shows_another_robot(config: Config, demos: Array, videos: Sequence[Array]) -
             return False
     elif config.demos.robot == "same":
         return False
-    if not config.has_waypoints:
+    if not config.follows:  # Only a follower can try the guesses at the labels.
         raise UserError(
             f"The demos show another robot, so they need base_policy=follow. {SAME_ROBOT}"
         )

@@ -22,6 +22,7 @@ WHILE_EXPLORING = 1 / 3  # of its success, which a policy keeps at least under e
 class Switch:
     due: bool = False
     check_due: bool = False  # stored, so that a stop in the middle of a check repeats it
+    refit_due: bool = False  # likewise, for a refit of the planner
     at_step: int = 0
     validation: float = 0.0  # success just before it, and then the best since
     recent: list[bool] = field(default_factory=list)  # whether each training episode was solved

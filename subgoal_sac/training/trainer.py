@@ -129,6 +129,8 @@ class Trainer:
             stopping.check()
             if self.switch.due and not (schedule.finished() or self._demo_plans_untried()):
                 self._switch()
+            elif self.switch.refit_due and not schedule.finished():
+                self._fit_planners()
             self._status.show(self._bar, self._phase())
             free = schedule.may_interrupt() or not self.runner.running
             if free and schedule.evaluation_due():
@@ -182,8 +184,7 @@ class Trainer:
                 self._act_with(
                     self.planner.refit(self.models, self.learner.demos, self._collecting())
                 )
-            if self.models.switched and schedule.planner_refit_due(before):
-                self._fit_planners()
+            self.switch.refit_due = self.models.switched and schedule.planner_refit_due(before)
             if schedule.reward_refit_due(before):
                 loss = self.learner.refit(self.config.embedding.refit_updates)
                 self._logger.note({"training/embedding_loss": loss})
@@ -251,6 +252,7 @@ class Trainer:
             self._act_with(with_planners(self.models, device, lessons, steps))
         for guidance in self.learner.guidance:
             guidance.replanned(self.config)
+        self.switch.refit_due = False
 
     def _switch(self) -> None:
         self._fit_planners()
@@ -320,6 +322,7 @@ class Trainer:
         if self.models.switched and not models.switched:
             self.writer.scalars({"planner/switched": 0}, progress.sim_steps)
         self._act_with(models)
+        self.switch.refit_due &= models.switched
         wall_s = progress.until_now().wall_s
         progress.scores.append({"sim_steps": progress.sim_steps, "wall_s": wall_s, **row})
         self._status.evaluated(progress.scores[-1])

@@ -102,6 +102,7 @@ def test_an_earlier_releases_folder_goes_on_with_resume(tmp_path):
     settings = {"policy": "the run with weights 0123456789ab", "stop_at_success": True}
     (tmp_path / "settings.json").write_text(json.dumps({"format_version": 1, "settings": settings}))
     row = {"task": SLIDER, "trial": 0, "member": 0, "success": True, "final_success": True}
+    row["finish_step"] = 9
     (tmp_path / "episodes.jsonl").write_text(json.dumps(row) + "\n")
     options = {"config": SCENE, "episodes": 2, "out": str(tmp_path), "resume": True}
     result = evaluate(constant(0, 0), SLIDER, **options)

@@ -25,7 +25,7 @@ def labelled(camera, steps, spoil):
     with EnvPool(job.config.env_settings("Stack"), 1, 1) as pool:
         episodes = warm_up.random_episodes(job, pool, None)
         (demo,) = pool.demonstrate([seeds.start(seeds.Stream.DEMO_START, 0)])
-    robot, _, fingers = warm_up.study_robot(job, episodes)
+    robot, fingers = warm_up.study_robot(job, episodes)
     times = np.linspace(0, len(demo.frames) - 1, FRAMES).astype(int)
     video = demo.frames[times]
     task = TaskDemos(np.stack([video, *spoil(video)]), None, {2: video[0]})

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import gymnasium
+import h5py
 import my_simulator
 import numpy as np
 import pytest
@@ -247,6 +248,12 @@ def test_each_baseline_is_paid_and_trained_as_it_says(run, cli, preset):
         "demos.episodes": 4,
         "guide.fit_updates": 9,
     }
+    if preset.stem == "cloning":
+        options["demos.path"] = "demos.hdf5"
+        with h5py.File("demos.hdf5", "w") as file:
+            for seed in range(4):
+                file[f"data/demo_{seed}/obs/render_image"] = frames = my_simulator.demo(seed)
+                file[f"data/demo_{seed}/actions"] = np.tile([0, 0.5], (len(frames), 1))
     flags = [f"--config.{key}={value}" for key, value in options.items()]
     assert (
         cli("train", f"--config={preset}", f"--env_name={TASK}", "--experiment_name=x", *flags).code

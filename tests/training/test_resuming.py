@@ -120,7 +120,7 @@ def test_a_lucky_validation_does_not_end_a_run(monkeypatch):
     monkeypatch.setattr(scores, "validate", validate)
     job = Job(env_name="reach", experiment_name="reach", config={"stop_when_solved": 0.95})
     policy = SimpleNamespace(switched=True)
-    evaluator = Evaluator(job, None, [], False)
+    evaluator = Evaluator(job, None, [], False, None)
     evaluator.validate(policy)
     confirmed = [evaluator.confirm(policy, *each) for each in [(1, 0), (1, 1), (0.9, 2)]]
     assert confirmed == [0.72, 0.72, None]

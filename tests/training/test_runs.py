@@ -127,6 +127,7 @@ def test_stops_in_every_phase_change_nothing(unbroken, train, monkeypatch):
         (evaluation, "evaluate", signal.SIGTERM),
         (planner_fit, "fit_diffusion", signal.SIGUSR1),
         (Trainer, "step", signal.SIGTERM, at_step(930)),  # mid-episode, on a generated plan
+        (planner_fit, "fit_diffusion", signal.SIGINT),  # a refit
     ]
     flags = "--resume", "--config.planner.cache_dir=planners"
     for index, stop in enumerate(stops):
