@@ -106,6 +106,11 @@ def test_waypoints_keep_up_with_a_policy_that_is_quicker_than_its_plan():
     assert found[-1].tracking.waypoint >= 11 and found[-1].plans == 1
 
 
+def test_a_hand_that_only_crosses_a_later_part_of_its_path_skips_nothing():
+    crossing = replace(seen(8), keypoints=seen(0).keypoints)
+    assert states([seen(0), crossing], stray_steps=100)[-1].tracking.waypoint == 0
+
+
 def test_a_hand_that_leaves_its_object_behind_has_not_arrived():
     alone = [replace(seen(time), keypoints=seen(0).keypoints) for time in range(END)]
     found = states(alone, patience=100, stray_steps=100)

@@ -72,7 +72,12 @@ class WaypointTracker:
         """The waypoint, or a later one if a policy that is quicker than its plan has passed it."""
         now, aimed = tracking.waypoint, LOOKAHEAD + 1
         distances = self.progress.distances(obs.pose, tracking.keypoints, plan.waypoints)
-        ahead = distances[now : now + aimed + QUICKEST]
+        window = slice(now, now + aimed + QUICKEST)
+        # A hand that only crosses a later part of its path has not brought the objects there.
+        gaps = np.linalg.norm(plan.waypoints.keypoints[window] - tracking.keypoints, axis=2)
+        gaps = (gaps * tracking.visible).max(1, initial=0)
+        ahead = np.where(gaps < gaps.min() + self.object_tolerance, distances[window], np.inf)
+        ahead[:aimed] = distances[window][:aimed]
         clearly = ahead.min() < ahead[:aimed].min() - CLEARLY / self.progress.length
         return now + int(ahead.argmin()) - 1 if clearly and not plan.waypoints.expires else now
 

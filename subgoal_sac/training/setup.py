@@ -44,7 +44,7 @@ from subgoal_sac.wiring import build_agent
 
 log = logging.getLogger(__name__)
 
-TEACHERS_TIME = 0.7  # the share of an outside teacher's usual time that a plan takes by default
+TEACHERS_TIME = 0.85  # the share of an outside teacher's usual time that a plan takes by default
 
 
 def set_up(

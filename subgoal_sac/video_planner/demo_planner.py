@@ -40,7 +40,8 @@ class DemoPlanner:
 
 def resumed_at(prior: Prior, situation: Situation) -> Place:
     place = prior.locate(situation)
-    distance = prior.distance(place.gap)
+    ways = prior.peers @ place.fit.rest[:, 0, : len(prior.scale)]
+    distance = np.linalg.norm((place.gap - ways) * prior.scale * prior.trust, axis=1).min()
     if distance < ON_PATH or prior.contact[place.time]:
         return place
     free_since = np.flatnonzero(np.r_[True, prior.contact[: place.time]])[-1]
