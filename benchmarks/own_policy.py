@@ -43,12 +43,19 @@ def cloned(task: str, seed: int) -> Path:
     return path
 
 
+def is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def served(policy: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     start = partial(subprocess.Popen, [*COMMAND, "serve", f"--policy={policy}", f"--port={port}"])
     servers = [start()]
+    while servers[0].poll() is None and not is_open(port):
+        time.sleep(1)
 
     def restart() -> None:
         servers[0].kill()

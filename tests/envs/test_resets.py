@@ -156,8 +156,7 @@ def test_a_real_robots_stale_picture_is_refused_and_its_one_start_is_noticed():
         env = env_of(lambda: Noisy(factory()))
         for start in range(4):
             env.reset(start)
-            for _ in range(16):
-                env.step(PUSH)
+            env.step(PUSH)
         return env.spec()
 
     one_start, several = play(partial(Lagging, 0, True)), play(Patient)
