@@ -221,6 +221,23 @@ def add_row(
             storage.write_csv(table, [*read_table(table), row])
 
 
+def measure_tasks(
+    experiment: str, tasks: list[str], steps: int, run: Callable[[str, int, int], dict[str, Any]]
+) -> None:
+    """The command line of a script with a row for each task. `run` takes it, a seed and steps."""
+    chosen = flags.DEFINE_list("tasks", tasks, "Which to learn.")
+    seed = flags.DEFINE_integer("seed", 0, "Of the runs.")
+    length = flags.DEFINE_integer("steps", steps, "Of each run.")
+    table = flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
+
+    def add_rows(_: list[str]) -> None:
+        for task in chosen.value:
+            row = partial(run, task, seed.value, length.value)
+            add_row(Path(table.value), experiment, task, seed.value, row)
+
+    app.run(add_rows)
+
+
 def main(_: list[str]) -> None:
     given, table = flags.FLAGS, Path(flags.FLAGS.table)
     for name, experiment in {name: EXPERIMENTS[name] for name in given.experiments}.items():

@@ -8,15 +8,13 @@ the goals are drawn so that they can be told from the objects.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from absl import app, flags
-from closed_loop import ENCODER, add_row, row_of
+from closed_loop import ENCODER, measure_tasks, row_of
 
 from subgoal_sac import api
 from subgoal_sac.config.loading import load_config
@@ -158,16 +156,5 @@ def measure(name: str, seed: int, steps: int) -> dict[str, Any]:
     return row_of(run.folder)
 
 
-def main(_: list[str]) -> None:
-    given = flags.FLAGS
-    for name in given.tasks:
-        run = partial(measure, name, given.seed, given.steps)
-        add_row(Path(given.table), "other_envs", name, given.seed, run)
-
-
 if __name__ == "__main__":
-    flags.DEFINE_list("tasks", list(TASKS), "Which to learn.")
-    flags.DEFINE_integer("seed", 0, "Of the runs.")
-    flags.DEFINE_integer("steps", 50_000, "Of each run.")
-    flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
-    app.run(main)
+    measure_tasks("other_envs", list(TASKS), 50_000, measure)

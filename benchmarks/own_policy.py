@@ -20,8 +20,7 @@ from statistics import fmean, median
 from typing import Any
 
 import numpy as np
-from absl import app, flags
-from closed_loop import ENCODER, add_row, row_of
+from closed_loop import ENCODER, measure_tasks, row_of
 from exported import load
 
 from subgoal_sac import api
@@ -113,16 +112,5 @@ def measure(task: str, seed: int, steps: int) -> dict[str, Any]:
     return row_of(run)
 
 
-def main(_: list[str]) -> None:
-    given = flags.FLAGS
-    for task in given.tasks:
-        run = partial(measure, task, given.seed, given.steps)
-        add_row(Path(given.table), "own_policy", task, given.seed, run)
-
-
 if __name__ == "__main__":
-    flags.DEFINE_list("tasks", list(CLONED_FROM), "Which to learn.")
-    flags.DEFINE_integer("seed", 0, "Of the teachers and the runs.")
-    flags.DEFINE_integer("steps", 60_000, "Of each run.")
-    flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
-    app.run(main)
+    measure_tasks("own_policy", list(CLONED_FROM), 60_000, measure)

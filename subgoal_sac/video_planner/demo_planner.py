@@ -41,7 +41,7 @@ class DemoPlanner:
 def resumed_at(prior: Prior, situation: Situation) -> Place:
     place = prior.locate(situation)
     ways = prior.peers @ place.fit.rest[:, 0, : len(prior.scale)]
-    distance = np.linalg.norm((place.gap - ways) * prior.scale * prior.trust, axis=1).min()
+    distance = min(map(prior.distance, place.gap - ways))
     if distance < ON_PATH or prior.contact[place.time]:
         return place
     free_since = np.flatnonzero(np.r_[True, prior.contact[: place.time]])[-1]
