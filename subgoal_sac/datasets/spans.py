@@ -120,10 +120,13 @@ def _distance(frame: Array, other: Array) -> float:
 def _before_the_way_home(frames: Array) -> tuple[int, int]:
     """The last stretch in which the robot only comes nearer, and nothing that lasts is changed.
 
-    A robot that ends away from its start is itself a lasting change, so it loses nothing.
+    A robot that ends away from its start is itself a lasting change, so it loses nothing. Nor does
+    a video without any such change, since its task may be the trip out and back.
     """
     first, last = frames[0], frames[-1]
     lasting = _unmatched(first, last) | _unmatched(last, first)
+    if not lasting.any():
+        return 0, len(frames)
 
     def spread(frame: Array) -> float:
         places = np.argwhere(changed(frame, last))

@@ -1,5 +1,6 @@
 """Labels the demos with poses, by what the robot's own episodes show, and fits plans to them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -24,6 +25,7 @@ from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.labeller import EncodedVideo, Reading
 from subgoal_sac.perception.own_frames import OwnFrames, roughened
 from subgoal_sac.planners import Lessons
+from subgoal_sac.training import task_end
 from subgoal_sac.training.experience import Experience
 from subgoal_sac.training.label_trials import LabelTrials
 from subgoal_sac.utils import timing
@@ -31,6 +33,8 @@ from subgoal_sac.utils.tensor_files import as_arrays
 from subgoal_sac.video_planner.alignment import align
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import Timeline, timeline
+
+log = logging.getLogger(__name__)
 
 # Labels that proved right on Meta-World were less uncertain than this. Above it, labelling goes on.
 UNFAMILIAR = 0.15
@@ -54,6 +58,8 @@ class TaskDemos:
     wanted_successes: int = 0  # that it is still to learn from, even if it is no longer labelling
     stale: bool = False  # whether the labels have changed since the prior was fitted
     demos_score: float = 0.0  # the follower's on the demos' plans, at the switch
+    solved_at: list[float] = field(default_factory=list)  # See `task_end.solved_at`.
+    lengths: Array | None = None  # [demos] the frames that show the task, if more follow
     experience: Experience = field(default_factory=Experience)
     own: OwnFrames = field(default_factory=OwnFrames)
     unlearned: bool = True  # whether the labeller has yet to learn some of those
@@ -168,8 +174,11 @@ class PlannerTrainer:
         return models.with_task(index, detector=wrapped)
 
     def remember(self, episode: Episode, config: Config) -> None:
-        """For the generative planner. The agent must have tracked the episode."""
-        self.tasks[episode.task].experience.add(episode, config, len(self.tasks))
+        """For later plans. The agent must have tracked the episode."""
+        task = self.tasks[episode.task]
+        task.experience.add(episode, config, len(self.tasks))
+        if config.use_success_flag and len(task.solved_at) < task_end.ENOUGH:
+            task.solved_at += task_end.solved_at(episode)
 
     def lessons(self, models: Models, scores: Sequence[float]) -> list[Lessons]:
         """What each task's generative planner is to learn, given its follower's present score."""
@@ -208,6 +217,7 @@ class PlannerTrainer:
         for index, (task, features) in enumerate(zip(self.tasks, demos, strict=True)):
             if task.trials and task.trials.advance():
                 task.poses, task.stale = task.trials.labels, True
+            self._cut_at_success(index, models)
             if task.labelling or task.stale:
                 task.stale = False
                 models = self.with_fitted_labeller(index, models)
@@ -223,6 +233,18 @@ class PlannerTrainer:
         self.refits += 1
         return models
 
+    def _cut_at_success(self, index: int, models: Models) -> None:
+        task = self.tasks[index]
+        if task.lengths is None and not task.on_trial and task_end.comes_early(task.solved_at):
+            assert models.robot.dynamics
+            line, scale = self._label(index, models)[1], models.robot.dynamics.scale
+            task.lengths, task.stale = task_end.task_lengths(task.solved_at, line, scale), True
+            log.warning(
+                "The demos go on after the task is solved, as on a way home. Plans now leave out "
+                "their last %.0f%%.",
+                100 - 100 * task.lengths.mean() / task.frames.shape[1],
+            )
+
     def _label(self, index: int, models: Models) -> tuple[Models, Timeline]:
         poses, tracks, added = self._labelled(index, models)
         if self.finds_grip and index == 0 and (dynamics := models.robot.dynamics):
@@ -237,6 +259,8 @@ class PlannerTrainer:
         tracks = [track for _, track in task.encoded(models, index)]
         poses = task.labels(models, index)
         padded = list(tracks if task.tracks is None else task.tracks)
+        if task.lengths is not None:
+            poses, tracks, padded = (task_end.cut(x, task.lengths) for x in (poses, tracks, padded))
         added = np.zeros((len(poses), 1), int)
         for demo in task.late:
             assert dynamics and task.start is not None

@@ -65,6 +65,11 @@ def test_the_way_home_is_cut_off_once_the_robot_has_left_its_object():
     assert (source.length(), list(notes)) == (len(VIDEO) + 1, ["the robot's way home"])
 
 
+def test_a_trip_out_and_back_that_changes_nothing_is_kept_whole():
+    source, notes = cut(way_home(carrying=False)[::-1].repeat(2, 0), way_home(carrying=False))
+    assert (source.length(), notes) == (18, {})
+
+
 def test_a_small_move_near_the_robots_start_is_no_way_home():
     """As in pulling a plug: it lasts, but is smaller than a robot's error in coming home."""
     frames = np.full((16, 64, 64, 3), 200, np.uint8)
