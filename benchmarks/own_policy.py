@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 from closed_loop import ENCODER, measure_tasks, row_of
 from exported import load
+from threadpoolctl import threadpool_limits
 
 from subgoal_sac import api
 from subgoal_sac.config import Config
@@ -29,6 +30,7 @@ from subgoal_sac.core.arrays import Array
 
 CLONED_FROM = {"pick-place": 8, "Lift": 3}  # demos, so few that the teacher has 20% to 60%
 SERVED, KILLED_AFTER_S = "pick-place", 60
+PORT = 40893  # A run resumes only with the address that it began with.
 COMMAND = [sys.executable, "-m", "subgoal_sac"]
 
 
@@ -49,11 +51,10 @@ def is_open(port: int) -> bool:
 
 @contextmanager
 def served(policy: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    start = partial(subprocess.Popen, [*COMMAND, "serve", f"--policy={policy}", f"--port={port}"])
+    socket.create_server(("127.0.0.1", PORT)).close()  # It raises if the port is taken.
+    start = partial(subprocess.Popen, [*COMMAND, "serve", f"--policy={policy}", f"--port={PORT}"])
     servers = [start()]
-    while servers[0].poll() is None and not is_open(port):
+    while servers[0].poll() is None and not is_open(PORT):
         time.sleep(1)
 
     def restart() -> None:
@@ -64,7 +65,7 @@ def served(policy: Path) -> Iterator[str]:
     timer = threading.Timer(KILLED_AFTER_S, restart)
     timer.start()
     try:
-        yield f"ws://127.0.0.1:{port}"
+        yield f"ws://127.0.0.1:{PORT}"
     finally:
         timer.cancel()
         servers[-1].kill()
@@ -93,8 +94,9 @@ def exported_outcome(run: Path, task: str) -> dict[str, float]:
         spent.append(1e3 * (time.perf_counter() - began))
         return action[None, None]
 
-    size = {"render.image_size": Config().render.image_size}
-    result = outcome(act, task, config=size, num_envs=1)
+    camera = {f"render.{key}": vars(Config().render)[key] for key in ("image_size", "quality")}
+    with threadpool_limits(1):  # as BLAS would have on a machine of one core
+        result = outcome(act, task, config=camera, num_envs=1)
     os.sched_setaffinity(0, cores)
     slow = np.quantile(spent, [0.99, 1]).round(1)
     return result | {"ms": round(fmean(spent), 1), "ms_p99": slow[0], "ms_most": slow[1]}

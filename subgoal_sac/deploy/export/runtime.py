@@ -135,17 +135,20 @@ class ExportedPolicy:
             elif fit == "pad":
                 bars = [max(height, width) - length for length in (height, width)]
                 view = np.pad(view, [*((bar // 2, bar - bar // 2) for bar in bars), (0, 0)])
-            views.append(_filtered(view, _areas(size, view.shape[0]), _areas(size, view.shape[1])))
+            views.append(_resized(_resized(view, size).swapaxes(0, 1), size).swapaxes(0, 1))
         return np.hstack(views).round().astype(np.uint8)
 
 
-def _filtered(frame: Array, rows: Array, columns: Array) -> Array:
-    """Resizing is a matrix on each side of a picture."""
-    return (rows @ frame.transpose(2, 0, 1).astype(np.float32) @ columns.T).transpose(1, 2, 0)
+def _resized(frame: Array, rows: int) -> Array:
+    """It is no matrix product, since BLAS's threads stall for 100 ms on a busy machine."""
+    sources, shares = _areas(rows, len(frame))
+    return np.einsum("ns,nswc->nwc", shares, frame[sources].astype(np.float32))
 
 
 @cache
-def _areas(new: int, old: int) -> Array:
-    """`[new, old]`: the share of each new pixel that each old one covers."""
+def _areas(new: int, old: int) -> tuple[Array, Array]:
+    """`[new, sources]`: the old pixels under each new one, and the share of it that they cover."""
     edges = np.linspace(0, old, new + 1)[:, None]
-    return (np.diff((edges - np.arange(old)).clip(0, 1), axis=0) * new / old).astype(np.float32)
+    shares = (np.diff((edges - np.arange(old)).clip(0, 1), axis=0) * new / old).astype(np.float32)
+    sources = np.argsort(-shares)[:, : np.count_nonzero(shares, axis=1).max()]
+    return sources, np.take_along_axis(shares, sources, 1)
