@@ -26,13 +26,13 @@ import numpy as np
 from subgoal_sac.config import Config, DemosConfig
 from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import flip
 from subgoal_sac.core.records import HAND_CAMERA, EnvSpec
 from subgoal_sac.datasets.demos import Demos, Live
 from subgoal_sac.datasets.matching import FAULTS, mismatches
 from subgoal_sac.datasets.sources import UNNAMED, Source, View
 from subgoal_sac.envs.backend import working_backend
 from subgoal_sac.envs.simulator import Simulator, build
-from subgoal_sac.utils.images import flip
 
 TASKS = {
     "metaworld": " ".join(tasks.METAWORLD_TASKS),

@@ -24,13 +24,13 @@ from filelock import FileLock
 from subgoal_sac import api
 from subgoal_sac.config import Config
 from subgoal_sac.config.loading import load_config
+from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.task_sets import expand_sets
 from subgoal_sac.datasets.recording import cached_recording
 from subgoal_sac.envs.adapters.initial_states import read_initial_states
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
-from subgoal_sac.utils import storage
 
 HARD = "basketball,disassemble,lever-pull,stick-push"
 SLOW_TO_LEARN = "basketball,disassemble,lever-pull"

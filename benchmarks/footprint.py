@@ -18,9 +18,9 @@ import psutil
 from absl import app, flags
 from commits import ROOT, checked_out
 
+from subgoal_sac.core.hardware import used_memory
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.evidence import Evidence
-from subgoal_sac.utils.hardware import used_memory
 
 AGAINST = flags.DEFINE_string("against", None, "The other commit.", required=True)
 STEPS = flags.DEFINE_integer("steps", 6000, "Of each run, warm-up included.")

@@ -19,8 +19,8 @@ from closed_loop import ENCODER, measure_tasks, row_of
 from subgoal_sac import api
 from subgoal_sac.config.loading import load_config
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.video import write_video
 from subgoal_sac.envs.rendering import Cameras, HandCamera
-from subgoal_sac.utils.video import write_video
 
 Env = gymnasium.Env[Any, Any]
 Stops = list[tuple[Array, float]]  # the hand's places, and the gripper's action on the way to each

@@ -21,8 +21,8 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.evaluation.scores import FLAGGED, evaluation_episodes
+from subgoal_sac.models.wiring import build_agent
 from subgoal_sac.runs.saved_models import load_models
-from subgoal_sac.wiring import build_agent
 
 SIDE, STARTS = 336, 20
 FRAME_MS, PAUSE_MS = 110, 800

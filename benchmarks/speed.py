@@ -23,9 +23,9 @@ from absl import app, flags
 
 from subgoal_sac.config import Config, Job
 from subgoal_sac.config.loading import load_config
+from subgoal_sac.core import timing
+from subgoal_sac.core.cores import usable_cores
 from subgoal_sac.envs.backend import environment, working_backend
-from subgoal_sac.utils import timing
-from subgoal_sac.utils.cores import usable_cores
 
 TASK = "door-open"
 PINNED = {

@@ -18,8 +18,8 @@ from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
 from subgoal_sac.evaluation.scores import evaluation_episodes
+from subgoal_sac.models.wiring import build_agent
 from subgoal_sac.runs.saved_models import load_models
-from subgoal_sac.wiring import build_agent
 
 RUN = flags.DEFINE_string("run", None, "The folder of a run of one task.", required=True)
 EPISODES = flags.DEFINE_integer("episodes", 100, "Episodes to score.", 2)

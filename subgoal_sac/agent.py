@@ -12,7 +12,6 @@ import numpy as np
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Moment, Observation, Plan, Situation, State, Tracking
-from subgoal_sac.perception.keypoints import is_visible
 from subgoal_sac.robots.dynamics import InverseDynamics
 
 
@@ -83,7 +82,7 @@ class Agent:
         if state is None:
             first_frame, velocity, plans = obs.frame, np.zeros(len(obs.pose)), 0
             history, event = np.tile(obs.features, (self.frame_stack, 1)), Event.KEEP
-            known: tuple[Any, ...] = (is_visible(obs.confidence),)
+            known: tuple[Any, ...] = (obs.visible,)
         else:
             first_frame, plan, plans = state.first_frame, state.plan, state.plans
             velocity = obs.pose.astype(float) - state.obs.pose

@@ -12,8 +12,8 @@ import hypothesis
 import pytest
 
 from subgoal_sac.cli.main import main
+from subgoal_sac.core import stopping
 from subgoal_sac.envs.backend import working_backend
-from subgoal_sac.utils import stopping
 
 ROOT = Path(__file__).parents[1]
 os.environ["PYTHONPATH"] = (

@@ -8,12 +8,12 @@ import pytest
 
 from subgoal_sac.agent import Agent, Parts
 from subgoal_sac.config.schema import TrackerConfig
-from subgoal_sac.control.follower import NoTeacher
 from subgoal_sac.core.plans import Event, Observation, Tracking
 from subgoal_sac.core.records import Outcomes
 from subgoal_sac.rewards.progress import PathProgress
 from subgoal_sac.rewards.terms import Tracked, reward_terms
 from subgoal_sac.rewards.tracker import WaypointTracker, _carried_along
+from subgoal_sac.teachers.follower import NoTeacher
 from subgoal_sac.video_planner.demo_planner import DemoPlanner
 from subgoal_sac.video_planner.prior import Prior
 

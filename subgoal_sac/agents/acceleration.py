@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from subgoal_sac.core import stopping
 from subgoal_sac.core.errors import first_line
-from subgoal_sac.utils import stopping
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import torch
 
 from subgoal_sac.agents.networks import Actor
 from subgoal_sac.config import Config
+from subgoal_sac.core import stopping
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils import stopping
 
 PART_SPREAD = 2.0  # the root mean square length of each part of the input, once it is scaled
 RATE = 3e-3

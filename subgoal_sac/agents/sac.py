@@ -14,7 +14,7 @@ from subgoal_sac.agents.distillation import imitation_error
 from subgoal_sac.agents.networks import BINS, Actor, Critics
 from subgoal_sac.agents.replay import Batch
 from subgoal_sac.config import SacConfig
-from subgoal_sac.utils.precision import fastest_precision
+from subgoal_sac.core.precision import fastest_precision
 
 METRICS = ("critic_loss", "q_value", "actor_loss", "entropy", "temperature")
 SMOOTHING = 0.75  # bins over which a target is spread, as HL-Gauss recommends

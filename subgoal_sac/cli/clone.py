@@ -31,7 +31,7 @@ def run(arguments: list[str]) -> None:
         raise UserError(f"{out} already exists. Choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    from subgoal_sac.baselines import cloning, diffusion_policy
+    from subgoal_sac.evaluation.policies import cloning, diffusion_policy
     from subgoal_sac.runs.devices import prepare
 
     recipe = given.observation, given.history, given.horizon, given.updates, given.seed

@@ -15,9 +15,8 @@ from packaging.requirements import Requirement
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
 from subgoal_sac.config.loading import load_config
-from subgoal_sac.core import tasks
+from subgoal_sac.core import console, tasks
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.utils import console
 
 REINSTALL = "Install subgoal-sac again, in a new virtual environment."
 
@@ -38,7 +37,7 @@ def run(arguments: list[str]) -> None:
         device = aside.submit(_with_messages, check_device, given.device)
         passed, found = [_passes("versions", check_versions)], {}
         if tasks.family(task) == tasks.GYM:
-            from subgoal_sac.training.env_check import EnvCheck
+            from subgoal_sac.evaluation.env_check import EnvCheck
 
             with closing(EnvCheck(config, task)) as env:
                 # Each needs those before it, so the first failure ends them.
@@ -113,8 +112,8 @@ def check_weights(config: Config) -> str:
 def check_device(name: str) -> str:
     import torch
 
+    from subgoal_sac.core.cores import usable_cores
     from subgoal_sac.runs.devices import find_device
-    from subgoal_sac.utils.cores import usable_cores
 
     device = find_device(name)
     torch.ones(2, 2, device=device).matmul(torch.ones(2, device=device)).cpu()

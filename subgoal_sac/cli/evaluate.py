@@ -3,7 +3,7 @@
 from absl import flags
 
 from subgoal_sac.cli import parsing
-from subgoal_sac.policies.options import Options
+from subgoal_sac.evaluation.policies.options import Options
 
 
 def run(arguments: list[str]) -> None:

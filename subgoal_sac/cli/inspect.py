@@ -13,7 +13,7 @@ from PIL import Image
 from subgoal_sac.cli import parsing
 from subgoal_sac.config import Config
 from subgoal_sac.config.loading import load_config
-from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core import seeds, stopping, storage, tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.keyframes import keyframes
@@ -25,7 +25,6 @@ from subgoal_sac.datasets.selection import ALL, AUTO
 from subgoal_sac.datasets.sources import Source, stored_cameras
 from subgoal_sac.envs import interpreter
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.utils import stopping, storage
 
 log = logging.getLogger(__name__)
 

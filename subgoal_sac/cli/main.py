@@ -6,8 +6,8 @@ import sys
 from importlib import metadata
 from typing import NoReturn
 
+from subgoal_sac.core import console, extras, stopping
 from subgoal_sac.core.errors import UserError, suggest
-from subgoal_sac.utils import console, extras, stopping
 
 COMMANDS = {
     "train": "train a policy, or resume a run",

@@ -47,8 +47,8 @@ def run(arguments: list[str]) -> None:
         raise UserError(f"planner {action} takes no {' or '.join(typed)}.")
     out, episodes = Path(given.out or "").expanduser(), given.episodes or EPISODES[action]
 
+    from subgoal_sac.cli import planner_jobs
     from subgoal_sac.runs.devices import prepare
-    from subgoal_sac.training import planner_jobs
 
     if action == "train":
         planner_jobs.train(env_name, config, prepare(given.device, config), out)

@@ -6,11 +6,11 @@ from absl import flags
 
 from subgoal_sac.cli import parsing
 from subgoal_sac.config.loading import load_config
+from subgoal_sac.core.cores import usable_cores
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.tasks import canonical_name
 from subgoal_sac.datasets.recording import record
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.utils.cores import usable_cores
 
 MAX_WORKERS = 8
 

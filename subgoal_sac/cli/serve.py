@@ -25,9 +25,9 @@ def run(arguments: list[str]) -> None:
     if path.is_file() and (given.best or given.explore):
         raise UserError("--best and --explore are for a run's folder, not a file from `clone`.")
 
-    from subgoal_sac.baselines.diffusion_policy import ClonedPolicy
     from subgoal_sac.deploy.server import open_server
-    from subgoal_sac.policies.run import RunPolicy
+    from subgoal_sac.evaluation.policies.diffusion_policy import ClonedPolicy
+    from subgoal_sac.evaluation.policies.run import RunPolicy
     from subgoal_sac.runs.devices import prepare
 
     prepare(given.device, Config())

@@ -6,12 +6,13 @@ from pathlib import Path
 from absl import flags
 
 from subgoal_sac.cli import parsing
+from subgoal_sac.cli.sweeps import local, slurm
+from subgoal_sac.cli.sweeps.states import DUE, Status, status
 from subgoal_sac.config import Job
+from subgoal_sac.core import storage
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.task_sets import expand_sets
-from subgoal_sac.sweeps import grid, local, slurm
-from subgoal_sac.sweeps.states import DUE, Status, status
-from subgoal_sac.utils import storage
+from subgoal_sac.runs import grid
 
 
 def run(arguments: list[str]) -> None:

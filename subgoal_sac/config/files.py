@@ -11,8 +11,8 @@ from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
 from subgoal_sac.config.fields import check_size
+from subgoal_sac.config.migration import as_really_used
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.migrations.configs import as_really_used
 
 
 class _TextConstructor(SafeConstructor):

@@ -27,9 +27,9 @@ from subgoal_sac.config.fields import (
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.gym_registry import gym_limit
+from subgoal_sac.core.naming import shortened
 from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
 from subgoal_sac.core.tasks import Body
-from subgoal_sac.utils.naming import shortened
 
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
 OWN_TEACHERS = "auto", "follow", "clone", "none"

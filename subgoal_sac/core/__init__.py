@@ -1,1 +1,1 @@
-"""Records, seeds, errors and task names, which all other parts share."""
+"""What all other parts share: records, seeds, errors, files, signals and devices."""

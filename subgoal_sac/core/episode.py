@@ -105,6 +105,10 @@ class Episode:
         """By the policy alone. With a person's help, it never counts."""
         return any(self.successes) and not self.corrected
 
+    def is_success(self, by_flag: bool) -> bool:
+        """What tells a success to all that learns, switches or stops."""
+        return self.solved if by_flag else self.seems_solved
+
     @property
     def steps_to_success(self) -> int:
         """In simulator steps. It is exact if the success lasted to the end of its agent step."""

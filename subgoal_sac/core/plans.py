@@ -15,6 +15,10 @@ from subgoal_sac.core.arrays import Array
 JITTER = 2.0  # Set by hand: a keypoint that goes further than this has moved.
 
 
+def is_visible(confidence: Array) -> Array:
+    return confidence > 0.5
+
+
 def goes_furthest(ways: Array) -> Array:
     """Which keypoints lie on the object that moves most, given how far each one goes."""
     return ways > max(JITTER, ways.max(initial=0) / 2)
@@ -60,6 +64,10 @@ class Observation:
     unseen: Array | float = 0.0  # [pose] how far the robot has moved since the picture changed
     instruction: str = ""
     memory: dict[str, Any] = field(default_factory=dict)  # in which a user's parts keep their state
+
+    @property
+    def visible(self) -> Array:
+        return is_visible(self.confidence)
 
 
 class Moment(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 from subgoal_sac.config import DemosConfig
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.images import composed, flip, square
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.datasets import cropping, likeness
@@ -21,7 +22,6 @@ from subgoal_sac.datasets.selection import AUTO
 from subgoal_sac.datasets.sources import Source, reading, stored_cameras
 from subgoal_sac.datasets.viewpoint import Viewpoint, find_viewpoint
 from subgoal_sac.perception.homography import varies
-from subgoal_sac.utils.images import composed, flip, square
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,11 @@ import numpy as np
 
 from subgoal_sac.config import Config
 from subgoal_sac.config.demos import READING_KEYS
+from subgoal_sac.core import console
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.cores import usable_cores
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.keyframes import keyframes, moving
 from subgoal_sac.core.records import Demo
 from subgoal_sac.datasets.demos import Demos
@@ -24,9 +27,6 @@ from subgoal_sac.perception.encoders.backbones import Backbone, load_backbone
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.perception.encoders.frozen import FrozenEncoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
-from subgoal_sac.utils import console
-from subgoal_sac.utils.cores import usable_cores
-from subgoal_sac.utils.hardware import Hardware
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from subgoal_sac.config import DemosConfig
 from subgoal_sac.config.demos import FRAME_KEYS
-from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core import console, seeds, stopping, tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, States
@@ -32,7 +32,6 @@ from subgoal_sac.datasets.sources import (
 )
 from subgoal_sac.datasets.trimming import trimmed
 from subgoal_sac.datasets.viewpoint import Viewpoint
-from subgoal_sac.utils import console, stopping
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.images import resize
 from subgoal_sac.core.keyframes import moving
 from subgoal_sac.perception.appearance import changed
-from subgoal_sac.utils.images import resize
 
 ROWS, MOMENTS = 14, 32  # of the thumbnails by which videos are compared
 NEIGHBOURS = 5

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import resize
 from subgoal_sac.datasets.likeness import SIZE, Firsts, correlation
 from subgoal_sac.perception.appearance import changed
-from subgoal_sac.utils.images import resize
 
 OPENING = 0.15  # of a video's moving frames, in which only the robot is taken to move
 AT_HOME = 0.6  # of the videos first move at one place, if the robot has a usual start

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import FLIPS, flip, resize
 from subgoal_sac.perception.homography import SIZE, correlation, edges
-from subgoal_sac.utils.images import FLIPS, flip, resize
 
 PATCH_BLUR = 1.3
 DARK = 80  # added to the brightness that colours are divided by, or dark ones would be all noise

@@ -10,6 +10,7 @@ import numpy as np
 
 from subgoal_sac.config import DemosConfig
 from subgoal_sac.core import tasks
+from subgoal_sac.core.images import composed, flip
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.datasets import likeness
 from subgoal_sac.datasets.demos import Demos, Live
@@ -22,7 +23,6 @@ from subgoal_sac.datasets.likeness import (
 )
 from subgoal_sac.datasets.viewpoint import Viewpoint
 from subgoal_sac.perception.homography import MAX_SHIFT
-from subgoal_sac.utils.images import composed, flip
 
 __all__ = ["ALIKE", "FAULTS", "STRANGE_OBJECTS", "composed", "mismatches"]
 

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Protocol
 
-from subgoal_sac.core import seeds
+from subgoal_sac.core import seeds, stopping, storage
+from subgoal_sac.core.console import ProgressBar
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec
 from subgoal_sac.datasets.store import MANIFEST, Store
-from subgoal_sac.utils import stopping, storage
-from subgoal_sac.utils.console import ProgressBar
 
 SPARE_ATTEMPTS = 20
 ATTEMPTS_PER_SUCCESS = 10

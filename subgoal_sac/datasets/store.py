@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.records import Demo, EnvSettings
 from subgoal_sac.datasets.sources import reading
-from subgoal_sac.utils import storage
 
 FORMAT_VERSION = 1
 MANIFEST = "demos.json"

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import resize
 from subgoal_sac.datasets.sources import Source, View
 from subgoal_sac.datasets.spans import Span, find_span
-from subgoal_sac.utils.images import resize
 
 SIDE = 64  # of the thumbnails by which the episode is found
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import FLIPS, flip
 from subgoal_sac.datasets.likeness import ALIKE, Firsts, same_view_any_way
 from subgoal_sac.perception.camera import HALO, LEAST_GAIN, NEAR
 from subgoal_sac.perception.homography import (
@@ -16,7 +17,6 @@ from subgoal_sac.perception.homography import (
     has_texture,
     varies,
 )
-from subgoal_sac.utils.images import FLIPS, flip
 
 
 class Viewpoint(NamedTuple):

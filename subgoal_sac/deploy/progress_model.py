@@ -15,16 +15,16 @@ from subgoal_sac.config.loading import load_config
 from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.images import side_by_side
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.datasets import demo_sets
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.rewards.experience import experience_from
 from subgoal_sac.rewards.model import RewardModel
 from subgoal_sac.rewards.success import SuccessEstimator
 from subgoal_sac.runs.devices import find_hardware
 from subgoal_sac.runs.saved_models import read_state
-from subgoal_sac.utils.images import side_by_side
 from subgoal_sac.video_planner.text import nearest_text
 
 KEPT_EPISODES = 500

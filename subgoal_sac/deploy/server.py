@@ -16,8 +16,8 @@ from websockets.sync.server import Server, ServerConnection, serve
 
 from subgoal_sac.core import seeds
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.policies import protocol
-from subgoal_sac.policies.interface import ChunkPolicy, finite
+from subgoal_sac.evaluation.policies import protocol
+from subgoal_sac.evaluation.policies.interface import ChunkPolicy, finite
 
 log = logging.getLogger(__name__)
 

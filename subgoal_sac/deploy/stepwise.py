@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.policies.interface import Query, finite
-from subgoal_sac.policies.run import RunPolicy
+from subgoal_sac.evaluation.policies.interface import Query, finite
+from subgoal_sac.evaluation.policies.run import RunPolicy
 
 
 class StepwisePolicy:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from subgoal_sac.core import timing
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import (
     DISTURBANCES,
@@ -18,7 +19,6 @@ from subgoal_sac.core.records import (
 from subgoal_sac.envs.readings import FiniteReadings
 from subgoal_sac.envs.simulator import Simulator
 from subgoal_sac.envs.stale_pictures import StalePictures
-from subgoal_sac.utils import timing
 
 LEARNER = EpisodeOptions()
 MOVE_AFTER_STEPS = 12

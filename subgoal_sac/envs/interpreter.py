@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from subgoal_sac.core import tasks
+from subgoal_sac.core import extras, tasks
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.utils import extras
 
 OLDEST = [3, 10]
 WORKER_MODULES = ("numpy", "cv2")

@@ -11,14 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from subgoal_sac.core import tasks
+from subgoal_sac.core import tasks, timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec, EpisodeOptions, States
 from subgoal_sac.envs import interpreter, messages
 from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.backend import environment, working_backend
-from subgoal_sac.utils import timing
 
 log = logging.getLogger(__name__)
 

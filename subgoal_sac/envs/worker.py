@@ -7,11 +7,11 @@ from contextlib import suppress
 from itertools import product
 from multiprocessing.connection import Connection
 
+from subgoal_sac.core import stopping
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.envs import messages
 from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.simulator import Simulator, build
-from subgoal_sac.utils import stopping
 
 
 def serve(pipe: Connection) -> None:

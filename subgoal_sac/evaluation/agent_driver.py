@@ -8,13 +8,13 @@ import numpy as np
 
 from subgoal_sac.agent import Agent
 from subgoal_sac.config import Config
+from subgoal_sac.core import timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Moment, Plan
 from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.perception.familiarity import BadPicture
-from subgoal_sac.utils import timing
 
 RENDERING_NOISE = 2  # levels of a pixel, by which a GPU may draw one scene differently
 

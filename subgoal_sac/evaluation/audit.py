@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import resize
 from subgoal_sac.core.records import pad
 from subgoal_sac.evaluation.audit_trials import ENDINGS, Scored
-from subgoal_sac.utils import storage
-from subgoal_sac.utils.images import resize
 
 COMPARED_SIDE = 16  # at this size and in grey, compression's noise averages out
 SAME_PIXEL = 20  # of 255

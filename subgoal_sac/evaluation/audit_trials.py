@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subgoal_sac.config import Config
-from subgoal_sac.core import seeds
+from subgoal_sac.core import console, seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes, moving
@@ -17,10 +17,9 @@ from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.runner import RolloutRunner
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.wiring import build_agent
 from subgoal_sac.rewards.terms import Tracked, tracked
-from subgoal_sac.utils import console
-from subgoal_sac.wiring import build_agent
 
 SIDESTEP = 12  # simulator steps at full speed; some 10 cm in Meta-World
 HOVERS = 12  # the moments of a demo at which stopping is tried

@@ -10,14 +10,14 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo
 from subgoal_sac.core.tasks import FUNCTION_TASK
+from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.datasets.demo_sets import open_demos
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import audit, audit_trials
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
 from subgoal_sac.perception.appearance_filter import Appearance, as_live
 from subgoal_sac.runs.devices import prepare
 from subgoal_sac.runs.saved_models import read_state
-from subgoal_sac.utils.tensor_files import as_arrays
 
 
 def audit_run(

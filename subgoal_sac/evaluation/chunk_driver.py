@@ -14,10 +14,10 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.conventions import Conventions
+from subgoal_sac.evaluation.policies import samplers
+from subgoal_sac.evaluation.policies.interface import ChunkPolicy, Query
+from subgoal_sac.evaluation.policies.options import Options
 from subgoal_sac.evaluation.runner import RolloutRunner
-from subgoal_sac.policies import samplers
-from subgoal_sac.policies.interface import ChunkPolicy, Query
-from subgoal_sac.policies.options import Options
 
 EVERY_FRAME = 10**6
 

@@ -12,10 +12,10 @@ from scipy.spatial.transform import Rotation
 from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.images import flip, resize
 from subgoal_sac.core.records import EnvSpec
-from subgoal_sac.policies.interface import finite
-from subgoal_sac.policies.options import Options
-from subgoal_sac.utils.images import flip, resize
+from subgoal_sac.evaluation.policies.interface import finite
+from subgoal_sac.evaluation.policies.options import Options
 
 BOUND_KEYS = {"min_max": ("min", "max"), "quantile": ("q01", "q99")}
 ACTION_KEYS, STATE_KEYS = ("action", "actions"), ("state", "proprio", "observation.state")

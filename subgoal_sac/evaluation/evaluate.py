@@ -12,20 +12,19 @@ from typing import Any
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import checked, load_config, typed_keys
 from subgoal_sac.config.schema import LEARNERS_KEYS
-from subgoal_sac.core import tasks
+from subgoal_sac.core import console, storage, tasks
+from subgoal_sac.core.cores import usable_cores
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import loading, results
 from subgoal_sac.evaluation.chunk_driver import ChunkDriver, Rollout, check_sampler
 from subgoal_sac.evaluation.conventions import read_bounds
+from subgoal_sac.evaluation.policies.options import CHANGEABLE, PRESETS, Options
+from subgoal_sac.evaluation.policies.run import SCENE_KEYS, scene_of
+from subgoal_sac.evaluation.policies.samplers import ChunkNoise
 from subgoal_sac.evaluation.scores import warn_of_solved_starts
-from subgoal_sac.policies.options import CHANGEABLE, PRESETS, Options
-from subgoal_sac.policies.run import SCENE_KEYS, scene_of
-from subgoal_sac.policies.samplers import ChunkNoise
 from subgoal_sac.runs import devices
-from subgoal_sac.utils import console, storage
-from subgoal_sac.utils.cores import usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from subgoal_sac.baselines.diffusion_policy import ClonedPolicy
+from subgoal_sac.core import extras, user_code
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.policies.function import FunctionPolicy
-from subgoal_sac.policies.interface import ChunkPolicy
-from subgoal_sac.policies.options import Options
-from subgoal_sac.policies.run import RunPolicy, has_users_encoder
-from subgoal_sac.policies.samplers import USE_WEAK
-from subgoal_sac.utils import extras, user_code
+from subgoal_sac.evaluation.policies.diffusion_policy import ClonedPolicy
+from subgoal_sac.evaluation.policies.function import FunctionPolicy
+from subgoal_sac.evaluation.policies.interface import ChunkPolicy
+from subgoal_sac.evaluation.policies.options import Options
+from subgoal_sac.evaluation.policies.run import RunPolicy, has_users_encoder
+from subgoal_sac.evaluation.policies.samplers import USE_WEAK
 
 PolicySource = str | PathLike[str] | Callable[[dict[str, Any]], Any]
 
@@ -67,7 +67,7 @@ def load(
         return FunctionPolicy(getattr(source, "__qualname__", type(source).__name__), source)
     if isinstance(source, str) and source.startswith(("ws://", "wss://")):
         with extras.explained():
-            from subgoal_sac.policies.client import ServerPolicy
+            from subgoal_sac.evaluation.policies.client import ServerPolicy
         return ServerPolicy(source, options.timeout_s, options.send_api_key)
     if isinstance(source, str) and user_code.names_function(source):
         return FunctionPolicy(source, user_code.load_function(source))

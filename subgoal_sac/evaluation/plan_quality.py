@@ -9,12 +9,12 @@ from scipy.spatial.distance import cdist
 
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import thinned
 from subgoal_sac.core.keyframes import keyframes, moving
 from subgoal_sac.core.plans import Plan
 from subgoal_sac.core.records import Demo, FrameEncoder
 from subgoal_sac.datasets.recording import check_expert
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.utils.images import thinned
 
 PlanFor = Callable[[Array, Array, np.random.Generator], Plan]  # from a first frame and readings
 

@@ -10,16 +10,16 @@ from urllib.parse import quote
 import numpy as np
 from scipy import stats
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings
+from subgoal_sac.core.video import write_video
 from subgoal_sac.datasets.sources import reading
 from subgoal_sac.datasets.store import MANIFEST, Store
 from subgoal_sac.evaluation.chunk_driver import Rollout
 from subgoal_sac.evaluation.plan_use import plan_summary
-from subgoal_sac.migrations.evaluations import stored_episode, stored_settings
-from subgoal_sac.policies.options import Options
-from subgoal_sac.utils import storage
-from subgoal_sac.utils.video import write_video
+from subgoal_sac.evaluation.policies.options import Options
+from subgoal_sac.runs.migrations.evaluations import stored_episode, stored_settings
 
 FORMAT_VERSION = 1
 SETTINGS, EPISODES = "settings.json", "episodes.jsonl"

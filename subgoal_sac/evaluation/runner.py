@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
+from subgoal_sac.core import stopping
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import EpisodeOptions, StepResult
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.utils import stopping
 
 log = logging.getLogger(__name__)
 

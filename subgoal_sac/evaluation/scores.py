@@ -4,27 +4,26 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from statistics import fmean
 
 import numpy as np
 
 from subgoal_sac.config import Config
-from subgoal_sac.core import seeds
+from subgoal_sac.core import console, seeds
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import AgentDriver
 from subgoal_sac.evaluation.plan_use import plan_summary
 from subgoal_sac.evaluation.runner import RolloutRunner
-from subgoal_sac.models import Models
-from subgoal_sac.utils import console
-from subgoal_sac.wiring import build_agent
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.wiring import build_agent
 
 log = logging.getLogger(__name__)
 
 FILMED_EPISODES = 4  # the first ones
 EXAMPLES = 2  # successes of each task, and as many failures
-FLAGGED, ESTIMATED = attrgetter("solved"), attrgetter("seems_solved")
+FLAGGED = attrgetter("solved")
 
 
 @dataclass(frozen=True)
@@ -39,18 +38,13 @@ class Score:
     subgoals_reached: float  # the mean share, over all episodes
 
 
-def solved_by(config: Config) -> Callable[[Episode], bool]:
-    """What tells a success to all that learns, switches or stops."""
-    return FLAGGED if config.use_success_flag else ESTIMATED
-
-
 def score(episode: Episode, config: Config) -> float:
     """A half for a success, and a half if that lasts.
 
     Short plans give a reward too rough to learn the task from, so on those a teacher must pull even
     if it only comes near. There, progress counts too.
     """
-    solved = solved_by(config)(episode)
+    solved = episode.is_success(config.use_success_flag)
     flagged = (solved + (episode.ends_solved if config.use_success_flag else solved)) / 2
     if episode.corrected or not any(plan.waypoints.expires for plan in episode.plans):
         return flagged
@@ -112,7 +106,7 @@ def validate(
 
     Once a success rate of `needed` is out of reach, it gives those that have ended.
     """
-    outcomes, solved = [], solved_by(models.config)
+    outcomes, solved = [], methodcaller("is_success", models.config.use_success_flag)
     for episode in _shown(_play(models, pool, episodes, solved), "Validating", len(episodes)):
         outcomes.append(solved(episode))
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:

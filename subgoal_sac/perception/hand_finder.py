@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils.hardware import CPU
-from subgoal_sac.utils.precision import fastest_precision
+from subgoal_sac.core.hardware import CPU
+from subgoal_sac.core.precision import fastest_precision
 
 # Set by the labels' error on the demos of the tasks that the method was tuned on.
 WIDTH, HEAD, BATCH, RATE, DECAY = 32, 128, 16, 6e-3, 0.05

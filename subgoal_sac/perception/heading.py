@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.perception.keypoints import KeypointDetector, is_visible
+from subgoal_sac.core.plans import is_visible
+from subgoal_sac.perception.keypoints import KeypointDetector
 from subgoal_sac.perception.outlines import ANGLES, Moments, Outline, Region
 
 DIALS, NEEDLE = np.array([25 - 30j, 75 - 30j]), 6.0  # in percent of the frame's height

@@ -14,7 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from subgoal_sac.config import KeypointsConfig
+from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.hardware import repeatable
+from subgoal_sac.core.precision import fastest_precision
 from subgoal_sac.perception.keypoints import (
     SOFTNESS,
     WINDOW,
@@ -22,9 +25,6 @@ from subgoal_sac.perception.keypoints import (
     cell_centres,
     window_cells,
 )
-from subgoal_sac.utils import console, stopping
-from subgoal_sac.utils.hardware import repeatable
-from subgoal_sac.utils.precision import fastest_precision
 
 Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
 

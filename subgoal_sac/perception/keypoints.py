@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.plans import is_visible
 
 WINDOW = 6.0  # percent of the frame's height round a peak; further off, a response is another's
 # A heatmap is as sharp as one cell. Read this much softer, it places a keypoint between cells.
@@ -80,10 +81,6 @@ def _window(height: int) -> Array:
     radius = WINDOW * height / 100
     offsets = np.mgrid[-int(radius) : int(radius) + 1, -int(radius) : int(radius) + 1]
     return offsets[:, np.hypot(*offsets) <= radius]
-
-
-def is_visible(confidence: Array) -> Array:
-    return confidence > 0.5
 
 
 def keypoint_track(detector: Detector, maps: Iterable[tuple[Array, Array]]) -> Array:

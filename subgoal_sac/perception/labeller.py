@@ -18,11 +18,11 @@ import torch
 from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.tensor_files import as_tensors
 from subgoal_sac.perception.fingers import finger_places
 from subgoal_sac.perception.hand_finder import HandFinder, new_finder, train_finder
 from subgoal_sac.perception.kernel_regression import Distances, GaussianProcess
 from subgoal_sac.perception.thumbnails import thumbnails
-from subgoal_sac.utils.tensor_files import as_tensors
 
 # Set by the labels' error on the demos of the tasks that the method was tuned on.
 CHANNELS = 8

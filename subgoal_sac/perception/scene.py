@@ -7,11 +7,11 @@ import torch
 
 from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.hardware import CPU
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.perception.keypoint_training import Encode, fit_keypoints
 from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
 from subgoal_sac.perception.labeller import Labeller
-from subgoal_sac.utils.hardware import CPU
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
 SAMPLES = 16  # frames of each kind that a labeller's channels are chosen on

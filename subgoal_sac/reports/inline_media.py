@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils.video import encode_video
+from subgoal_sac.core.video import encode_video
 
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
 

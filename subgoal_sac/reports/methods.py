@@ -10,9 +10,9 @@ from urllib.parse import unquote
 
 from subgoal_sac.config.loading import FIELDS
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.naming import shortened
 from subgoal_sac.core.task_sets import DIFFICULTIES
 from subgoal_sac.reports.results import ALL_TASKS, Group, ReportedRun, shown
-from subgoal_sac.utils.naming import shortened
 
 DIFFICULTY_ROWS = {f"{level} tasks": tasks for level, tasks in DIFFICULTIES.items()}
 ANY_TASK = ""  # stands for the task in a folder's parts

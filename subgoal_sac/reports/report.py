@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from subgoal_sac.core import storage
 from subgoal_sac.reports import comparisons, figures, latex, styles, tables
 from subgoal_sac.reports.methods import DIFFICULTY_ROWS
 from subgoal_sac.reports.references import parse_reference
 from subgoal_sac.reports.results import Group
-from subgoal_sac.utils import storage
 
 
 def write_report(

@@ -11,10 +11,9 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.runs import run_files
+from subgoal_sac.core.naming import shortened
+from subgoal_sac.runs import grid, run_files
 from subgoal_sac.runs.settings import deciding
-from subgoal_sac.sweeps import grid
-from subgoal_sac.utils.naming import shortened
 
 ALL_TASKS = "all tasks"
 STEPS, SECONDS, SUCCESS = range(3)

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.evaluation.plan_use import describe_plans
 from subgoal_sac.reports import diagnosis
@@ -18,7 +19,6 @@ from subgoal_sac.runs import run_files, validations
 from subgoal_sac.runs.evidence import Evidence
 from subgoal_sac.runs.media import with_keypoints
 from subgoal_sac.runs.validations import Validation
-from subgoal_sac.utils import storage
 
 CURVES = {
     "success_rate": ("Evaluation", BLUE, "o-"),

@@ -11,8 +11,8 @@ import matplotlib
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
+from subgoal_sac.core import storage
 from subgoal_sac.reports.results import Group
-from subgoal_sac.utils import storage
 
 PAGE_WIDTH = 6.75  # inches, across both of ICML's columns
 SUFFIXES = ("png", "pdf")

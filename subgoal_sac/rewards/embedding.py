@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from subgoal_sac.config import EmbeddingConfig
+from subgoal_sac.core import timing
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.layers import mlp
 from subgoal_sac.rewards.losses import Experience, TccLoss, TimeLoss
-from subgoal_sac.utils import timing
-from subgoal_sac.utils.layers import mlp
 
 # The width is that of SAC's networks, and TCC's size is XIRL's.
 WIDTH = 128

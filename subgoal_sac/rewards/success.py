@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils.layers import mlp
+from subgoal_sac.core.layers import mlp
 
 # Set by hand, on the tasks that the method was tuned on.
 WIDTH = 128

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subgoal_sac.core import user_code
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Outcomes
-from subgoal_sac.utils import user_code
 
 
 class Tracked(NamedTuple):

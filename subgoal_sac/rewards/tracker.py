@@ -7,7 +7,6 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
-from subgoal_sac.perception.keypoints import is_visible
 from subgoal_sac.rewards.progress import KeyframeProgress, PathProgress
 from subgoal_sac.robots.dynamics import LOOKAHEAD
 
@@ -36,14 +35,15 @@ class WaypointTracker:
     replan: bool
 
     def start(self, obs: Observation, plan: Plan) -> Tracking:
-        visible = is_visible(obs.confidence)
+        visible = obs.visible
         keypoints = np.where(visible[:, None], obs.keypoints, plan.waypoints.keypoints[0])
         return self._measured(Tracking(keypoints, visible), obs, plan)[0]
 
     def step(self, tracking: Tracking, obs: Observation, plan: Plan) -> tuple[Tracking, Event]:
         waypoints, now, before = plan.waypoints, tracking.waypoint, tracking
-        visible = is_visible(obs.confidence)
-        visible &= ~_on_like_object(obs.keypoints, visible, waypoints.keypoints[: now + 1])
+        visible = obs.visible & ~_on_like_object(
+            obs.keypoints, obs.visible, waypoints.keypoints[: now + 1]
+        )
         visible = _agreed(obs.keypoints, visible, waypoints.keypoints[now])
         believed = _carried_along(tracking, obs.keypoints, visible, waypoints.keypoints)
         keypoints = np.where(visible[:, None], obs.keypoints, believed)

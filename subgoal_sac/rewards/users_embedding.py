@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from subgoal_sac.agent import Tracker
+from subgoal_sac.core import user_code
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
 from subgoal_sac.rewards.progress import KeyframeProgress
-from subgoal_sac.utils import user_code
 
 PLANS = 256  # whose embeddings are kept: one for each of the most envs that a run may have
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from subgoal_sac.config import Job
+from subgoal_sac.core import storage, tensor_files
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.migrations.checkpoints import upgraded
+from subgoal_sac.runs.migrations.checkpoints import upgraded
 from subgoal_sac.runs.packing import packed, unpacked
-from subgoal_sac.utils import storage, tensor_files
 
 log = logging.getLogger(__name__)
 

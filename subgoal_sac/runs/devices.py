@@ -11,10 +11,10 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from subgoal_sac.config import Config
+from subgoal_sac.core.cores import usable_cores
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.hardware import CPU, SMALL_UPDATE, Hardware
 from subgoal_sac.envs import gpu
-from subgoal_sac.utils.cores import usable_cores
-from subgoal_sac.utils.hardware import CPU, SMALL_UPDATE, Hardware
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.video import FRAMES_PER_SECOND
 from subgoal_sac.runs.wandb_log import open_wandb
-from subgoal_sac.utils.video import FRAMES_PER_SECOND
 
 
 class EventWriter:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.migrations.evidence import from_version_1
-from subgoal_sac.utils import storage
+from subgoal_sac.runs.migrations.evidence import from_version_1
 
 FORMAT_VERSION = 2
 FILE = "evidence.npz"

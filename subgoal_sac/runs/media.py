@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
-from subgoal_sac.utils import storage
 
 SHOWN_HEIGHT = 224  # pixels, at least, so that a mark is finer than an object
 COLUMNS = 4

@@ -11,10 +11,10 @@ from typing import Any
 import yaml
 
 from subgoal_sac.config import Config, Job, flatten
+from subgoal_sac.config.migration import stored_job
+from subgoal_sac.core import storage
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.migrations.configs import stored_job
-from subgoal_sac.migrations.evaluations import stored_score
-from subgoal_sac.utils import storage
+from subgoal_sac.runs.migrations.evaluations import stored_score
 
 CONFIG = "config.yaml"
 SCORES = "eval.csv"

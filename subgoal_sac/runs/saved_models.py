@@ -5,11 +5,11 @@ from typing import Any
 
 from subgoal_sac.config import Job
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.models import Models
+from subgoal_sac.core.hardware import Hardware
+from subgoal_sac.core.tensor_files import Damaged
+from subgoal_sac.models.learned import Models
 from subgoal_sac.runs import checkpoints
 from subgoal_sac.runs.devices import prepare
-from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.utils.tensor_files import Damaged
 
 
 def read_state(folder: Path, best: bool) -> dict[str, Any]:

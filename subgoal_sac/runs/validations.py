@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.utils import storage
 
 FILE = "validation.csv"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from PIL import Image
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.naming import shortened
 from subgoal_sac.runs import run_files
-from subgoal_sac.utils import storage
-from subgoal_sac.utils.naming import shortened
 
 # Not WANDB_PROJECT, which may be set for other work: nothing is uploaded unasked.
 PROJECT_VARIABLE = "SUBGOAL_SAC_WANDB"

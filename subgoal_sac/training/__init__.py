@@ -1,1 +1,1 @@
-"""Joins simulators, encoder, reward, agent and planner into a run."""
+"""Orders the steps of a run."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from subgoal_sac.agents.guidance import Guidance
-from subgoal_sac.control.exploration import TrajectoryNoise, action_noise
+from subgoal_sac.core import timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.evaluation.agent_driver import AgentDriver
-from subgoal_sac.models import Models
-from subgoal_sac.utils import timing
+from subgoal_sac.models.learned import Models
+from subgoal_sac.teachers.exploration import TrajectoryNoise, action_noise
 
 
 @dataclass

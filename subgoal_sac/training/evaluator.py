@@ -11,14 +11,13 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.seeds import Stream
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.evaluation import scores
-from subgoal_sac.models import Models
+from subgoal_sac.evaluation import scores, signals
+from subgoal_sac.models.learned import Models
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import Evidence
-from subgoal_sac.training import signals
 from subgoal_sac.training.planner_trainer import pose_error
 from subgoal_sac.training.schedule import Progress
-from subgoal_sac.training.warm_up import new_episode
+from subgoal_sac.training.setup.warm_up import new_episode
 
 
 @dataclass(frozen=True)

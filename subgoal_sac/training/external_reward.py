@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from subgoal_sac.config import Config, RewardModelConfig
+from subgoal_sac.core import user_code
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.deploy.progress_model import SubgoalProgress
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.rewards import prediction
 from subgoal_sac.rewards.robometer import Robometer
-from subgoal_sac.utils import user_code
-from subgoal_sac.utils.hardware import Hardware
 
 
 def load_model(options: RewardModelConfig, device: str) -> prediction.Model:

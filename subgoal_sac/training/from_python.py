@@ -13,12 +13,11 @@ import gymnasium
 
 from subgoal_sac.config import Job
 from subgoal_sac.config.loading import checked, load_config, typed_keys
-from subgoal_sac.core import tasks
+from subgoal_sac.core import console, stopping, tasks, timing
 from subgoal_sac.envs.factory import Factory
 from subgoal_sac.runs import devices, run_files
 from subgoal_sac.training.inputs import describe_env
 from subgoal_sac.training.launch import launch
-from subgoal_sac.utils import console, stopping, timing
 
 TIME_LIMIT = "_max_episode_steps"
 

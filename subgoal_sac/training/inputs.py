@@ -22,13 +22,12 @@ import gymnasium
 import numpy as np
 
 from subgoal_sac.config import Job
-from subgoal_sac.core import seeds, tasks
+from subgoal_sac.core import seeds, storage, tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.datasets.readers import patterns
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.utils import storage
 
 FILE = "inputs.npz"
 PROBED_STARTS, PROBED_STEPS = 3, 4

@@ -13,7 +13,7 @@ from typing import Any
 from subgoal_sac.config import Job
 from subgoal_sac.config.idle_keys import check_keys_act
 from subgoal_sac.config.loading import resumed_job
-from subgoal_sac.core import seeds
+from subgoal_sac.core import seeds, storage
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs.pool import EnvPool
@@ -22,7 +22,6 @@ from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.devices import find_device, prepare
 from subgoal_sac.runs.wandb_log import wandb_project
 from subgoal_sac.training import inputs
-from subgoal_sac.utils import storage
 
 log = logging.getLogger(__name__)
 

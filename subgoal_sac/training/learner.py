@@ -14,18 +14,16 @@ from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.agents.replay import Layout, Replay, returns_to_go
 from subgoal_sac.agents.sac import Sac
 from subgoal_sac.config import Config, Job
-from subgoal_sac.core import seeds
+from subgoal_sac.core import seeds, timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.evaluation.scores import solved_by
-from subgoal_sac.models import Models
+from subgoal_sac.core.hardware import CPU, Hardware
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.users_parts import UsersLearner
 from subgoal_sac.rewards.experience import replayed_experience
 from subgoal_sac.rewards.model import Labels
 from subgoal_sac.rewards.terms import Tracked, tracked
-from subgoal_sac.users_parts import UsersLearner
-from subgoal_sac.utils import timing
-from subgoal_sac.utils.hardware import CPU, Hardware
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +127,7 @@ class Learner:
             "success": successes / self._config.stride,
             "length": np.array(len(episode.actions)),
             "terminated": np.array(episode.terminated),
-            "solved": np.array(solved_by(self._config)(episode)),
+            "solved": np.array(episode.is_success(self._config.use_success_flag)),
         }
 
     @timing.stage("update")

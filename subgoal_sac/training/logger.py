@@ -9,13 +9,13 @@ import numpy as np
 
 from subgoal_sac.config import Job
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.hardware import used_memory
 from subgoal_sac.core.plans import Event
+from subgoal_sac.core.video import write_video
 from subgoal_sac.evaluation.scores import FILMED_EPISODES
 from subgoal_sac.runs import media
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.evidence import Evidence
-from subgoal_sac.utils.hardware import used_memory
-from subgoal_sac.utils.video import write_video
 from subgoal_sac.video_planner.guard import FAULTS
 
 PLOTTED = 20  # episodes

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.config import Config
-from subgoal_sac.core import seeds
+from subgoal_sac.core import seeds, timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.plans import Event
+from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.datasets.late_starts import lead_in
-from subgoal_sac.evaluation.scores import solved_by
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.planners import Lessons
 from subgoal_sac.perception.appearance_filter import Appearance, as_live
 from subgoal_sac.perception.fingers import finger_places, sliding
 from subgoal_sac.perception.heading import HeadingDetector
@@ -24,13 +25,10 @@ from subgoal_sac.perception.heading_training import wrapped_as_demos
 from subgoal_sac.perception.keypoints import keypoint_track
 from subgoal_sac.perception.labeller import EncodedVideo, Reading
 from subgoal_sac.perception.own_frames import OwnFrames, roughened
-from subgoal_sac.planners import Lessons
-from subgoal_sac.training import task_end
-from subgoal_sac.training.experience import Experience
-from subgoal_sac.training.label_trials import LabelTrials
-from subgoal_sac.utils import timing
-from subgoal_sac.utils.tensor_files import as_arrays
+from subgoal_sac.video_planner import task_end
 from subgoal_sac.video_planner.alignment import align
+from subgoal_sac.video_planner.experience import Experience
+from subgoal_sac.video_planner.label_trials import LabelTrials
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import Timeline, timeline
 
@@ -138,7 +136,11 @@ class PlannerTrainer:
     def add(self, episode: Episode, models: Models) -> None:
         """Takes an ended episode."""
         task = self.tasks[episode.task]
-        solved = bool(task.wanted_successes and episode.plans and solved_by(models.config)(episode))
+        solved = bool(
+            task.wanted_successes
+            and episode.plans
+            and episode.is_success(models.config.use_success_flag)
+        )
         if (task.labelling or solved) and episode.keep_frames:
             task.wanted_successes -= solved
             frames, task.stale, task.unlearned = np.stack(episode.frames), True, True
@@ -150,7 +152,9 @@ class PlannerTrainer:
         if task.trials and episode.plans:
             progress = max(step.tracking.progress for step in episode.steps)
             # A success that took a second try counts for less.
-            success = solved_by(models.config)(episode) / (1 + episode.count(Event.STRAYED))
+            success = episode.is_success(models.config.use_success_flag) / (
+                1 + episode.count(Event.STRAYED)
+            )
             task.trials.add((success + progress) / 2)
 
     def with_fitted_labeller(self, index: int, models: Models) -> Models:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from subgoal_sac.config import Job
+from subgoal_sac.core import timing
+from subgoal_sac.core.hardware import SMALL_UPDATE
 from subgoal_sac.runs import run_files
-from subgoal_sac.utils import timing
-from subgoal_sac.utils.hardware import SMALL_UPDATE
 
 MAX_ROUNDS = 10  # agent steps that the envs take between meetings with the learner
 LATER_REFITS = 3  # times as far apart once data collection has ended, since they then gain less

@@ -8,13 +8,13 @@ from statistics import fmean
 from typing import Any
 
 from subgoal_sac.config import Job
+from subgoal_sac.core.console import ProgressBar
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.evaluation.plan_use import describe_plans
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.evidence import GOOD_ENOUGH
 from subgoal_sac.runs.validations import Validation
 from subgoal_sac.training.schedule import Progress
-from subgoal_sac.utils.console import ProgressBar
 
 log = logging.getLogger(__name__)
 

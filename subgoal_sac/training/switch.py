@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from subgoal_sac.config import Config
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.models import Models
-from subgoal_sac.utils.hardware import Hardware
+from subgoal_sac.models.learned import Models
 from subgoal_sac.video_planner.outside import try_planner
 from subgoal_sac.video_planner.text import load_encoder
 

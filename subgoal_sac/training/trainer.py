@@ -9,15 +9,20 @@ from statistics import fmean
 from typing import Any
 
 from subgoal_sac.config import Job
+from subgoal_sac.core import memory, stopping, timing
+from subgoal_sac.core.console import ProgressBar
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.seeds import Stream
+from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
 from subgoal_sac.evaluation.runner import RolloutRunner
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.planners import with_planners
+from subgoal_sac.models.wiring import build_agent
 from subgoal_sac.perception.familiarity import BadPicture
-from subgoal_sac.planners import with_planners
 from subgoal_sac.runs import checkpoints, run_files, validations
 from subgoal_sac.runs.event_writer import EventWriter
 from subgoal_sac.runs.validations import Validation
@@ -28,15 +33,10 @@ from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.logger import Logger
 from subgoal_sac.training.planner_trainer import PlannerTrainer
 from subgoal_sac.training.schedule import Progress, Schedule
-from subgoal_sac.training.setup import set_up
+from subgoal_sac.training.setup.first_models import set_up
+from subgoal_sac.training.setup.warm_up import new_episode
 from subgoal_sac.training.status import ConsoleStatus, phase
 from subgoal_sac.training.switch import Switch
-from subgoal_sac.training.warm_up import new_episode
-from subgoal_sac.utils import memory, stopping, timing
-from subgoal_sac.utils.console import ProgressBar
-from subgoal_sac.utils.hardware import Hardware
-from subgoal_sac.utils.tensor_files import as_arrays
-from subgoal_sac.wiring import build_agent
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +174,7 @@ class Trainer:
             self._logger.note_episode(episode, self.learner.add(episode), self.models.switched)
             self._status.note_episode(episode)
             self._note_score(episode)
-            self.switch.note(scores.solved_by(self.config)(episode))
+            self.switch.note(episode.is_success(self.config.use_success_flag))
             if self.planner:
                 self.planner.add(episode, self.models)
 

@@ -1,1 +1,1 @@
-"""A diffusion model from the first frame of an episode to its keyframes."""
+"""Plans: the demos' paths moved to the objects, and the models that generate others."""

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Situation
-from subgoal_sac.utils import console, stopping
 from subgoal_sac.video_planner.demo_planner import moved_path, resumed_at
 from subgoal_sac.video_planner.diffusion import NOISE_LEVELS, Denoiser, scheduler
 from subgoal_sac.video_planner.drawing import KEYPOINT_STEP

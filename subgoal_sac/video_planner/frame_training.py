@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from subgoal_sac.config import PlannerConfig
+from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.utils import console, stopping
-from subgoal_sac.utils.hardware import repeatable
-from subgoal_sac.utils.images import resize
+from subgoal_sac.core.hardware import repeatable
+from subgoal_sac.core.images import resize
 from subgoal_sac.video_planner.drawing import KEYPOINT_STEP, Views
 from subgoal_sac.video_planner.frame_model import BLOB, FrameModel, FrameSize, composed
 

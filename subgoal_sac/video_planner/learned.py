@@ -8,7 +8,7 @@ import torch
 
 from subgoal_sac.config import Config, DiffusionConfig
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils.tensor_files import as_arrays, as_tensors
+from subgoal_sac.core.tensor_files import as_arrays, as_tensors
 from subgoal_sac.video_planner.diffusion import Denoiser, schedule
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.drawing import Views

@@ -14,12 +14,12 @@ import torch
 from PIL import Image, ImageOps
 
 from subgoal_sac.config import PlannerConfig
+from subgoal_sac.core import extras, storage, user_code
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.images import resize
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.migrations.pixel_planners import PixelPlanner
-from subgoal_sac.utils import extras, storage, user_code
-from subgoal_sac.utils.images import resize
+from subgoal_sac.video_planner.pixel_planners import PixelPlanner
 from subgoal_sac.video_planner.planner_folder import FORMAT_VERSION, MANIFEST, FolderPlanner
 
 Draw = Callable[[Array, str, int], Any]  # a frame, a text and a seed, to a video in any layout

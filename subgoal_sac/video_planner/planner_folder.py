@@ -9,11 +9,10 @@ import numpy as np
 import torch
 
 from subgoal_sac.config import Config, DiffusionConfig
-from subgoal_sac.core import seeds
+from subgoal_sac.core import seeds, stopping, storage, tensor_files
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.images import resize
 from subgoal_sac.core.records import Clips
-from subgoal_sac.utils import stopping, storage, tensor_files
-from subgoal_sac.utils.images import resize
 from subgoal_sac.video_planner.frame_training import fit_frames
 from subgoal_sac.video_planner.learned import LearnedPlanner, learning_rates, planner_from_clips
 from subgoal_sac.video_planner.text import nearest_text

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from subgoal_sac.cli.main import COMMANDS
-from subgoal_sac.utils import extras
+from subgoal_sac.core import extras
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from subgoal_sac.config import Config, flatten
 from subgoal_sac.config.loading import load_config
+from subgoal_sac.config.migration import REMOVED, RESIZED
 from subgoal_sac.core.errors import UserError
-from subgoal_sac.migrations.configs import REMOVED, RESIZED
 
 
 def load(folder, text, name="mine.yaml"):

@@ -12,13 +12,13 @@ from demo_files import write_video
 from users_code import Slider
 
 from subgoal_sac.config import Config, DemosConfig
+from subgoal_sac.core.images import square
 from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.datasets.demo_sets import open_demos
 from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.matching import mismatches
 from subgoal_sac.datasets.sources import Source, View
 from subgoal_sac.envs.pool import EnvPool
-from subgoal_sac.utils.images import square
 
 pytestmark = pytest.mark.slow
 

@@ -18,6 +18,7 @@ from turning_hand import Hand
 
 from subgoal_sac import api
 from subgoal_sac.config import Config
+from subgoal_sac.core import stopping
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.datasets.pose_check import check_candidates
 from subgoal_sac.datasets.readers import find_episodes
@@ -29,7 +30,6 @@ from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.saved_models import load_models
 from subgoal_sac.training.planner_trainer import PlannerTrainer
 from subgoal_sac.training.trainer import Trainer
-from subgoal_sac.utils import stopping
 
 ROWS = np.arange(24.0).reshape(8, 3)
 

@@ -9,8 +9,8 @@ import pytest
 
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.deploy.server import open_server
-from subgoal_sac.policies.client import ServerPolicy
-from subgoal_sac.policies.interface import ChunkPolicy, Query
+from subgoal_sac.evaluation.policies.client import ServerPolicy
+from subgoal_sac.evaluation.policies.interface import ChunkPolicy, Query
 
 PICTURE = np.zeros((1, 512, 512, 3), np.uint8)
 

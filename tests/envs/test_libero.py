@@ -16,11 +16,11 @@ from common import ROOT
 from subgoal_sac.config import Config
 from subgoal_sac.core import seeds, tasks
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.images import resize
 from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs import run_files
 from subgoal_sac.runs.checkpoints import Checkpoints
-from subgoal_sac.utils.images import resize
 
 PYTHON = os.environ.get("SUBGOAL_SAC_TEST_LIBERO", "")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHON, reason="needs LIBERO's venv")]

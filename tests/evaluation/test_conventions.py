@@ -10,7 +10,7 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EnvSpec
 from subgoal_sac.envs.adapters.metaworld import MetaWorld, stock_env
 from subgoal_sac.evaluation.conventions import Conventions
-from subgoal_sac.policies.options import PRESETS, Options
+from subgoal_sac.evaluation.policies.options import PRESETS, Options
 
 pytestmark = pytest.mark.slow
 

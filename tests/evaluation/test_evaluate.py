@@ -12,12 +12,12 @@ import users_code
 from common import ROOT, SLIDER
 
 from subgoal_sac.api import UserError, evaluate, load_policy
+from subgoal_sac.core import storage, tensor_files
 from subgoal_sac.evaluation import loading
+from subgoal_sac.evaluation.policies.options import Options
+from subgoal_sac.evaluation.policies.run import RunPolicy
 from subgoal_sac.evaluation.results import Folder
-from subgoal_sac.policies.options import Options
-from subgoal_sac.policies.run import RunPolicy
 from subgoal_sac.runs.packing import unpacked
-from subgoal_sac.utils import storage, tensor_files
 
 pytestmark = pytest.mark.slow
 

@@ -7,13 +7,13 @@ from common import ENCODER
 
 from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.perception.encoders import r3m
 from subgoal_sac.perception.encoders.backbones import load_backbone
 from subgoal_sac.perception.encoders.frozen import FrozenEncoder
 from subgoal_sac.perception.encoders.projection import Projection, principal_components
 from subgoal_sac.perception.encoders.selection import Probe, choose_encoder
-from subgoal_sac.utils.hardware import Hardware
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from subgoal_sac.core.plans import is_visible
 from subgoal_sac.perception.heading import DIALS, NEEDLE, HeadingDetector
 from subgoal_sac.perception.heading_training import with_heading, wrapped_as_demos
-from subgoal_sac.perception.keypoints import KeypointDetector, is_visible
+from subgoal_sac.perception.keypoints import KeypointDetector
 
 SIZE, SLANT = 56, 0.7
 BAR = np.array([[-12, -4], [12, -4], [12, 4], [-12, 4]]) @ [1, 1j]

@@ -10,10 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toy import rows, small
 
 from subgoal_sac import api
+from subgoal_sac.core.video import write_video
 from subgoal_sac.reports.run_page import write_page
 from subgoal_sac.runs import validations
 from subgoal_sac.training.trainer import Trainer
-from subgoal_sac.utils.video import write_video
 
 pytestmark = pytest.mark.slow
 

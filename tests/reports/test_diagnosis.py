@@ -6,9 +6,9 @@ import pytest
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.envs.pool import EnvPool
+from subgoal_sac.evaluation.signals import scene_signals
 from subgoal_sac.reports.diagnosis import causes
 from subgoal_sac.runs.evidence import Evidence
-from subgoal_sac.training.signals import scene_signals
 
 pytestmark = pytest.mark.slow
 

@@ -13,8 +13,7 @@ from PIL import Image
 from subgoal_sac.config import Config, Job
 from subgoal_sac.reports import figures, methods, results, statistics, tables
 from subgoal_sac.reports.statistics import interval
-from subgoal_sac.runs import run_files
-from subgoal_sac.sweeps import grid
+from subgoal_sac.runs import grid, run_files
 
 AWKWARD = r"=$\bad{$ a|b_c 5%"
 

@@ -1,8 +1,8 @@
 import numpy as np
 import torch
 
+from subgoal_sac.core import tensor_files
 from subgoal_sac.runs.packing import packed, unpacked
-from subgoal_sac.utils import tensor_files
 
 
 def stored(state, path):

@@ -5,7 +5,7 @@ import cv2
 import gymnasium
 import numpy as np
 
-from subgoal_sac.utils.video import write_video
+from subgoal_sac.core.video import write_video
 
 TASK = "gym/dragging:Drag-v0"
 SIZE, SPEED, GOAL = 64, 0.06, 0.7

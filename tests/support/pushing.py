@@ -4,7 +4,7 @@ import cv2
 import gymnasium
 import numpy as np
 
-from subgoal_sac.utils.video import write_video
+from subgoal_sac.core.video import write_video
 
 TASK = "gym/pushing:Push-v0"
 SIZE, FINE = 64, 4  # pixels, and how many times finer a frame is drawn

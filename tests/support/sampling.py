@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from subgoal_sac.core.hardware import CPU
 from subgoal_sac.core.plans import Situation
-from subgoal_sac.utils.hardware import CPU
 from subgoal_sac.video_planner.diffusion import schedule
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
 from subgoal_sac.video_planner.planner import Generative, Knowledge

@@ -12,9 +12,9 @@ from toy import BLIND, play, rows, small
 from subgoal_sac import api
 from subgoal_sac.agents.guidance import Guidance
 from subgoal_sac.config import Config, Job
-from subgoal_sac.training.label_trials import EPISODES, LabelTrials
 from subgoal_sac.training.planner_trainer import TaskDemos
 from subgoal_sac.training.trainer import Trainer
+from subgoal_sac.video_planner.label_trials import EPISODES, LabelTrials
 
 
 @pytest.fixture(scope="module")

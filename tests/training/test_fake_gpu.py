@@ -14,20 +14,20 @@ import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
 
 from subgoal_sac.agents.networks import StackedMLP
-from subgoal_sac.assembly import TaskModel
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.plans import Observation
-from subgoal_sac.models import Models
+from subgoal_sac.models.assembly import TaskModel
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.wiring import build_agent
 from subgoal_sac.perception.encoders.backbones import Backbone
 from subgoal_sac.perception.encoders.features import FeatureEncoder
 from subgoal_sac.perception.encoders.selection import Probe, choose_encoder
 from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.training.learner import Learner
-from subgoal_sac.utils.hardware import Hardware
 from subgoal_sac.video_planner.frame_model import FrameModel, FrameSize
-from subgoal_sac.wiring import build_agent
 
 CUDA = torch.device("cuda", 0)
 RNG = np.random.default_rng(0)

@@ -24,13 +24,13 @@ from toy import BLIND, TASK, load_export, play, rows, small
 from subgoal_sac import api
 from subgoal_sac.agent import Agent
 from subgoal_sac.config import flatten
-from subgoal_sac.control.follower import Follower
 from subgoal_sac.core.plans import Tracking
-from subgoal_sac.policies.run import RunPolicy
+from subgoal_sac.evaluation.policies.run import RunPolicy
 from subgoal_sac.rewards import model, terms
 from subgoal_sac.runs import devices
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.evidence import Evidence
+from subgoal_sac.teachers.follower import Follower
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from toy import BLIND, TASK, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.deploy.server import open_server
-from subgoal_sac.policies.function import FunctionPolicy
+from subgoal_sac.evaluation.policies.function import FunctionPolicy
 from subgoal_sac.runs.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slow

@@ -13,12 +13,12 @@ from toy import BLIND, TASK, load_export, rows, small
 
 from subgoal_sac import api
 from subgoal_sac.config import Config, DemosConfig
+from subgoal_sac.core.video import write_video
 from subgoal_sac.datasets.demos import Demos
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.runs.run_files import read_config
 from subgoal_sac.runs.saved_models import load_models
-from subgoal_sac.utils.video import write_video
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,7 @@ def test_after_data_collection_the_labeller_learns_from_the_first_successes(flag
     models.config, models.robot.pose_map = Config(use_success_flag=flag), np.asarray
     trainer.remember = mock.Mock()
     for index in range(1, 7):
-        outcome = {"solved": index % 2 == 1, "seems_solved": index % 2 == 0}
+        outcome = {"is_success": lambda by_flag, odd=index % 2: odd == by_flag}
         seen = {"frames": [0], "proprio": [index], "keep_frames": True}
         trainer.add(SimpleNamespace(task=0, plans=[None], **seen, **outcome), models)
     assert [poses.item() for poses in task.own.poses] == learned

@@ -22,15 +22,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from subgoal_sac.api import UserError, evaluate, load_policy
+from subgoal_sac.core import storage
 from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores as evaluation
-from subgoal_sac.policies.run import RunPolicy
+from subgoal_sac.evaluation.policies.run import RunPolicy
 from subgoal_sac.runs.checkpoints import Checkpoints
 from subgoal_sac.runs.run_files import read_config, read_scores
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.trainer import Trainer
-from subgoal_sac.utils import storage
 from subgoal_sac.video_planner import learned as planner_fit
 from subgoal_sac.video_planner.video_reader import VideoReader
 

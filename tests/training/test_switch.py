@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from subgoal_sac.config import Config
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
 from subgoal_sac.training.switch import Switch
 
 CONFIG = Config(threshold_for_vgen=0.5)

@@ -11,9 +11,9 @@ from toy import BRIEF, load_export, play, small
 
 from subgoal_sac import api
 from subgoal_sac.core.arrays import interpolate
+from subgoal_sac.core.video import write_video
+from subgoal_sac.models.wiring import build_agent
 from subgoal_sac.runs.saved_models import load_models
-from subgoal_sac.utils.video import write_video
-from subgoal_sac.wiring import build_agent
 
 pytestmark = pytest.mark.slow
 

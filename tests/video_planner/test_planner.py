@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 from subgoal_sac.config import Config, PlannerConfig
+from subgoal_sac.core import stopping
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Clips
-from subgoal_sac.utils import stopping
 from subgoal_sac.video_planner import planner_folder
 from subgoal_sac.video_planner.adapter import Adapter
 from subgoal_sac.video_planner.guard import Guard

@@ -11,9 +11,9 @@ from types import ModuleType
 
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.naming import natural_order
 from subgoal_sac.datasets.readers import formats, names, patterns, user_reader
 from subgoal_sac.datasets.sources import Source
-from subgoal_sac.utils.naming import natural_order
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ import numpy as np
 
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.images import square
 from subgoal_sac.datasets.readers import clips, names
 from subgoal_sac.datasets.readers.clips import CAMERA_SLOT, COLOUR_MODES, FRAME_SLOT, Clip
 from subgoal_sac.datasets.sources import UNNAMED, Source
-from subgoal_sac.utils.images import square
 
 log = logging.getLogger(__name__)
 

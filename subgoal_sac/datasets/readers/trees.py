@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.naming import natural_order
 from subgoal_sac.datasets.readers import frame_arrays, names
 from subgoal_sac.datasets.readers.frame_arrays import Stored
 from subgoal_sac.datasets.sources import MAX_COLUMNS, UNNAMED, Source, View
-from subgoal_sac.utils.naming import natural_order
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from subgoal_sac.core import user_code
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.datasets.sources import UNNAMED, Source, View
-from subgoal_sac.utils import user_code
 
 MAX_EPISODES = 1000
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from subgoal_sac.models import Models
+from subgoal_sac.models.learned import Models
 from subgoal_sac.perception.encoders.int8 import as_onnx
 from subgoal_sac.video_planner.learned import LearnedPlanner
 

@@ -10,9 +10,9 @@ import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike
 
-from subgoal_sac.assembly import Networks, Settings, TaskModel, assemble
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Maps, State
+from subgoal_sac.models.assembly import Networks, Settings, TaskModel, assemble
 from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.rewards.progress import KeyframeProgress
 from subgoal_sac.robots.robot import Robot

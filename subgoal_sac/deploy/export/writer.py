@@ -8,25 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.deploy.export import runtime
 from subgoal_sac.deploy.export.networks import write_networks
-from subgoal_sac.models import Models
-from subgoal_sac.utils import storage
+from subgoal_sac.models.learned import Models
+from subgoal_sac.models.wiring import settings_of
 from subgoal_sac.video_planner.diffusion import schedule
-from subgoal_sac.wiring import settings_of
 
 PACKAGE = "subgoal_sac"
 # All that `runtime` imports of the package. Import-linter keeps them to NumPy and ONNX Runtime.
 MODULES = {
-    "": "agent assembly",
-    "control/": "follower",
+    "": "agent",
     "core/": "arrays errors plans regression seeds",
     "deploy/export/": "runtime",
+    "models/": "assembly",
     "perception/": "camera familiarity heading homography keypoints observation outlines",
     "rewards/": "progress tracker",
     "robots/": "dynamics pose robot rotations",
+    "teachers/": "follower",
     "video_planner/": "adapter demo_planner drawing frame_planner guard object_frame "
     "path_regression planner prior thumbnails",
 }

@@ -14,13 +14,13 @@ import numpy as np
 from subgoal_sac.core import tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.images import square
 from subgoal_sac.core.keyframes import alike
 from subgoal_sac.core.records import SUCCESS_KEYS, EnvSettings, EnvSpec
 from subgoal_sac.core.success import of_last_step, success_flags
 from subgoal_sac.envs.adapters.gym_info import correction, instruction
 from subgoal_sac.envs.randomness import GlobalGenerators, seed_attributes
 from subgoal_sac.envs.simulator import Mover, Simulator
-from subgoal_sac.utils.images import square
 
 MAX_READINGS = 256
 RESET_ATTEMPTS = 50

@@ -10,7 +10,7 @@ import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.utils.naming import natural_order
+from subgoal_sac.core.naming import natural_order
 
 
 class _ArraysOnly(pickle.Unpickler):

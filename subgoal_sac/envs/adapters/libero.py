@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from subgoal_sac.core import memory
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.records import EnvSettings
 from subgoal_sac.envs.adapters import libero_assets
 from subgoal_sac.envs.adapters.initial_states import read_initial_states
 from subgoal_sac.envs.adapters.robosuite import HEADLESS, Robosuite
 from subgoal_sac.envs.meshes import texture_data
-from subgoal_sac.utils import memory
 
 
 def task_file(name: str, folder: str, suffix: str) -> Path:

@@ -32,7 +32,7 @@ def _download(folder: Path) -> Path:
     """Only a trainer comes here: a worker is told the folder, and may lack these imports."""
     import huggingface_hub
 
-    from subgoal_sac.utils import storage
+    from subgoal_sac.core import storage
 
     if (folder / COMPLETE).exists():
         return folder

@@ -13,9 +13,9 @@ import numpy as np
 from subgoal_sac.core import robotwin_files, seeds, tasks
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, suggest
+from subgoal_sac.core.images import square
 from subgoal_sac.core.records import EnvSettings, EnvSpec
 from subgoal_sac.envs.simulator import Simulator
-from subgoal_sac.utils.images import square
 
 SETUP_ATTEMPTS = 20
 CACHED_SCENES = 5  # as in RoboTwin's own configs

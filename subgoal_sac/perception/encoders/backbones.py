@@ -9,11 +9,11 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from subgoal_sac.core import storage, user_code
 from subgoal_sac.core.errors import UserError, first_line, suggest
 from subgoal_sac.perception.encoders import r3m
 from subgoal_sac.perception.encoders.first_layer import FirstLayer
 from subgoal_sac.perception.encoders.hub import HubTransformer
-from subgoal_sac.utils import storage, user_code
 
 log = logging.getLogger(__name__)
 

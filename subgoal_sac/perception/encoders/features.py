@@ -9,12 +9,12 @@ import numpy as np
 from subgoal_sac.config import Config
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.plans import Maps
 from subgoal_sac.perception.encoders.backbones import Backbone, load_backbone
 from subgoal_sac.perception.encoders.frozen import FrozenEncoder, cheapest_precision
 from subgoal_sac.perception.encoders.projection import Projection
 from subgoal_sac.perception.encoders.selection import choose_encoder
-from subgoal_sac.utils.hardware import Hardware
 
 T = TypeVar("T")
 

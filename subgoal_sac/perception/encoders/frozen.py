@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from subgoal_sac.core import timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Maps
 from subgoal_sac.perception.encoders.backbones import Backbone
-from subgoal_sac.utils import timing
 
 Transform = Callable[[Array], Array]
 T = TypeVar("T")

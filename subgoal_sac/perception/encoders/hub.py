@@ -7,8 +7,8 @@ from typing import Any
 import huggingface_hub
 from torch import Tensor, nn
 
+from subgoal_sac.core import extras
 from subgoal_sac.core.errors import UserError, first_line
-from subgoal_sac.utils import extras
 
 
 class HubTransformer(nn.Module):

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.utils.tensor_files import as_arrays
+from subgoal_sac.core.tensor_files import as_arrays
 
 MAX_FITTED_FRAMES = 2400
 LARGE_BASIS = 10**6  # values

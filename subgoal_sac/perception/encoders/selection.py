@@ -8,11 +8,11 @@ import torch
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError, first_line
+from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.regression import kernel_inverse, leave_one_out
 from subgoal_sac.perception.encoders.backbones import Backbone
 from subgoal_sac.perception.encoders.frozen import BATCH_SIZES, FrozenEncoder, cheapest_precision
-from subgoal_sac.utils.hardware import Hardware
 
 log = logging.getLogger(__name__)
 

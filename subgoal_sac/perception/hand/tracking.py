@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
+from subgoal_sac.core import stopping
 from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.perception.hand.alignment import aligned
 from subgoal_sac.perception.hand.close_up import CELL, CloseUp, Hand, cauchy_cost
 from subgoal_sac.perception.hand.model import FINGERS_RADIUS, HandModel
 from subgoal_sac.robots.pose import POSITION, WRIST
-from subgoal_sac.utils import stopping
 
 # Set by the labels' error on PickPlaceCan, Stack, NutAssemblySquare and libero_spatial/0.
 SEARCH, FIRST_SEARCH = 6, 24  # cells. A video may begin late, with the hand far from its start.

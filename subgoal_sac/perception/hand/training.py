@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 from torch.nn import functional
 
+from subgoal_sac.core import stopping
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.hand import model
 from subgoal_sac.perception.hand.model import CENTRE, CHANNELS, RADIUS, HandModel, Pinhole
 from subgoal_sac.robots.pose import POSITION, WRIST
-from subgoal_sac.utils import stopping
 
 
 class Stage(NamedTuple):

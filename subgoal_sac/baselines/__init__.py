@@ -1,1 +1,0 @@
-"""The diffusion policy, which is cloned from demos with actions."""

@@ -1,0 +1,1 @@
+"""The follower of plans, imagined episodes, and exploration noise."""

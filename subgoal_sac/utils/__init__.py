@@ -1,1 +1,0 @@
-"""Files, signals, devices and timing."""

@@ -1,0 +1,62 @@
+"""What the planner learns from: the robot's latest frames, and the paths of its successes."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subgoal_sac.config import Config
+from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.video_planner.drawing import Views
+
+FRAME_BYTES = 10**8  # for all tasks: 2,600 frames of the default size
+SUCCESSES = 96  # the latest, of which the better half is learned
+
+
+class Success(NamedTuple):
+    poses: Array  # [time, pose] until just after the task was first solved
+    track: Array  # [time, keypoints, 2] NaN where one is hidden
+    merit: float  # simulator steps for which the task was solved, or would have stayed so
+
+
+@dataclass
+class Experience:
+    """Of one task."""
+
+    videos: list[Views] = field(default_factory=list)  # with standardised poses
+    successes: list[Success] = field(default_factory=list)
+
+    def add(self, episode: Episode, config: Config, tasks: int) -> None:
+        poses = np.stack([step.pose for step in episode.steps]).astype(np.float32)
+        places = np.stack([step.tracking.keypoints for step in episode.steps]).astype(np.float32)
+        if episode.keep_frames:
+            self.videos.append(Views(np.stack(episode.frames), poses, places))
+            while tasks * sum(each.frames.nbytes for each in self.videos[1:]) > FRAME_BYTES:
+                del self.videos[0]
+        if not (episode.taught and episode.is_success(config.use_success_flag)):
+            return
+        if config.use_success_flag:
+            end, merit = int(np.flatnonzero(episode.successes)[0]) + 1, 1.0 * sum(episode.successes)
+            merit += config.episode_length - sum(episode.sim_steps)
+        else:
+            progress = [step.tracking.progress for step in episode.steps]
+            end, merit = max(int(np.argmax(progress)), 1), sum(progress)
+        seen = np.stack([step.tracking.visible for step in episode.steps])
+        track = np.where(seen[..., None], places, np.nan)
+        track[0] = places[0]
+        self.successes.append(Success(poses[: end + 2], track[: end + 2], merit))
+        del self.successes[:-SUCCESSES]
+
+    def best(self) -> list[Success]:
+        """The better half, once there are enough to choose from."""
+        count = max(len(self.successes) // 2, SUCCESSES // 4)
+        return sorted(self.successes, key=lambda each: -each.merit)[:count]
+
+    def state(self) -> dict[str, Any]:
+        return {name: [each._asdict() for each in kept] for name, kept in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Experience":
+        videos = [Views(**each) for each in state["videos"]]
+        return cls(videos, [Success(**each) for each in state["successes"]])

@@ -1,0 +1,36 @@
+from types import SimpleNamespace
+
+import numpy as np
+
+from subgoal_sac.config import Config
+from subgoal_sac.core.episode import Episode
+from subgoal_sac.core.plans import Tracking
+from subgoal_sac.video_planner import experience
+from subgoal_sac.video_planner.experience import SUCCESSES, Experience
+
+CONFIG = Config(episode_length=40)
+
+
+def episode(successes):
+    seen = [Tracking(np.full((1, 2), time), np.array([time != 1])) for time in range(11)]
+    steps = [SimpleNamespace(pose=np.array([time]), tracking=x) for time, x in enumerate(seen)]
+    played = {"sim_steps": [4] * 10, "successes": successes, "taught": [0] * 10}
+    return Episode(0, 0, 0, True, frames=[np.zeros((4, 4, 3), "u1")] * 11, steps=steps, **played)
+
+
+def test_a_success_is_kept_until_just_after_it_and_a_failure_only_for_its_frames():
+    kept = Experience()
+    kept.add(episode([0] * 10), CONFIG, 1)
+    kept.add(episode([0, 0, 0, 2, 4, 4, 0, 0, 0, 0]), CONFIG, 1)
+    (success,) = Experience.from_state(kept.state()).best()
+    assert len(kept.videos) == 2 and success.poses.ravel().tolist() == [0, 1, 2, 3, 4, 5]
+    np.testing.assert_array_equal(success.track[:3, 0, 0], [0, np.nan, 2])
+
+
+def test_the_best_are_the_latest_that_stayed_solved_longest_and_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(experience, "FRAME_BYTES", 2000)
+    kept = Experience()
+    for lasting in [10] * 50 + [2, 6] * SUCCESSES:
+        kept.add(episode([0] * (10 - lasting) + [4] * lasting), CONFIG, 1)
+    assert [each.merit for each in kept.best()] == [24] * (SUCCESSES // 2)
+    assert len(kept.videos) == 4
