@@ -70,8 +70,8 @@ def _rates(rows: Sequence[Row]) -> Row:
         rates["clipped_actions"] = sum(clipped)
     if not all("plan_source" in row for row in rows):
         return rates
-    reached = [row["subgoals_reached"] for row in rows if row["success"] or not rate]
-    return rates | plan_summary(rows) | {"subgoals_reached": round(fmean(reached), 4)}
+    reached = fmean(row["subgoals_reached"] for row in rows)
+    return rates | plan_summary(rows) | {"subgoals_reached": round(reached, 4)}
 
 
 def _file_name(task: str) -> str:
