@@ -6,6 +6,7 @@ For an exported FOLDER it needs only the env, NumPy and ONNX Runtime.
 
 import importlib
 import json
+import runpy
 import sys
 import time
 from pathlib import Path
@@ -19,8 +20,7 @@ STARTS = 50
 
 def load(folder: Path) -> Any:
     if (folder / "policy.py").exists():
-        sys.path.insert(0, str(folder))
-        return importlib.import_module("policy").load_policy()
+        return runpy.run_path(str(folder / "policy.py"))["load_policy"]()
     return importlib.import_module("subgoal_sac.api").load_policy(folder)
 
 

@@ -11,6 +11,8 @@ from subgoal_sac.core import stopping
 from subgoal_sac.core.arrays import Array
 
 PART_SPREAD = 2.0  # the root mean square length of each part of the input, once it is scaled
+# Beside keypoints, features mostly tell one episode from another, so a critic learns them by heart.
+FEATURES, FAINT = ("features", "subgoal"), 0.3
 RATE = 3e-3
 
 
@@ -28,7 +30,11 @@ def distilled_actor(
         torch.manual_seed(int(rng.integers(2**32)))
         actor = Actor(inputs.shape[1], action_dim, config.sac)
     # With one scale for a whole part, a wide part drowns no other, and noise is not blown up.
-    gains = [np.full(x.shape[1], PART_SPREAD / (x.var(0).sum() ** 0.5 or 1)) for x in parts]
+    faint = [FAINT if config.has_waypoints and name in FEATURES else 1 for name in examples[0]]
+    gains = [
+        np.full(x.shape[1], share * PART_SPREAD / (x.var(0).sum() ** 0.5 or 1))
+        for x, share in zip(parts, faint, strict=True)
+    ]
     actor.centre.copy_(inputs.mean(0))
     actor.gain.copy_(torch.from_numpy(np.concatenate(gains)))
     if actions.size and config.actor_acts:

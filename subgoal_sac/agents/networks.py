@@ -38,6 +38,11 @@ class Sizes(NamedTuple):
         first = self.frame_stack * self.features + self.pose
         return range(first, first + self.subgoal)
 
+    @property
+    def feature_columns(self) -> list[int]:
+        """The frames' and the subgoal's."""
+        return [*range(self.frame_stack * self.features), *self.subgoal_columns]
+
     def seen(self, inputs: Array) -> dict[str, Array]:
         """The newest frame's features and the pose."""
         end = self.frame_stack * self.features

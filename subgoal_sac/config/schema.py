@@ -98,7 +98,7 @@ class RewardConfig(Section):
     """The weight of each term."""
 
     progress: Weight = 1.0
-    success: Weight = 1.0
+    success: Weight = 3.0
     distance: Weight = 0.0
     hit: Weight = 0.0
     finish: Weight = 0.0
@@ -135,6 +135,7 @@ class SacConfig(Section):
     guide_weight: Weight = 10.0
     best_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     clone_weight: Weight = 1.0
+    feature_noise: Weight = 0.3
     search: Annotated[float, Field(ge=0, le=10)] = 0.3
     compile: bool = True
 

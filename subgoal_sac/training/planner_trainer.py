@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from subgoal_sac.config import Config
 from subgoal_sac.core import seeds, timing
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
@@ -148,7 +147,7 @@ class PlannerTrainer:
                 frames = roughened(frames, seeds.generator(seeds.Stream.LABELLER, episode.key))
             task.own.add(frames, _poses(episode, models))
         if episode.plans:
-            self.remember(episode, models.config)
+            self.remember(episode, models)
         if task.trials and episode.plans:
             progress = max(step.tracking.progress for step in episode.steps)
             # A success that took a second try counts for less.
@@ -177,10 +176,11 @@ class PlannerTrainer:
             task._encoded, task.experience.successes = [], []
         return models.with_task(index, detector=wrapped)
 
-    def remember(self, episode: Episode, config: Config) -> None:
+    def remember(self, episode: Episode, models: Models) -> None:
         """For later plans. The agent must have tracked the episode."""
-        task = self.tasks[episode.task]
-        task.experience.add(episode, config, len(self.tasks))
+        task, config, dynamics = self.tasks[episode.task], models.config, models.robot.dynamics
+        assert dynamics
+        task.experience.add(episode, config, len(self.tasks), dynamics.gripper)
         if config.use_success_flag and len(task.solved_at) < task_end.ENOUGH:
             task.solved_at += task_end.solved_at(episode)
 
@@ -204,7 +204,7 @@ class PlannerTrainer:
         if (kept := len(demos.paths) - len(best) // 2) > 0:
             shown, seen, _ = self._labelled(index, models)
             poses, tracks = poses + shown[:kept], tracks + seen[:kept]
-        line = self._timeline(index, models, poses, tracks)
+        line = self._timeline(index, models, poses, tracks, len(best))
         # A subgoal keeps its meaning: it shows what the demos' keyframe of that number does.
         means = [demos.paths[:, : demos.end + 1].mean(0), line.paths[:, : self.duration].mean(0)]
         moments = align(means, self.duration, 1 / np.where(demos.scale, demos.scale, 1)).frames
@@ -274,14 +274,15 @@ class PlannerTrainer:
         return poses, padded, added
 
     def _timeline(
-        self, index: int, models: Models, poses: list[Array], tracks: list[Array]
+        self, index: int, models: Models, poses: list[Array], tracks: list[Array], measured: int = 0
     ) -> Timeline:
         config, dynamics = models.config, models.robot.dynamics
         assert dynamics
         shape = self.duration, config.sample_per_seq, config.planner.overshoot
         fingers, height = models.labellers[index].fingers, config.render.image_size
         places = None if fingers is None else partial(finger_places, fingers, height)
-        return timeline(poses, tracks, dynamics, *shape, places, self.tasks[index].picture is None)
+        alike = self.tasks[index].picture is None
+        return timeline(poses, tracks, dynamics, *shape, places, alike, measured)
 
     def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:
         assert models.robot.dynamics

@@ -12,6 +12,7 @@ from subgoal_sac.runs import run_files
 
 MAX_ROUNDS = 10  # agent steps that the envs take between meetings with the learner
 LATER_REFITS = 3  # times as far apart once data collection has ended, since they then gain less
+CHECK_GROWTH = 1.2  # the least ratio of the steps at two checks
 MAX_WORK = 40 * SMALL_UPDATE
 
 
@@ -74,7 +75,10 @@ class Schedule:
         return self._config.learns_embedding and self.crossed(frequency, before)
 
     def check_due(self, before: int) -> bool:
-        return self.crossed(self._turns * self._config.switch.check_frequency, before)
+        """A check costs thousands of steps, so in a long run they come ever further apart."""
+        steps, last = self._progress.sim_steps, self._progress.validations[-1:]
+        spaced = not last or steps >= CHECK_GROWTH * last[0]["sim_steps"]
+        return spaced and self.crossed(self._turns * self._config.switch.check_frequency, before)
 
     def evaluation_due(self) -> bool:
         steps, rows = self._progress.sim_steps, self._progress.scores

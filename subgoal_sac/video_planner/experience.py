@@ -15,7 +15,7 @@ SUCCESSES = 96  # the latest, of which the better half is learned
 
 
 class Success(NamedTuple):
-    poses: Array  # [time, pose] until just after the task was first solved
+    poses: Array  # [time, pose] until just after it was first solved, with the gripper as commanded
     track: Array  # [time, keypoints, 2] NaN where one is hidden
     merit: float  # simulator steps for which the task was solved, or would have stayed so
 
@@ -27,7 +27,8 @@ class Experience:
     videos: list[Views] = field(default_factory=list)  # with standardised poses
     successes: list[Success] = field(default_factory=list)
 
-    def add(self, episode: Episode, config: Config, tasks: int) -> None:
+    def add(self, episode: Episode, config: Config, tasks: int, gripper: Array) -> None:
+        """`gripper` is that of `InverseDynamics`."""
         poses = np.stack([step.pose for step in episode.steps]).astype(np.float32)
         places = np.stack([step.tracking.keypoints for step in episode.steps]).astype(np.float32)
         if episode.keep_frames:
@@ -45,6 +46,10 @@ class Experience:
         seen = np.stack([step.tracking.visible for step in episode.steps])
         track = np.where(seen[..., None], places, np.nan)
         track[0] = places[0]
+        if gripper.size:  # A grasp of a wide object hardly shows in the reading.
+            commands = np.reshape(episode.actions, (len(episode.actions), config.chunk_len, -1))
+            closes = commands[np.r_[0, : len(commands)], 0, -1] * gripper[2] > 0
+            poses = np.c_[poses[:, :-1], np.where(closes, gripper[1], gripper[0])].astype("f")
         self.successes.append(Success(poses[: end + 2], track[: end + 2], merit))
         del self.successes[:-SUCCESSES]
 

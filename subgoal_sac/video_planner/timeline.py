@@ -44,15 +44,19 @@ def timeline(
     overshoot: float,
     fingers: Callable[[Array], Array] | None = None,
     alike: bool = True,
+    measured: int = 0,
 ) -> Timeline:
     """Demos end on the very edge of success, so paths go on for `overshoot` of their duration.
 
     `fingers` gives their place in the frame at each pose, if that is known. Demos that are not
-    `alike` are not warped onto each other.
+    `alike` are not warped onto each other. The first `measured` paths are the robot's own, whose
+    grip is on another scale than a label's.
     """
     scale = dynamics.unit
     if dynamics.gripper.size:
-        poses, scale[-1] = _grips([dynamics.closure(demo) for demo in poses]), GRIPPER_UNIT
+        closures, scale[-1] = [dynamics.closure(demo) for demo in poses], GRIPPER_UNIT
+        kinds = filter(None, (closures[:measured], closures[measured:]))
+        poses = [demo for kind in kinds for demo in _grips(kind)]
     paths, moments = align(poses, duration, scale) if alike else stretch(poses, duration)
     if dynamics.gripper.size:
         speeds = np.linalg.norm(np.gradient(paths * dynamics.scale, axis=1), axis=-1)

@@ -8,7 +8,7 @@ from subgoal_sac.core.plans import Tracking
 from subgoal_sac.video_planner import experience
 from subgoal_sac.video_planner.experience import SUCCESSES, Experience
 
-CONFIG = Config(episode_length=40)
+CONFIG, NO_GRIPPER = Config(episode_length=40), np.zeros(0)
 
 
 def episode(successes):
@@ -20,17 +20,24 @@ def episode(successes):
 
 def test_a_success_is_kept_until_just_after_it_and_a_failure_only_for_its_frames():
     kept = Experience()
-    kept.add(episode([0] * 10), CONFIG, 1)
-    kept.add(episode([0, 0, 0, 2, 4, 4, 0, 0, 0, 0]), CONFIG, 1)
+    kept.add(episode([0] * 10), CONFIG, 1, NO_GRIPPER)
+    kept.add(episode([0, 0, 0, 2, 4, 4, 0, 0, 0, 0]), CONFIG, 1, NO_GRIPPER)
     (success,) = Experience.from_state(kept.state()).best()
     assert len(kept.videos) == 2 and success.poses.ravel().tolist() == [0, 1, 2, 3, 4, 5]
     np.testing.assert_array_equal(success.track[:3, 0, 0], [0, np.nan, 2])
+
+
+def test_a_success_keeps_the_grippers_command_and_not_its_reading():
+    kept, played = Experience(), episode([0, 0, 0, 2, 4, 4, 0, 0, 0, 0])
+    played.actions = [np.array([0, grip]) for grip in [1, 1, -0.2, -1, 1] * 2]
+    kept.add(played, CONFIG, 1, np.array([7, 3, -0.7]))
+    assert kept.best()[0].poses.ravel().tolist() == [7, 7, 7, 3, 3, 7]
 
 
 def test_the_best_are_the_latest_that_stayed_solved_longest_and_memory_is_bounded(monkeypatch):
     monkeypatch.setattr(experience, "FRAME_BYTES", 2000)
     kept = Experience()
     for lasting in [10] * 50 + [2, 6] * SUCCESSES:
-        kept.add(episode([0] * (10 - lasting) + [4] * lasting), CONFIG, 1)
+        kept.add(episode([0] * (10 - lasting) + [4] * lasting), CONFIG, 1, NO_GRIPPER)
     assert [each.merit for each in kept.best()] == [24] * (SUCCESSES // 2)
     assert len(kept.videos) == 4

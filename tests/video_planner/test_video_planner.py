@@ -33,6 +33,17 @@ def test_demos_of_any_pace_grasp_at_one_moment_and_keyframes_lie_at_the_corners(
     assert (line.paths[:, -1, 1] > 1.1).all(), "paths go on past the demos' ends"
 
 
+def test_a_grasp_is_kept_when_own_successes_and_labels_read_it_on_other_scales():
+    own, labelled = grasp(1.0, [3, 3, 2, 3]), grasp(1.0, [20, 20, 8, 40])
+    own[:, 2], labelled[:, 2] = (
+        np.interp(x[:, 2], (x[:, 2].min(), 1), (shut, 1)) for x, shut in ((own, 0.5), (labelled, 0))
+    )
+    demos = [own] * 4 + [labelled] * 2
+    tracks = [np.zeros((len(demo), 0, 2)) for demo in demos]
+    line = timeline(demos, tracks, GRIPPER, 32, 5, 0.17, measured=4)
+    assert line.paths[0, [0, -1], 2].tolist() == [0, 1]
+
+
 def test_an_object_that_the_hand_hides_as_it_grasps_goes_with_it_and_another_stays():
     demos, tracks = [grasp(place, [10, 10, 4, 10]) for place in (0.8, 1.0, 1.4)], []
 

@@ -136,7 +136,7 @@ def set_up(
         for episode, _ in tracked:
             learner.add(episode)
             if planner:
-                planner.remember(episode, config)
+                planner.remember(episode, models)
         if config.learns_embedding:
             learner.refit(config.embedding.fit_updates)
         steps = sum(sum(episode.sim_steps) for episode in (*episodes, *shown))

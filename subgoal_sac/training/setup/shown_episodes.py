@@ -99,7 +99,7 @@ def learn(
     for episode in seen:
         learner.add(episode)
         if planner:
-            planner.remember(episode, config)
+            planner.remember(episode, models)
     for task, guidance in enumerate(learner.guidance if config.has_outside_teacher else []):
         guidance.shown = fmean(score(each, config) for each in seen if each.task == task)
     _distil(models, seen, rng)
@@ -120,7 +120,5 @@ def _distil(models: Models, episodes: Sequence[Episode], rng: np.random.Generato
     inputs = np.stack([step.inputs for episode in copied for step in episode.steps[:-1]])
     actions = np.concatenate([episode.actions for episode in copied])
     noise = np.zeros(sizes.inputs, np.float32)
-    noise[: sizes.frame_stack * sizes.features] = noise[sizes.subgoal_columns] = (
-        config.guide.input_noise
-    )
+    noise[sizes.feature_columns] = config.guide.input_noise
     imitate(models.actor, inputs, actions, config, rng, noise)
