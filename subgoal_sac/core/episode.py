@@ -1,19 +1,16 @@
 """An episode as the learner sees it. It grows only through its own methods."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import (
-    Correction,
     Event,
-    Observation,
     Plan,
     State,
     Tracking,
-    Waypoints,
     goes_furthest,
 )
 from subgoal_sac.core.records import StepResult
@@ -162,34 +159,3 @@ class Episode:
 
     def count(self, event: Event) -> int:
         return sum(step.event is event for step in self.steps)
-
-    def state(self) -> dict[str, Any]:
-        steps = [
-            step._asdict() | {"tracking": asdict(step.tracking), "event": step.event.value}
-            for step in self.steps
-        ]
-        latest = self.latest and asdict(self.latest) | {"event": self.latest.event.value}
-        plans = [asdict(plan) for plan in self.plans]
-        return vars(self) | {"latest": latest, "plans": plans, "steps": steps}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Episode":
-        parts = dict(state)
-        if latest := state["latest"]:
-            latest = _tracked(latest) | {"plan": _plan(latest["plan"])}
-            correction = Correction(**latest["obs"]["correction"])
-            latest["obs"] = Observation(**latest["obs"] | {"correction": correction})
-            latest["first_waypoints"] = Waypoints(**latest["first_waypoints"])
-            parts["latest"] = State(**latest)
-        parts["steps"] = [Step(**_tracked(step)) for step in state["steps"]]
-        parts["plans"] = [_plan(plan) for plan in state["plans"]]
-        return cls(**parts)
-
-
-def _plan(state: dict[str, Any]) -> Plan:
-    parts: dict[str, Any] = state | {"waypoints": Waypoints(**state["waypoints"])}
-    return Plan(**parts)
-
-
-def _tracked(state: dict[str, Any]) -> dict[str, Any]:
-    return state | {"tracking": Tracking(**state["tracking"]), "event": Event(state["event"])}

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.tasks import CORRECTED_STARTS, ROBOSUITE_TASKS
 
 HAND_CAMERA = "hand"  # ours, which travels with the gripper
 DISTURBANCES = ("move_object", "cover_camera", "bump_camera")
@@ -38,14 +37,7 @@ class EnvSettings:
 
     def recorded(self) -> dict[str, Any]:
         """What a demo set keeps of them: all that decides its frames and actions."""
-        unset = {key for key in ("kwargs", "fit") if vars(self)[key] == getattr(EnvSettings, key)}
-        left_out = {"python", "proprio", "factory", *unset}
-        kept = {key: value for key, value in vars(self).items() if key not in left_out}
-        if self.name in CORRECTED_STARTS:
-            kept["stock_starts"] = True
-        if self.name in ROBOSUITE_TASKS and self.quality != "stock":
-            kept["fine_meshes"] = True  # Without it, a recording shows a hand of another shape.
-        return kept
+        return {k: x for k, x in vars(self).items() if k not in ("python", "proprio", "factory")}
 
     @property
     def cameras(self) -> list[str]:

@@ -21,11 +21,6 @@ Door Lift NutAssembly NutAssemblyRound NutAssemblySingle NutAssemblySquare PickP
 PickPlaceCan PickPlaceCereal PickPlaceMilk PickPlaceSingle Stack ToolHang TwoArmHandover TwoArmLift
 TwoArmPegInHole TwoArmTransport Wipe
 """.split()  # noqa: SIM905
-# Recordings that do not say `stock_starts` began these in scenes that the benchmark never draws.
-CORRECTED_STARTS = """
-box-close disassemble door-lock door-unlock handle-press handle-press-side handle-pull
-handle-pull-side peg-unplug-side Lift
-""".split()  # noqa: SIM905
 MIMICGEN_TASK = re.compile(r"[A-Z][A-Za-z]+_[DO]\d")
 LIBERO_STEP_LIMITS = {
     "libero_spatial": 220,

@@ -9,6 +9,7 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, EnvSettings, EnvSpec
 from subgoal_sac.datasets.store import MANIFEST, Store
 
+CACHE_VERSION = 2  # Raise it when starts or pictures change.
 SPARE_ATTEMPTS = 20
 ATTEMPTS_PER_SUCCESS = 10
 
@@ -43,7 +44,8 @@ def cached_recording(experts: Experts, episodes: int, cache: Path) -> Store:
 
 
 def cache_folder(settings: EnvSettings, episodes: int, cache: Path) -> Path:
-    return cache / f"{settings.name}-{storage.fingerprint([settings.recorded(), episodes])}"
+    name = storage.fingerprint([CACHE_VERSION, settings.recorded(), episodes])
+    return cache / f"{settings.name}-{name}"
 
 
 def check_expert(experts: Experts, solved: int = 0, attempts: int = 0) -> None:

@@ -20,7 +20,7 @@ class Store:
         with reading(path := folder / MANIFEST):
             manifest = json.loads(path.read_bytes())
             storage.check_format(path, manifest["format_version"], FORMAT_VERSION)
-            self.env: dict[str, Any] = dict(manifest["env"])
+            self.env = _migrated(manifest["env"])
             self.episodes = int(manifest["episodes"])
             self.attempts = int(manifest["attempts"])
 
@@ -41,6 +41,12 @@ class Store:
 
     def path(self, index: int) -> Path:
         return self.folder / f"episode_{index:05d}.npz"
+
+
+def _migrated(env: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases left out two settings at their defaults, and added two marks."""
+    kept = {key: x for key, x in dict(env).items() if key not in ("stock_starts", "fine_meshes")}
+    return {"kwargs": "{}", "fit": "crop"} | kept
 
 
 def _write_manifest(folder: Path, env: dict[str, Any], episodes: int, attempts: int) -> None:

@@ -61,7 +61,7 @@ class SubgoalProgress:
             ours = real & (replay["task"][:, None] == index)
             demos = [np.asarray(demo) for demo in learner["demos"][index]]
             own, solved = features[:, 1:][ours], replay["success"][ours] > 0
-            if not config.learns_embedding:  # Its own reward needs the pose, which frames lack.
+            if not config.learns_embedding:
                 rng, flags = seeds.generator(seeds.Stream.EMBEDDING), replay["success"] > 0
                 episodes = [
                     (features[row, : steps + 1], np.r_[False, flags[row, :steps]])
@@ -144,6 +144,9 @@ class _Refitted(SubgoalProgress):
 
 
 def _new_reward(config: Config, plans: Array) -> RewardModel:
+    if not config.learns_embedding:  # Frames alone have no pose.
+        embedding = config.embedding.model_copy(update={"loss": "time"})
+        config = config.model_copy(update={"embedding": embedding})
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         return RewardModel(config, plans)

@@ -10,7 +10,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.camera import TrainedView
 from subgoal_sac.perception.familiarity import KnownPictures
 from subgoal_sac.perception.heading import HeadingDetector
-from subgoal_sac.perception.keypoints import Detector, KeypointDetector
+from subgoal_sac.perception.keypoints import KeypointDetector
 from subgoal_sac.perception.observation import MapEncoder, ObservationEncoder
 from subgoal_sac.perception.outlines import OutlineDetector
 from subgoal_sac.rewards.progress import KeyframeProgress, PathProgress
@@ -30,8 +30,6 @@ from subgoal_sac.video_planner.guard import Guard
 from subgoal_sac.video_planner.planner import DiffusionPlanner, Generative
 from subgoal_sac.video_planner.prior import Prior
 
-DETECTORS = KeypointDetector, HeadingDetector, OutlineDetector
-
 
 @dataclass(frozen=True)
 class TaskModel:
@@ -42,7 +40,7 @@ class TaskModel:
     features: Array  # [demos, keyframes, dim]
     bounds: Array  # [2, action] in the simulator's own units
     pictures: KnownPictures | None = None  # Only a run that is being set up lacks them.
-    detector: Detector | None = None
+    detector: KeypointDetector | HeadingDetector | OutlineDetector | None = None
     prior: Prior | None = None
 
     @cached_property
@@ -52,21 +50,6 @@ class TaskModel:
     @cached_property
     def view(self) -> TrainedView:
         return TrainedView.of(self.clips)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            **{name: vars(self)[name] for name in ("text", "clips", "features", "bounds")},
-            "pictures": self.pictures and self.pictures._asdict(),
-            "detector": self.detector and self.detector._asdict(),
-            "prior": self.prior and self.prior.state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "TaskModel":
-        fields = set(state["detector"] or {})
-        detector = next((each for each in DETECTORS if set(each._fields) == fields), None)
-        kinds: dict[str, Any] = {"detector": detector, "pictures": KnownPictures, "prior": Prior}
-        return cls(**state | {k: state[k] and kind(**state[k]) for k, kind in kinds.items()})
 
 
 class Settings(NamedTuple):

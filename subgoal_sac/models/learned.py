@@ -13,6 +13,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.records import Clips
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.models.assembly import TaskModel
 from subgoal_sac.perception.encoders.features import FeatureEncoder
@@ -102,8 +103,8 @@ class Models:
     def state(self) -> dict[str, Any]:
         return {
             "encoder": self.encoder.state(),
-            **self.robot.state(),
-            "tasks": [task.state() for task in self.tasks],
+            **to_state(self.robot),
+            "tasks": [to_state(task) for task in self.tasks],
             "labellers": [labeller.state() for labeller in self.labellers],
             "actor": self.actor.state_dict(),
             "embeddings": [reward.embedding.state_dict() for reward in self.rewards],
@@ -116,9 +117,15 @@ class Models:
     def from_state(cls, state: dict[str, Any], config: Config, hardware: Hardware) -> "Models":
         arrays = as_arrays(state)
         encoder = FeatureEncoder.from_state(state["encoder"], config, hardware)
-        tasks = [TaskModel.from_state(task) for task in arrays["tasks"]]
+        tasks = from_state(list[TaskModel], arrays["tasks"])
         input_dim = len(state["actor"]["gain"])
-        models = cls.untrained(config, encoder, Robot.from_state(arrays), tasks, input_dim)
+        models = cls.untrained(
+            config,
+            encoder,
+            from_state(Robot, arrays),
+            tasks,
+            input_dim,
+        )
         models.actor.load_state_dict(state["actor"])
         for reward, weights in zip(models.rewards, state["embeddings"], strict=True):
             reward.embedding.load_state_dict(weights)

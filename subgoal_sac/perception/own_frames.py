@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import cv2
 import numpy as np
@@ -45,9 +44,6 @@ class OwnFrames:
         videos, poses = [x for t in tasks for x in t.videos], [x for t in tasks for x in t.poses]
         every = -(-sum(map(len, videos)) // LENT_FRAMES)
         return cls([x[::every].copy() for x in videos], [x[::every] for x in poses], len(videos))
-
-    def state(self) -> dict[str, Any]:
-        return {"videos": self.videos, "poses": self.poses, "borrowed": self.borrowed}
 
     def _drop(self, episodes: slice) -> None:
         del self.videos[episodes], self.poses[episodes], self._encoded[episodes]

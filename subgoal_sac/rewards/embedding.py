@@ -27,9 +27,9 @@ class Embedding(nn.Module):
     def __init__(self, feature_dim: int, config: EmbeddingConfig) -> None:
         super().__init__()
         self.config = config
-        self._timed = config.loss not in ("tcc", "none")  # A reward wrapper has no keypoints.
+        self._timed = config.loss not in ("tcc", "none")
         self._noises = [config.input_noise, *filter(None, [config.coarse_noise])]
-        if config.loss == "none":
+        if config.loss in ("none", "keypoints"):
             self._noises = []
         self.networks = nn.ModuleList(
             mlp(feature_dim, WIDTH, 1 if self._timed else TCC_DIM) for _ in self._noises

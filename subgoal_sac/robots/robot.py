@@ -1,6 +1,6 @@
 """What differs between robots. Calibration fills this record, and the method asks only it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,3 @@ class Robot(NamedTuple):
         assert self.dynamics
         errors = self.pose_map.in_raw_units(poses) - self.pose_map.in_raw_units(true_poses)
         return float(np.linalg.norm(errors[:, self.dynamics.arm > 0][:, POSITION], axis=1).mean())
-
-    def state(self) -> dict[str, Any]:
-        return {name: part and part._asdict() for name, part in self._asdict().items()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Robot":
-        dynamics = state["dynamics"] and InverseDynamics(**state["dynamics"])
-        return cls(PoseMap(**state["pose_map"]), dynamics)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.core.plans import Event
-from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.datasets.late_starts import lead_in
 from subgoal_sac.models.learned import Models
 from subgoal_sac.models.planners import Lessons
@@ -97,26 +95,6 @@ class TaskDemos:
             videos = [video for video, _ in self.encoded(models, task) if video]
             self._readings = models.labellers[task].read(videos)
         return self._readings
-
-    def state(self) -> dict[str, Any]:
-        kept = {name: vars(self)[name] for name in self.__dataclass_fields__ if name[0] != "_"}
-        appearance = self.appearance and self.appearance._asdict()
-        trials = self.trials and vars(self.trials)
-        return kept | {
-            "appearance": appearance,
-            "trials": trials,
-            "experience": self.experience.state(),
-            "own": self.own.state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "TaskDemos":
-        parts: dict[str, Any] = dict(state)
-        parts["appearance"] = state["appearance"] and Appearance(**state["appearance"])
-        parts["trials"] = state["trials"] and LabelTrials(**state["trials"])
-        parts["experience"] = Experience.from_state(state["experience"])
-        parts["own"] = OwnFrames(**state["own"])
-        return cls(**parts)
 
 
 @dataclass
@@ -303,15 +281,6 @@ class PlannerTrainer:
         rows = zip(demos, picks, strict=False)
         features = np.stack([keyframes(demo, task.frames.shape[1])[row] for demo, row in rows])
         return models.with_task(index, clips=clips, features=features, prior=prior)
-
-    def state(self) -> dict[str, Any]:
-        return vars(self) | {"tasks": [task.state() for task in self.tasks]}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "PlannerTrainer":
-        parts = as_arrays(state)
-        parts["tasks"] = [TaskDemos.from_state(task) for task in parts["tasks"]]
-        return cls(**parts)
 
 
 def pose_error(episodes: Sequence[Episode], models: Models) -> float:

@@ -15,6 +15,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.seeds import Stream
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.evaluation import scores
@@ -62,13 +63,15 @@ class Trainer:
             models = Models.from_state(state["policy"], job.config, hardware)
             self.learner = Learner(job, models, [], hardware)
             self.learner.load_state(state["learner"])
-            self.planner = state["practice"] and PlannerTrainer.from_state(state["practice"])
+            self.planner = from_state(PlannerTrainer, as_arrays(state["practice"]))
             self.progress = Progress(**state["progress"])
             self.switch = Switch(**state["switch"])
             threshold = job.config.threshold_for_vgen
             if threshold < state["job"].config.threshold_for_vgen and not models.switched:
                 self.switch.check_due = threshold <= 1
-            running = {env: Episode.from_state(e) for env, e in as_arrays(state["running"]).items()}
+            running = {
+                env: from_state(Episode, e) for env, e in as_arrays(state["running"]).items()
+            }
         self.models = models
         self._driver = TrainingDriver(
             pool,
@@ -352,10 +355,10 @@ class Trainer:
         state = {
             "policy": self.models.state(),
             "learner": self.learner.state(),
-            "practice": self.planner and self.planner.state(),
+            "practice": to_state(self.planner),
             "progress": asdict(self.progress.until_now()) | {"board_sizes": self.writer.sizes()},
             "switch": dict(vars(self.switch)),
-            "running": {env: episode.state() for env, episode in self.runner.running.items()},
+            "running": to_state(self.runner.running),
         }
         self.checkpoints.save(self.job, state, self.progress.sim_steps)
         run_files.write_scores(self.job.folder, self.progress.scores)

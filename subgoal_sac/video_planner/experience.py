@@ -1,7 +1,7 @@
 """What the planner learns from: the robot's latest frames, and the paths of its successes."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,11 +57,3 @@ class Experience:
         """The better half, once there are enough to choose from."""
         count = max(len(self.successes) // 2, SUCCESSES // 4)
         return sorted(self.successes, key=lambda each: -each.merit)[:count]
-
-    def state(self) -> dict[str, Any]:
-        return {name: [each._asdict() for each in kept] for name, kept in vars(self).items()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Experience":
-        videos = [Views(**each) for each in state["videos"]]
-        return cls(videos, [Success(**each) for each in state["successes"]])

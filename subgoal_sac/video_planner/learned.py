@@ -8,6 +8,7 @@ import torch
 
 from subgoal_sac.config import Config, DiffusionConfig
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.core.tensor_files import as_arrays, as_tensors
 from subgoal_sac.video_planner.diffusion import Denoiser, schedule
 from subgoal_sac.video_planner.diffusion_training import fit_diffusion
@@ -32,7 +33,7 @@ class LearnedPlanner(NamedTuple):
 
     def state(self) -> dict[str, Any]:
         return {
-            "knowledge": self.knowledge.state(),
+            "knowledge": to_state(self.knowledge),
             "denoiser": self.denoiser.state_dict(),
             "frame_model": self.frame_model.state_dict(),
             "size": list(self.frame_model.size),
@@ -40,7 +41,7 @@ class LearnedPlanner(NamedTuple):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "LearnedPlanner":
-        knowledge, state = Knowledge.from_state(as_arrays(state["knowledge"])), as_tensors(state)
+        knowledge, state = from_state(Knowledge, as_arrays(state["knowledge"])), as_tensors(state)
         denoiser = Denoiser(len(state["denoiser"]["centre"]), len(knowledge.space.basis))
         frame_model = FrameModel(FrameSize(*state["size"]))
         denoiser.load_state_dict(state["denoiser"])

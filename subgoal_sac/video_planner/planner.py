@@ -3,7 +3,7 @@ and the frame model draws the subgoals among them. It needs only NumPy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,21 +43,6 @@ class Knowledge(NamedTuple):
     references: Views
     opening: Array  # [2, pose] the gain and the offset that turn the robot's pose into a view's
     thumbnails: Thumbnails | None = None  # if those stand for poses
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "prior": self.prior.state(),
-            "space": self.space._asdict(),
-            "references": self.references._asdict(),
-            "opening": self.opening,
-            "thumbnails": self.thumbnails and self.thumbnails._asdict(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Knowledge":
-        kinds: dict[str, Any] = {"prior": Prior, "space": PlanSpace, "references": Views}
-        kinds["thumbnails"] = Thumbnails
-        return cls(**state | {k: state[k] and kind(**state[k]) for k, kind in kinds.items()})
 
 
 class Generative(NamedTuple):

@@ -1,9 +1,9 @@
 """Moves aligned paths to where the objects are: at each of their moments, a ridge regression from
 the keypoints to all that follows."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -247,9 +247,6 @@ class Prior:
         poses, keypoints = np.split(missed - missed.clip(-bound, bound), [size], axis=2)
         paths, tracks = self.paths - poses, self.tracks - keypoints.reshape(self.tracks.shape)
         return replace(self, paths=paths, tracks=tracks).without_outliers(passes - 1)
-
-    def state(self) -> dict[str, Any]:
-        return {each.name: vars(self)[each.name] for each in fields(self) if each.init}
 
 
 def _filled_in(situation: Situation, centre: Array, covariance: Array) -> Array:

@@ -19,7 +19,9 @@ from turning_hand import Hand
 from subgoal_sac import api
 from subgoal_sac.config import Config
 from subgoal_sac.core import stopping
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.core.tasks import Body
+from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.datasets.pose_check import check_candidates
 from subgoal_sac.datasets.readers import find_episodes
 from subgoal_sac.datasets.recorded_poses import STATES, find_candidates
@@ -193,7 +195,7 @@ def train(folder, name="run", **changes):
 
 
 def planner_of(run):
-    return PlannerTrainer.from_state(Checkpoints(run.folder).newest()["practice"])
+    return from_state(PlannerTrainer, as_arrays(Checkpoints(run.folder).newest()["practice"]))
 
 
 @pytest.mark.slow
@@ -217,7 +219,7 @@ def test_the_fingers_columns_label_the_demos_and_survive_a_stop(tmp_path, caplog
     stopping.received.clear()
     shutil.move(tmp_path / "a.hdf5", tmp_path / "gone")
     resumed = train(tmp_path, "stopped", **options)
-    np.testing.assert_equal(planner_of(resumed).state(), planner_of(run).state())
+    np.testing.assert_equal(to_state(planner_of(resumed)), to_state(planner_of(run)))
 
 
 @pytest.mark.slow

@@ -11,6 +11,8 @@ from tabletop import SIZE, episode, live, moved, opened, scenery
 from toy import BLIND, small
 
 from subgoal_sac import api
+from subgoal_sac.core.states import from_state
+from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.datasets.endings import without_idle_ends
 from subgoal_sac.datasets.late_starts import LateStarts, lead_in, missing_start
 from subgoal_sac.datasets.likeness import Firsts
@@ -136,7 +138,9 @@ def test_a_run_turns_late_videos_upright_and_leads_them_in_from_the_robots_start
     run = api.train(OnATable, demos=tmp_path, config=config)
     record = yaml.safe_load((run.folder / "config.yaml").read_text())["run"]
     assert record["demo_corrections"] == {"gym/own": {"flip": "vertical"}}
-    (task,) = PlannerTrainer.from_state(Checkpoints(run.folder).newest()["practice"]).tasks
+    (task,) = from_state(
+        PlannerTrainer, as_arrays(Checkpoints(run.folder).newest()["practice"])
+    ).tasks
     assert list(task.late) == list(range(on_time, 6))
     models = load_models(run.folder, False, "cpu")[1]
     starts = models.robot.pose_map.in_raw_units(models.tasks[0].prior.paths[:, 0])

@@ -19,7 +19,6 @@ from subgoal_sac.config import Config
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import EpisodeOptions
 from subgoal_sac.core.tasks import METAWORLD_TASKS, canonical_name
-from subgoal_sac.datasets.recording import cache_folder
 from subgoal_sac.envs import backend
 from subgoal_sac.envs.adapters.metaworld import HAND, MetaWorld, stock_env
 from subgoal_sac.envs.episodes import Env
@@ -73,16 +72,6 @@ def test_physics_is_bit_identical_to_the_benchmarks_whatever_came_before(task):
             assert success == stock.step(action)[-1]["success"]
         assert ours.env.data.qpos.tobytes() == stock.data.qpos.tobytes()
         assert ours.env.data.qvel.tobytes() == stock.data.qvel.tobytes()
-
-
-def test_only_recordings_whose_starts_were_not_the_benchmarks_are_made_again(tmp_path, monkeypatch):
-    def folders():
-        names = "door-open", "door-lock"
-        return [cache_folder(replace(DOOR, name=name), 20, tmp_path) for name in names]
-
-    now = folders()
-    monkeypatch.setattr("subgoal_sac.core.records.CORRECTED_STARTS", [])
-    assert [new == old for new, old in zip(now, folders(), strict=True)] == [True, False]
 
 
 def test_stock_quality_is_the_stock_picture_upright():

@@ -16,6 +16,7 @@ from subgoal_sac import api
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.envs.episodes import Env
 from subgoal_sac.envs.factory import Factory
 from subgoal_sac.envs.pool import EnvPool
@@ -180,7 +181,9 @@ def test_an_episode_that_cannot_be_rebuilt_is_dropped(noisy, proprio, caplog, tm
         runner.begin({0: Episode(0, 7)})
         runner.advance()
         runner.begin({1: Episode(1, 8)})
-    stored = {env: Episode.from_state(episode.state()) for env, episode in runner.running.items()}
+    stored = {
+        env: from_state(Episode, to_state(episode)) for env, episode in runner.running.items()
+    }
     with EnvPool(settings, 2, 1) as pool:
         runner, driver = runner_on(pool)
         runner.running = stored

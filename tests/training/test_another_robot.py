@@ -12,6 +12,7 @@ from toy import BLIND, play, rows, small
 from subgoal_sac import api
 from subgoal_sac.agents.guidance import Guidance
 from subgoal_sac.config import Config, Job
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.training.planner_trainer import TaskDemos
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.video_planner.label_trials import EPISODES, LabelTrials
@@ -86,6 +87,6 @@ def test_the_teacher_tries_each_guess_and_is_judged_only_on_the_one_that_is_kept
 def test_if_none_works_the_best_is_kept_also_after_a_resume():
     trials = LabelTrials(np.arange(3))
     assert tried(trials, 0.2) and tried(trials, 0.5)
-    trials = TaskDemos.from_state(TaskDemos(np.zeros(0), None, trials=trials).state()).trials
+    trials = from_state(TaskDemos, to_state(TaskDemos(np.zeros(0), None, trials=trials))).trials
     assert trials.labels == 2
     assert tried(trials, 0.3) and trials.labels == 1

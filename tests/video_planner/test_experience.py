@@ -5,6 +5,7 @@ import numpy as np
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Tracking
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.video_planner import experience
 from subgoal_sac.video_planner.experience import SUCCESSES, Experience
 
@@ -22,7 +23,7 @@ def test_a_success_is_kept_until_just_after_it_and_a_failure_only_for_its_frames
     kept = Experience()
     kept.add(episode([0] * 10), CONFIG, 1, NO_GRIPPER)
     kept.add(episode([0, 0, 0, 2, 4, 4, 0, 0, 0, 0]), CONFIG, 1, NO_GRIPPER)
-    (success,) = Experience.from_state(kept.state()).best()
+    (success,) = from_state(Experience, to_state(kept)).best()
     assert len(kept.videos) == 2 and success.poses.ravel().tolist() == [0, 1, 2, 3, 4, 5]
     np.testing.assert_array_equal(success.track[:3, 0, 0], [0, np.nan, 2])
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Maps, State
+from subgoal_sac.core.states import from_state
 from subgoal_sac.models.assembly import Networks, Settings, TaskModel, assemble
 from subgoal_sac.perception.familiarity import BadPicture
 from subgoal_sac.rewards.progress import KeyframeProgress
@@ -69,11 +70,11 @@ class ExportedPolicy:
             saved = json.loads(text, object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)
         self._saved, self._key = saved, seed << 32  # each episode draws plans of its own
         self._state: State | None = None
-        self._tasks = [TaskModel.from_state(task) for task in saved["tasks"]]
+        self._tasks = from_state(list[TaskModel], saved["tasks"])
         run = {name: Network(folder / f"{name}.onnx") for name in saved["networks"]}
         generative = [
             Generative(each, run[f"denoiser{task}"], run[f"frames{task}"], *saved["sampling"])
-            for task, each in enumerate(map(Knowledge.from_state, saved["planners"]))
+            for task, each in enumerate(from_state(list[Knowledge], saved["planners"]))
         ]
         priors = [each.knowledge.prior for each in generative]
         for prior in priors or filter(None, (task.prior for task in self._tasks)):
@@ -89,7 +90,10 @@ class ExportedPolicy:
             [],
             saved["adapter"] and Adapter(**saved["adapter"]),
         )
-        robot, settings = Robot.from_state(saved), Settings(**saved["settings"])
+        robot, settings = (
+            from_state(Robot, saved),
+            Settings(**saved["settings"]),
+        )
         self._agent = assemble(self._tasks, robot, networks, settings)
         self.reset(self._tasks[0].text)
 

@@ -11,6 +11,7 @@ import numpy as np
 from subgoal_sac.core import storage
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.states import to_state
 from subgoal_sac.deploy.export import runtime
 from subgoal_sac.deploy.export.networks import write_networks
 from subgoal_sac.models.learned import Models
@@ -21,7 +22,7 @@ PACKAGE = "subgoal_sac"
 # All that `runtime` imports of the package. Import-linter keeps them to NumPy and ONNX Runtime.
 MODULES = {
     "": "agent",
-    "core/": "arrays errors plans regression seeds",
+    "core/": "arrays errors plans regression seeds states",
     "deploy/export/": "runtime",
     "models/": "assembly",
     "perception/": "camera familiarity heading homography keypoints observation outlines",
@@ -52,13 +53,13 @@ def export(models: Models, out: Path) -> None:
         "action_repeat": config.action_repeat,
         "stride": config.stride,
         "settings": settings_of(models)._asdict(),
-        "tasks": [task.state() for task in models.tasks],
-        "projection": models.encoder.projection.state(),
-        **models.robot.state(),
+        "tasks": to_state([*models.tasks]),
+        "projection": to_state(models.encoder.projection),
+        **to_state(models.robot),
         "targets": []
         if config.has_waypoints
         else [each.progress.targets for each in models.rewards],
-        "planners": [planner.knowledge.state() for planner in planners],
+        "planners": [to_state(planner.knowledge) for planner in planners],
         "sampling": [schedule(config.diffusion.sampling_steps), config.diffusion.temperature],
         "adapter": models.adapter and models.adapter._asdict(),
     }

@@ -11,6 +11,7 @@ from subgoal_sac.core import console, seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.records import EnvSpec
+from subgoal_sac.core.states import to_state
 from subgoal_sac.datasets import demo_sets
 from subgoal_sac.datasets.demo_actions import checked_actions, window
 from subgoal_sac.evaluation.policies.chunk_diffusion import ChunkDiffusion
@@ -58,7 +59,7 @@ def clone(
         "env_name": env_name,
         "config": config.model_dump(),
         "senses": encoder and encoder.state(),
-        "scale": scale.state(),
+        "scale": to_state(scale),
         "bounds": np.stack([used.low, used.high]),
         "shape": shape,
         "weights": network.state_dict(),

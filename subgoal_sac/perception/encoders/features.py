@@ -11,6 +11,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.hardware import Hardware
 from subgoal_sac.core.plans import Maps
+from subgoal_sac.core.states import to_state
 from subgoal_sac.perception.encoders.backbones import Backbone, load_backbone
 from subgoal_sac.perception.encoders.frozen import FrozenEncoder, cheapest_precision
 from subgoal_sac.perception.encoders.projection import Projection
@@ -40,7 +41,7 @@ class FeatureEncoder:
             "stage": self.frozen.backbone.stage,
             "precision": self.frozen.precision,
             "samples": self.frozen.samples,
-            "project": self.projection.state(),
+            "project": to_state(self.projection),
         }
 
     @classmethod

@@ -51,9 +51,6 @@ class Projection:
         levels = (basis / steps[:, None]).round().clamp(-127, 127).to(torch.int8)
         return Projection(self.mean, levels.numpy(), steps.float().numpy())
 
-    def state(self) -> dict[str, Any]:
-        return {"mean": self.mean, "basis": self.basis, "steps": self.steps}
-
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Projection":
         return cls(**as_arrays(state)).quantised()

@@ -11,6 +11,7 @@ from subgoal_sac.config import Config
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.hardware import CPU, Hardware
+from subgoal_sac.core.states import to_state
 from subgoal_sac.core.tasks import Body
 from subgoal_sac.core.tensor_files import as_arrays, as_tensors
 from subgoal_sac.perception import scene
@@ -125,7 +126,7 @@ def _refit_task(
         poses, filled = (each.take(picks, axis=1, mode="clip") for each in (poses, filled))
         times, novelty = times * (duration - 1) // times[-1], novelty.take(picks, mode="clip")
     prior = Prior(poses, filled, times, dynamics.scale, novelty)
-    task |= {"detector": detector._asdict(), "prior": prior.state()}
+    task |= {"detector": detector._asdict(), "prior": to_state(prior)}
 
 
 def _replay(data: State, added: int, config: Config) -> None:

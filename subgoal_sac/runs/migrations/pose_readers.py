@@ -8,6 +8,7 @@ import numpy as np
 
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.states import to_state
 from subgoal_sac.models.learned import Models
 from subgoal_sac.perception import scene
 from subgoal_sac.perception.appearance_filter import as_live, fit_appearance
@@ -35,7 +36,7 @@ def with_labellers(models: Models, readers: list[Stored], practice: Stored | Non
         models = models.with_labeller(
             index, labeller.fitted(videos, own.poses, demos.shape[2], rng)
         )
-        stored |= {"appearance": appearance and appearance._asdict(), "own": own.state()}
+        stored |= {"appearance": appearance and appearance._asdict(), "own": to_state(own)}
         stored["unlearned"] = False
     return models
 

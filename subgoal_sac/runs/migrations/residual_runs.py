@@ -22,6 +22,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.hardware import CPU, Hardware
 from subgoal_sac.core.layers import mlp
 from subgoal_sac.core.plans import Observation, Plan, State, Tracking
+from subgoal_sac.core.states import to_state
 from subgoal_sac.core.tensor_files import as_arrays, as_tensors
 from subgoal_sac.models.first_actor import Example, with_distilled_actor
 from subgoal_sac.models.learned import Models
@@ -61,6 +62,8 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         task.setdefault("trials", None)
         task["experience"] = {"videos": [], "successes": []}
     policy.pop("pixel_planner", None)
+    if not config.learns_embedding:
+        policy["embeddings"] = [{} for _ in policy["tasks"]]
     clone = policy.pop("clone")
     policy["pose_map"] = _with_units(PoseMap(**policy["pose_map"]))._asdict()
     policy["planners"], policy["labellers"], readers = [], [], policy.pop("readers")
@@ -95,7 +98,7 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         briefly = replace(models, config=config.model_copy(update={"planner": brief}))
         fitted = with_planners(briefly, CPU).state()
         policy |= {key: fitted[key] for key in ("planners", "adapter")}
-    policy["tasks"] = [task.state() for task in models.with_known_pictures([]).tasks]
+    policy["tasks"] = [to_state(task) for task in models.with_known_pictures([]).tasks]
     if learner:
         if not config.has_waypoints:  # Its subgoals are stored once for each keyframe.
             del parts["subgoal"]

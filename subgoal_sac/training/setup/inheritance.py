@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from subgoal_sac.config import Job, flatten
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
+from subgoal_sac.core.states import from_state
 from subgoal_sac.core.tensor_files import as_arrays
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.perception.encoders.backbones import Backbone
@@ -55,7 +56,7 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
         f"{k} is {theirs[k]} there, and {v} here" for k, v in ours.items() if v != theirs[k]
     ]:
         raise UserError(f"Cannot begin from {folder}: {'; '.join(differences)}.")
-    trainer = state["practice"] and PlannerTrainer.from_state(state["practice"])
+    trainer = from_state(PlannerTrainer, as_arrays(state["practice"]))
     if not (trainer and trainer.tasks[0].own.videos and job.config.has_waypoints):
         raise UserError(
             f"Cannot begin from {folder}: both runs must label their videos, as this version "
@@ -63,7 +64,7 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
         )
     models = as_arrays(state["policy"])
     labeller, own = Labeller.from_state(models["labellers"][0]), [x.own for x in trainer.tasks]
-    calibration = Calibration(Robot.from_state(models), labeller.fingers)
+    calibration = Calibration(from_state(Robot, models), labeller.fingers)
     return Inheritance(calibration, encoder, labeller, OwnFrames.borrowed_from(own))
 
 

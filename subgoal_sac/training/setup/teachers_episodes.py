@@ -22,6 +22,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Demo, StepResult
 from subgoal_sac.core.seeds import Stream
+from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.datasets.demo_actions import as_chunks
 from subgoal_sac.datasets.recording import ATTEMPTS_PER_SUCCESS, SPARE_ATTEMPTS
 from subgoal_sac.datasets.store import Store
@@ -155,7 +156,7 @@ class Lesson:
                     return episodes
                 numbers = range(len(episodes), len(episodes) + pool.size)
                 states = self._kept("training", numbers, partial(self._played, pool))
-                episodes += map(Episode.from_state, states)
+                episodes += from_state(list[Episode], states)
 
     def _played(self, pool: EnvPool, numbers: range) -> list[dict[str, Any]]:
         indices = (number * len(self._job.tasks) + self._task for number in numbers)
@@ -169,7 +170,7 @@ class Lesson:
             list(RolloutRunner(self._pool, driver).run(episodes))
         else:
             list(map(driver.transcribe, episodes, rollouts))
-        return [replace(each, task=self._task).state() for each in episodes]
+        return [to_state(replace(each, task=self._task)) for each in episodes]
 
     def _rewarded(self, episodes: list[Episode]) -> list[bool]:
         if self._external_reward:  # The copies share their lists.
