@@ -27,7 +27,7 @@ class PoseMap(NamedTuple):
     basis: Array  # [pose, values]
     angles: Array  # [readings] the middle of each one's range if it wraps round, or else NaN
     wrist: Array  # [rotations, 3, 3] the usual orientation of each that takes several readings
-    forms: Sequence[tuple[int, str]] = ((WRIST.start, "rows"),)  # the first reading of each
+    forms: Sequence[tuple[int, str]] = [(WRIST.start, "rows")]  # the first reading of each
     turns: Array | float = TURN  # [readings] a whole turn in each one's unit, or else NaN
     # These are empty until the robot has been calibrated.
     largest: Array = np.zeros(0)  # [readings] in warm-up; infinite for a rotation's

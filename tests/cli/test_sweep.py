@@ -105,7 +105,7 @@ def test_a_run_that_dies_has_failed_with_its_cause(cli, name, cause):
     write_run(100)
     script = f"""
 import pathlib, signal
-from subgoal_sac.sweeps import states
+from subgoal_sac.cli.sweeps import states
 with states.attempt(pathlib.Path("{JOB.folder}")):
     signal.raise_signal(signal.{name})
 """

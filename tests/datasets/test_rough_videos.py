@@ -144,4 +144,5 @@ def test_a_run_turns_late_videos_upright_and_leads_them_in_from_the_robots_start
     assert list(task.late) == list(range(on_time, 6))
     models = load_models(run.folder, False, "cpu")[1]
     starts = models.robot.pose_map.in_raw_units(models.tasks[0].prior.paths[:, 0])
-    np.testing.assert_allclose(starts, 0.5, atol=0.01)
+    np.testing.assert_allclose(starts[on_time:], 0.5, atol=0.01)
+    np.testing.assert_allclose(starts[:on_time], 0.5, atol=1 / 64, err_msg="read to a pixel")
