@@ -162,6 +162,24 @@ def test_a_hidden_keypoint_goes_with_those_that_share_its_course():
     assert believed.tolist() == [[2, 2], [2, 2], [0, 0]]
 
 
+@pytest.mark.parametrize("closed", [0, 1])
+def test_a_hidden_object_goes_with_a_closed_hand_until_it_is_seen_again(closed):
+    scale, plan = np.array([1.0, 0]), states([seen(0)])[0].plan
+    gripping = replace(plan.waypoints, poses=PATH + np.array([0, closed]))
+    planner = SimpleNamespace(plan=lambda *_: replace(plan, waypoints=gripping))
+    hidden = [seen(time, confidence=0) for time in range(1, 9)]
+    dropped = replace(seen(9), keypoints=seen(0).keypoints)
+    found = states([seen(0), *hidden, dropped], planner, scale=scale)
+    assert [state.tracking.keypoints[0, 0] for state in found[-2:]] == [20 + 16 * closed, 20]
+
+
+@pytest.mark.parametrize(("came", "again"), [(8, True), (12, False)])
+def test_an_object_that_is_left_nearer_its_start_calls_for_a_new_plan_at_the_end(came, again):
+    hand = [min(time, END + 3) for time in range(END + 12)]
+    episode = [replace(seen(at), keypoints=seen(min(at, came)).keypoints) for at in hand]
+    assert (Event.STRAYED in events(episode, object_tolerance=100)) == again
+
+
 def test_a_hidden_object_has_not_strayed():
     hidden = [seen(time, object_off=30, confidence=0.01) for time in range(1, 9)]
     assert set(events([seen(0), *hidden])) == {Event.ADVANCE}

@@ -124,19 +124,23 @@ class Episode:
         last, plan = self.steps[-1], self.plans[-1]
         nearly_done = plan.waypoints.progress[last.tracking.waypoint] >= NEARLY_DONE
         if self.terminated and (nearly_done or last.subgoal == len(plan.times) - 1):
-            return self._on_plan(last)
+            return self._on_plan(len(self.steps) - 1)
         return any(
             self.plans[step.plan].waypoints.progress[step.tracking.waypoint] == 1
-            and self._on_plan(step)
-            for step in self.steps
+            and self._on_plan(time)
+            for time, step in enumerate(self.steps)
         )
 
-    def _on_plan(self, step: Step) -> bool:
-        """A short move fits within the tracker's tolerance, so the objects must also have moved."""
+    def _on_plan(self, time: int) -> bool:
+        """A short move fits within the tracker's tolerance, so the objects must have been seen to
+        move too."""
+        step = self.steps[time]
         tracking, starts = step.tracking, self.plans[0].waypoints.keypoints[0]
         planned = self.plans[step.plan].waypoints.keypoints[tracking.waypoint] - starts
         moving = goes_furthest(np.linalg.norm(planned, axis=1))
-        planned, moved = planned[moving], (tracking.keypoints - starts)[moving]
+        so_far = [each.tracking for each in self.steps[: time + 1]]
+        seen = [starts, *(each.keypoints for each in so_far if each.visible[moving].any())][-1]
+        planned, moved = planned[moving], (seen - starts)[moving]
         far_enough = (moved * planned).sum() >= LEAST_SHARE_MOVED * np.square(planned).sum()
         return bool(tracking.distance < 1 and far_enough)
 

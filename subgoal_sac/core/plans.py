@@ -143,7 +143,7 @@ class Plan:
 class Tracking:
     """Where an episode stands on its plan."""
 
-    keypoints: Array  # a hidden one stays, or goes with those that share its course
+    keypoints: Array  # a hidden one stays, or goes with its fellows or with a closed hand
     visible: Array  # [keypoints]
     waypoint: int = 0  # the last that was reached
     passed: int = 0  # subgoals

@@ -13,7 +13,7 @@ from subgoal_sac.core.plans import goes_furthest, together
 from subgoal_sac.core.regression import ridge
 from subgoal_sac.perception.appearance import changed
 from subgoal_sac.perception.heading import DIALS, NEEDLE, REACH, WHOLE, HeadingDetector, heading
-from subgoal_sac.perception.keypoint_training import Encode
+from subgoal_sac.perception.heatmaps import Encode
 from subgoal_sac.perception.keypoints import KeypointDetector, cell_centres, keypoint_track
 from subgoal_sac.perception.outline_training import FRAMES, SHARP, fit_outline
 from subgoal_sac.perception.outlines import ANGLES, ORDERS, Moments, Region

@@ -4,29 +4,20 @@ Objects are what differs between starts. Keypoints are fitted to lie on those pi
 them, to be compact, and to stay put when the picture is shifted or the robot is pasted over it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.hardware import repeatable
-from subgoal_sac.core.precision import fastest_precision
-from subgoal_sac.perception.keypoints import (
-    SOFTNESS,
-    WINDOW,
-    KeypointDetector,
-    cell_centres,
-    window_cells,
-)
-
-Encode = Callable[[Array], Iterable[tuple[Array, Array]]]  # frames to their fine and coarse maps
+from subgoal_sac.perception.heatmaps import Encode, Heatmaps
+from subgoal_sac.perception.keypoints import WINDOW, KeypointDetector, cell_centres
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
 CHANGE = 25  # of 255; a smaller difference between two frames is noise
@@ -40,7 +31,7 @@ SAME_PLACE = 2.0
 EXACT = 1.2
 HIDDEN = 0.35  # the share of a keypoint's surroundings that the robot must cover to hide it
 TARGET_PIXELS = 64
-WIDTH, PAIRS, RATE, SHARPNESS = 32, 6, 1e-2, 3.0
+PAIRS = 6
 WEIGHTS = {
     "on_objects": 0.5,
     "cover": 1.0,
@@ -57,50 +48,11 @@ ROBOTS_PLACE = 0.6  # of the videos end with a pixel changed, if the robot start
 class _Views(NamedTuple):
     """Row `view * starts + start` is one shifted copy of a first frame."""
 
-    fine: Tensor  # [rows, cells, channels]
-    coarse: Tensor  # [rows, coarse cells, channels]
     shifts: Tensor  # [rows, 2]
     covered: Tensor  # [rows, cells] how much of each cell's surroundings the robot hides
     objects: Tensor  # [rows, cells] how much of each cell differs from the usual first frame
     patches: Tensor  # [clean rows, cells] the number of the connected patch of those; 0 for none
     targets: Tensor  # [starts, pixels, 2] such places before the shift, as many on each object
-    shape: tuple[int, int]
-    coarse_shape: tuple[int, int]
-
-
-class _Heatmaps(nn.Module):
-    def __init__(self, views: _Views, count: int, rng: np.random.Generator) -> None:
-        super().__init__()
-        self._maps = views.fine, views.coarse
-        self._shape, self._coarse_shape = views.shape, views.coarse_shape
-        samples = [each[: len(views.targets)].flatten(0, 1).float() for each in self._maps]
-        self._means = [each.mean(0) for each in samples]
-        spreads = [
-            (each - mean).square().mean(0).sqrt()
-            for each, mean in zip(samples, self._means, strict=True)
-        ]
-        self._scales = [spread + 0.2 * spread.mean() + 1e-6 for spread in spreads]
-        sizes = [*((each.shape[2], WIDTH) for each in self._maps), (WIDTH, count)]
-        self.weights = nn.ParameterList(
-            torch.tensor(rng.uniform(-1, 1, size) / max(size[0], 1) ** 0.5).float()
-            for size in sizes
-        )
-        self.biases = nn.ParameterList([torch.zeros(WIDTH), torch.zeros(count)])
-
-    def folded(self) -> list[Tensor]:
-        """A detector's weights: standardising them is far cheaper than standardising the maps."""
-        fine, coarse = (self.weights[i] / self._scales[i][:, None] for i in (0, 1))
-        bias = self.biases[0] - self._means[0] @ fine - self._means[1] @ coarse
-        return [fine, coarse, bias, SHARPNESS * self.weights[2], SHARPNESS * self.biases[1]]
-
-    def forward(self, rows: Tensor) -> Tensor:
-        """Logits `[rows, keypoints, cells]`."""
-        *weights, head_bias = self.folded()
-        fine, coarse, bias, heads = (each.to(self._maps[0].dtype) for each in weights)
-        context = (self._maps[1][rows] @ coarse + bias).mT.unflatten(2, self._coarse_shape)
-        context = functional.interpolate(context, self._shape, mode="bilinear").flatten(2).mT
-        hidden = (self._maps[0][rows] @ fine + context).relu()
-        return (hidden @ heads).float().mT.contiguous() + head_bias[:, None]
 
 
 def fit_keypoints(
@@ -116,34 +68,25 @@ def fit_keypoints(
 
     Only the objects in the pixels that are `worked_on` get keypoints.
     """
-    views = _views(firsts, videos, encode, rng, worked_on, device)
-    heatmaps = _Heatmaps(views, config.count, rng).to(device)
-    with repeatable(device):
-        _train(heatmaps, views, config.updates, rng)
-    weights = (each.detach().cpu().numpy() for each in heatmaps.folded())
-    return KeypointDetector._make([*weights, np.full(config.count, bool(views.objects.any()))])
+    frames, shifts, masks, targets = _drawn(firsts, videos, rng, worked_on)
+    heatmaps = Heatmaps(frames, encode, config.count, rng, device)
+    views = _views(shifts, masks, targets, heatmaps.shape, device)
 
-
-def _train(heatmaps: _Heatmaps, views: _Views, updates: int, rng: np.random.Generator) -> None:
-    optimiser = torch.optim.AdamW(heatmaps.parameters(), RATE, weight_decay=0.05)
-    for update in console.track(range(updates), "Finding keypoints", updates, "updates"):
+    def loss(done: float) -> Tensor:
         stopping.check()
-        done = update / updates
-        rate = min(10 * done + 0.04, np.cos(np.pi / 2 * done) ** 2)
-        optimiser.param_groups[0]["lr"] = RATE * rate
         # Keypoints must first find the objects, or they would settle for the steady background.
         ramps = {"steady": min(2 * done, 1), "confident": float(done > 0.5)}
-        losses = _losses(heatmaps, views, rng)
-        optimiser.zero_grad()
-        weighted = [WEIGHTS[name] * ramps.get(name, 1) * x for name, x in losses.items()]
-        torch.stack(weighted).sum().backward()
-        optimiser.step()
+        losses = _losses(heatmaps, views, rng).items()
+        return torch.stack([WEIGHTS[name] * ramps.get(name, 1) * x for name, x in losses]).sum()
+
+    shares = np.arange(config.updates) / config.updates
+    heatmaps.fit(loss, console.track(shares, "Finding keypoints", len(shares), "updates"))
+    return heatmaps.detector(np.full(config.count, bool(views.objects.any())))
 
 
-def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
+def _losses(heatmaps: Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
     """On pairs of views of one start, of which the first is clean."""
-    count, device = len(views.targets), views.targets.device
-    centres = torch.tensor(cell_centres(*views.shape), device=device)
+    count, device, centres = len(views.targets), views.targets.device, heatmaps.centres
     starts, clean = rng.integers(count, size=PAIRS), rng.integers(CLEAN_VIEWS, size=PAIRS)
     other = (clean + rng.integers(1, VIEWS, size=PAIRS)) % VIEWS
     rows = torch.as_tensor(np.r_[starts + count * clean, starts + count * other], device=device)
@@ -158,7 +101,7 @@ def _losses(heatmaps: _Heatmaps, views: _Views, rng: np.random.Generator) -> dic
     on_objects = (heat[:PAIRS] @ views.objects[rows[:PAIRS], :, None]).add(1e-3).log()
     to_targets = (views.targets[starts, :, None] - first[:, None]).square().sum(-1)
     misses = (first - second + 1e-6).norm(dim=-1)
-    apart = (torch.sub(*(_read(logits, views.shape) - shifts).chunk(2)) + 1e-6).norm(dim=-1)
+    apart = (torch.sub(*(heatmaps.read(logits) - shifts).chunk(2)) + 1e-6).norm(dim=-1)
     fine_misses = (apart < SAME_PLACE) * torch.log1p(apart / FINE_SHIFT_ERROR)
     # A response is strong where it finds its keypoint exactly, and weak everywhere else.
     exact = torch.cat([torch.ones_like(misses), (misses < EXACT).float()])
@@ -184,22 +127,10 @@ def _neglect(heat: Tensor, patches: Tensor) -> Tensor:
     return -(present * (masses.clamp(max=ENOUGH) + 1e-4).log()).sum() / present.sum().clamp(min=1)
 
 
-def _read(logits: Tensor, shape: tuple[int, int]) -> Tensor:
-    """`[rows, keypoints, 2]`, as a detector reads them."""
-    windows = window_cells(logits.argmax(-1).cpu().numpy(), *shape)
-    cells, inside = (torch.as_tensor(each, device=logits.device) for each in windows)
-    near = (SOFTNESS * logits.gather(-1, cells)).masked_fill(~inside, -torch.inf)
-    return (near.softmax(-1)[..., None] * logits.new_tensor(cell_centres(*shape))[cells]).sum(-2)
-
-
-def _views(
-    firsts: Array,
-    videos: Sequence[Array],
-    encode: Encode,
-    rng: np.random.Generator,
-    worked_on: Array | float,
-    device: torch.device,
-) -> _Views:
+def _drawn(
+    firsts: Array, videos: Sequence[Array], rng: np.random.Generator, worked_on: Array | float
+) -> tuple[Array, Array, list[list[Array]], Array]:
+    """The views' frames, their shifts, their masks of the robot and the objects, and `targets`."""
     usual, pixels = np.median(firsts, axis=0).astype(np.uint8), firsts.shape[1] / 100
     robots_place = (
         np.mean([_changed(video[-1], video[0]) for video in videos], axis=0) > ROBOTS_PLACE
@@ -223,25 +154,25 @@ def _views(
             frame = np.where(robot[..., None], later, frame)
         frames.append(_shifted(frame, shift))
         masks.append([_shifted(cv2.blur(robot, (5, 5)), shift), _shifted(objects[start], shift)])
-    kind = fastest_precision(device)
-    maps = [[torch.tensor(each, dtype=kind) for each in pair] for pair in encode(np.stack(frames))]
-    fine, coarse = (torch.stack(each) for each in zip(*maps, strict=True))
-    height, width = fine.shape[1:3]
-    small = [
-        [cv2.resize(m, (width, height), interpolation=cv2.INTER_AREA) for m in p] for p in masks
-    ]
+    return np.stack(frames), shifts, masks, targets
+
+
+def _views(
+    shifts: Array,
+    masks: list[list[Array]],
+    targets: Array,
+    shape: tuple[int, int],
+    device: torch.device,
+) -> _Views:
+    small = [[cv2.resize(m, shape[::-1], interpolation=cv2.INTER_AREA) for m in p] for p in masks]
     covered, on_objects = torch.from_numpy(np.array(small)).flatten(2).unbind(1)
-    patches = [_patches(changed) for _, changed in small[: CLEAN_VIEWS * len(firsts)]]
+    patches = [_patches(changed) for _, changed in small[: CLEAN_VIEWS * len(targets)]]
     return _Views(
-        fine.flatten(1, 2).to(device),
-        coarse.flatten(1, 2).to(device),
         torch.tensor(shifts).to(device, torch.float32),
         covered.to(device),
         on_objects.to(device),
         torch.from_numpy(np.stack(patches)).flatten(1).to(device, torch.long),
         torch.tensor(targets).to(device, torch.float32),
-        (height, width),
-        (coarse.shape[1], coarse.shape[2]),
     )
 
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.regression import ridge, robust_ridge
 from subgoal_sac.perception.appearance import changed
-from subgoal_sac.perception.keypoint_training import Encode
+from subgoal_sac.perception.heatmaps import Encode
 from subgoal_sac.perception.outlines import ANGLES, ORDERS, Outline, OutlineDetector
 
 # Set by hand, and checked on Push-T and on a toy task.

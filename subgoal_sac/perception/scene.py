@@ -9,7 +9,8 @@ from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.hardware import CPU
 from subgoal_sac.core.keyframes import keyframes
-from subgoal_sac.perception.keypoint_training import Encode, fit_keypoints
+from subgoal_sac.perception.heatmaps import Encode
+from subgoal_sac.perception.keypoint_training import fit_keypoints
 from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
 from subgoal_sac.perception.labeller import Labeller
 

@@ -11,6 +11,8 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import Outcomes
 
+STAYING = 0.25  # the weight that progress keeps once the task is solved
+
 
 class Tracked(NamedTuple):
     """Each `[episodes, time + 1]`, for the frames of whole episodes."""
@@ -40,10 +42,12 @@ def reward_terms(
     # Otherwise the end would stop the pay, and hovering just short of it would earn more.
     ended = False if outcomes.terminated is None else outcomes.terminated[:, None]
     forever = (ends_solved & ended) / (1 - discount)
-    # A solved step has made all the progress there is, however far from the plan it lies.
-    solved = outcomes.success
+    # A solved step has made all the progress there is, however far from the plan it lies. It earns
+    # more near the plan's end, or nothing would keep a robot from wandering off with its object.
+    solved, staying = outcomes.success, 1 + STAYING * (1 + progress)
+    earned = staying * solved + progress * (outcomes.duration - solved)
     return {
-        "progress": np.where(forever, forever, solved + progress * (outcomes.duration - solved)),
+        "progress": np.where(forever, forever, earned),
         "success": np.maximum(solved, forever),
         "distance": -distance * outcomes.duration,
         "hit": hits * (outcomes.duration > 0),

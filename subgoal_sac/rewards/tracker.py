@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.core.plans import Event, Observation, Plan, Tracking
+from subgoal_sac.core.plans import Event, Observation, Plan, Tracking, goes_furthest
 from subgoal_sac.rewards.progress import KeyframeProgress, PathProgress
 from subgoal_sac.robots.dynamics import LOOKAHEAD
 
@@ -49,10 +49,11 @@ class WaypointTracker:
         keypoints = np.where(visible[:, None], obs.keypoints, believed)
         tracking = replace(tracking, keypoints=keypoints, visible=visible)
         now = self._caught_up(tracking, obs, plan)
-        tracking, objects = self._measured(replace(tracking, waypoint=now), obs, plan)
+        tracking, objects = self._measured(self._moved_on(tracking, now, plan), obs, plan)
         # Once the last subgoal is reached, only a gross miss is worth undoing the task for.
         solved = waypoints.progress[now] == 1
-        strayed = (tracking.strayed + 1) * int(objects > (FURTHEST if solved else 1))
+        off = objects > FURTHEST or self._left_behind(tracking, plan) if solved else objects > 1
+        strayed = (tracking.strayed + 1) * int(off)
         if self.replan and strayed >= self.stray_steps:
             return tracking, Event.STRAYED
 
@@ -64,9 +65,30 @@ class WaypointTracker:
         stalled = tracking.waited >= self.patience and tracking.hand > before.hand - AT_REST
         if last or not (arrived or stalled):
             return replace(tracking, waited=tracking.waited + 1, strayed=strayed), Event.KEEP
-        moved = replace(tracking, waypoint=now + 1, waited=0, strayed=strayed)
+        moved = self._moved_on(tracking, now + 1, plan) if arrived else tracking
+        moved = replace(moved, waypoint=now + 1, waited=0, strayed=strayed)
         ran_out = self.replan and moved.waypoint == waypoints.expires
         return self._measured(moved, obs, plan)[0], Event.RAN_OUT if ran_out else Event.ADVANCE
+
+    def _moved_on(self, tracking: Tracking, waypoint: int, plan: Plan) -> Tracking:
+        """With a closed hand, what it hides comes along, until that is seen to lie elsewhere."""
+        course, now = plan.waypoints.keypoints, tracking.waypoint
+        carried = goes_furthest(np.linalg.norm(course[-1] - course[0], axis=1))
+        closed = (plan.waypoints.poses[waypoint, self.scale == 0] > 0.5).any()
+        held = carried * (closed and not tracking.visible[carried].any())
+        keypoints = tracking.keypoints + held[:, None] * (course[waypoint] - course[now])
+        return replace(tracking, waypoint=waypoint, keypoints=keypoints)
+
+    def _left_behind(self, tracking: Tracking, plan: Plan) -> bool:
+        """Whether the hand has waited at the plan's end, and what should have gone furthest is
+        still nearer its start. Where a plan is short, that lies within the tolerance."""
+        course = plan.waypoints.keypoints
+        start, end = course[0], course[plan.times[-1]]
+        ways, gone, left = np.linalg.norm(
+            [end - start, tracking.keypoints - start, tracking.keypoints - end], axis=2
+        )
+        seen = goes_furthest(ways) & (ways > NEAR) & tracking.visible
+        return tracking.waited >= self.patience and seen.any() and (gone < left)[seen].all()
 
     def _caught_up(self, tracking: Tracking, obs: Observation, plan: Plan) -> int:
         """The waypoint, or a later one if a policy that is quicker than its plan has passed it."""

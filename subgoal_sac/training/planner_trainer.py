@@ -19,7 +19,8 @@ from subgoal_sac.perception.appearance_filter import Appearance, as_live
 from subgoal_sac.perception.fingers import finger_places, sliding
 from subgoal_sac.perception.heading import HeadingDetector
 from subgoal_sac.perception.heading_training import wrapped_as_demos
-from subgoal_sac.perception.keypoints import keypoint_track
+from subgoal_sac.perception.keypoint_refit import refitted
+from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
 from subgoal_sac.perception.labeller import EncodedVideo, Reading
 from subgoal_sac.perception.own_frames import OwnFrames, roughened
 from subgoal_sac.video_planner import task_end
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 UNFAMILIAR = 0.15
 # Only successes show the hand holding the object all the way, as the demos do.
 SUCCESSES = 12
+# Keypoints are refitted after this many agent steps, and then each time that those have tripled.
+FIRST_KEYPOINT_REFIT = 1200
 FEWEST_LEARNED = 0.15  # the share of the best successes that the planner learns in any case
 
 
@@ -58,6 +61,8 @@ class TaskDemos:
     experience: Experience = field(default_factory=Experience)
     own: OwnFrames = field(default_factory=OwnFrames)
     unlearned: bool = True  # whether the labeller has yet to learn some of those
+    steps: int = 0  # agent steps that the robot has taken
+    keypoints_due: int = FIRST_KEYPOINT_REFIT  # at that many
     _encoded: list[tuple[EncodedVideo | None, Array]] = field(default_factory=list)
     _readings: list[Reading] = field(default_factory=list)
 
@@ -144,6 +149,21 @@ class PlannerTrainer:
         labeller = models.labellers[index].fitted(videos, task.own.poses, height, rng)
         return models.with_labeller(index, labeller)
 
+    def _with_refitted_keypoints(self, index: int, models: Models) -> Models:
+        task, detector, encoder = self.tasks[index], models.tasks[index].detector, models.encoder
+        # Another robot's videos, and objects that are read by outline, have keypoints of their own.
+        if not detector or task.tracks is not None or task.picture is not None:
+            return models
+        task.keypoints_due, task.stale, task._encoded = 3 * task.steps, True, []
+        videos = list(task.live_frames), [each.frames for each in task.experience.videos]
+        rng = seeds.generator(seeds.Stream.KEYPOINTS, index, self.refits)
+        heading = detector if isinstance(detector, HeadingDetector) else None
+        plain = KeypointDetector(**(heading.keypoints if heading else detector._asdict()))
+        new = refitted(plain, *videos, encoder.frozen.maps, rng, encoder.frozen.device)
+        return models.with_task(
+            index, detector=heading._replace(keypoints=new._asdict()) if heading else new
+        )
+
     def _with_wrapped_heading(self, index: int, models: Models) -> Models:
         if not isinstance(detector := models.tasks[index].detector, HeadingDetector):
             return models
@@ -158,6 +178,7 @@ class PlannerTrainer:
         """For later plans. The agent must have tracked the episode."""
         task, config, dynamics = self.tasks[episode.task], models.config, models.robot.dynamics
         assert dynamics
+        task.steps += len(episode.actions)
         task.experience.add(episode, config, len(self.tasks), dynamics.gripper)
         if config.use_success_flag and len(task.solved_at) < task_end.ENOUGH:
             task.solved_at += task_end.solved_at(episode)
@@ -182,7 +203,7 @@ class PlannerTrainer:
         if (kept := len(demos.paths) - len(best) // 2) > 0:
             shown, seen, _ = self._labelled(index, models)
             poses, tracks = poses + shown[:kept], tracks + seen[:kept]
-        line = self._timeline(index, models, poses, tracks, len(best))
+        line = self._timeline(index, models, poses, tracks, [each.on_edge for each in best])
         # A subgoal keeps its meaning: it shows what the demos' keyframe of that number does.
         means = [demos.paths[:, : demos.end + 1].mean(0), line.paths[:, : self.duration].mean(0)]
         moments = align(means, self.duration, 1 / np.where(demos.scale, demos.scale, 1)).frames
@@ -200,6 +221,8 @@ class PlannerTrainer:
             if task.trials and task.trials.advance():
                 task.poses, task.stale = task.trials.labels, True
             self._cut_at_success(index, models)
+            if task.steps >= task.keypoints_due:
+                models = self._with_refitted_keypoints(index, models)
             if task.labelling or task.stale:
                 task.stale = False
                 models = self.with_fitted_labeller(index, models)
@@ -252,7 +275,12 @@ class PlannerTrainer:
         return poses, padded, added
 
     def _timeline(
-        self, index: int, models: Models, poses: list[Array], tracks: list[Array], measured: int = 0
+        self,
+        index: int,
+        models: Models,
+        poses: list[Array],
+        tracks: list[Array],
+        own: Sequence[bool] = (),
     ) -> Timeline:
         config, dynamics = models.config, models.robot.dynamics
         assert dynamics
@@ -260,7 +288,7 @@ class PlannerTrainer:
         fingers, height = models.labellers[index].fingers, config.render.image_size
         places = None if fingers is None else partial(finger_places, fingers, height)
         alike = self.tasks[index].picture is None
-        return timeline(poses, tracks, dynamics, *shape, places, alike, measured)
+        return timeline(poses, tracks, dynamics, *shape, places, alike, own)
 
     def _with_prior(self, index: int, models: Models, line: Timeline, demos: list[Array]) -> Models:
         assert models.robot.dynamics

@@ -11,6 +11,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.video_planner.drawing import Views
 
 FRAME_BYTES = 10**8  # for all tasks: 2,600 frames of the default size
+SETTLING = 3  # agent steps of a success that are kept, at most
 SUCCESSES = 96  # the latest, of which the better half is learned
 
 
@@ -18,6 +19,7 @@ class Success(NamedTuple):
     poses: Array  # [time, pose] until just after it was first solved, with the gripper as commanded
     track: Array  # [time, keypoints, 2] NaN where one is hidden
     merit: float  # simulator steps for which the task was solved, or would have stayed so
+    on_edge: bool = True  # whether it ends where success begins, as a demo does, and not within
 
 
 @dataclass
@@ -38,11 +40,15 @@ class Experience:
         if not (episode.taught and episode.is_success(config.use_success_flag)):
             return
         if config.use_success_flag:
-            end, merit = int(np.flatnonzero(episode.successes)[0]) + 1, 1.0 * sum(episode.successes)
+            first, merit = int(np.flatnonzero(episode.successes)[0]), 1.0 * sum(episode.successes)
             merit += config.episode_length - sum(episode.sim_steps)
+            # One that passes through the goal ends half way through it.
+            lasted = int(np.argmin(np.r_[episode.successes[first:], 0] > 0))
+            end = first + min(-(-lasted // 2), SETTLING)
+            on_edge = first + 1 == len(episode.actions)
         else:
             progress = [step.tracking.progress for step in episode.steps]
-            end, merit = max(int(np.argmax(progress)), 1), sum(progress)
+            end, merit, on_edge = max(int(np.argmax(progress)), 1) + 1, sum(progress), True
         seen = np.stack([step.tracking.visible for step in episode.steps])
         track = np.where(seen[..., None], places, np.nan)
         track[0] = places[0]
@@ -50,7 +56,7 @@ class Experience:
             commands = np.reshape(episode.actions, (len(episode.actions), config.chunk_len, -1))
             closes = commands[np.r_[0, : len(commands)], 0, -1] * gripper[2] > 0
             poses = np.c_[poses[:, :-1], np.where(closes, gripper[1], gripper[0])].astype("f")
-        self.successes.append(Success(poses[: end + 2], track[: end + 2], merit))
+        self.successes.append(Success(poses[: end + 1], track[: end + 1], merit, on_edge))
         del self.successes[:-SUCCESSES]
 
     def best(self) -> list[Success]:

@@ -12,7 +12,7 @@ from subgoal_sac.core.errors import UserError
 from subgoal_sac.perception.appearance import changed
 from subgoal_sac.perception.bodies import is_another_body
 from subgoal_sac.perception.hand.model import HandModel
-from subgoal_sac.perception.keypoint_training import Encode
+from subgoal_sac.perception.heatmaps import Encode
 from subgoal_sac.perception.keypoints import Detector, cell_centres, keypoint_track
 from subgoal_sac.perception.outline_training import SHARP, fit_hand_reader
 from subgoal_sac.robots.pose import HEIGHT, POSITION

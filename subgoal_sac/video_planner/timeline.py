@@ -44,18 +44,18 @@ def timeline(
     overshoot: float,
     fingers: Callable[[Array], Array] | None = None,
     alike: bool = True,
-    measured: int = 0,
+    own: Sequence[bool] = (),
 ) -> Timeline:
     """Demos end on the very edge of success, so paths go on for `overshoot` of their duration.
 
     `fingers` gives their place in the frame at each pose, if that is known. Demos that are not
-    `alike` are not warped onto each other. The first `measured` paths are the robot's own, whose
-    grip is on another scale than a label's.
+    `alike` are not warped onto each other. The first paths may be the robot's `own`, whose grip is
+    on another scale than a label's. Each is true if it too ends on that edge.
     """
     scale = dynamics.unit
     if dynamics.gripper.size:
         closures, scale[-1] = [dynamics.closure(demo) for demo in poses], GRIPPER_UNIT
-        kinds = filter(None, (closures[:measured], closures[measured:]))
+        kinds = filter(None, (closures[: len(own)], closures[len(own) :]))
         poses = [demo for kind in kinds for demo in _grips(kind)]
     paths, moments = align(poses, duration, scale) if alike else stretch(poses, duration)
     if dynamics.gripper.size:
@@ -69,8 +69,10 @@ def timeline(
     carried = _carried(tracks, fingers(paths), paths[0, :, -1] > 0.5) if fingers else 0
     tracks = with_hidden_filled(tracks - carried, paths * dynamics.scale) + carried
     turns = paths.mean(0) / np.where(dynamics.arm, scale, GRIPPER_CORNER)
-    whole = _overshot(paths, dynamics.arm, overshoot), _overshot(tracks, np.ones(1), overshoot)
-    return Timeline(*whole, moments.round().astype(int), corners(turns, keyframes))
+    going = np.r_[own, np.ones(len(paths) - len(own))][:, None]
+    moves = (paths, going * dynamics.arm), (tracks, going[..., None])
+    whole = [_overshot(series, moving, overshoot) for series, moving in moves]
+    return Timeline(whole[0], whole[1], moments.round().astype(int), corners(turns, keyframes))
 
 
 def with_hidden_filled(tracks: Array, poses: Array) -> Array:

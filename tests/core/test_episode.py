@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -25,11 +27,14 @@ def test_an_object_that_was_not_to_move_is_no_failure():
     assert lifted(0, planned=1).seems_solved
 
 
-def test_a_hidden_object_is_judged_by_where_it_was_last_seen():
-    assert lifted(4, visible=False).seems_solved and not lifted(0, visible=False).seems_solved
+@pytest.mark.parametrize(("seen", "believed", "solved"), [(4, 0, True), (0, 5, False)])
+def test_a_hidden_object_is_judged_by_where_it_was_last_seen(seen, believed, solved):
+    episode, (before,) = lifted(believed, visible=False), lifted(seen).steps
+    episode.steps.insert(0, before._replace(tracking=replace(before.tracking, distance=2)))
+    assert episode.seems_solved == solved
 
 
 def test_only_the_object_that_goes_furthest_is_judged():
-    episode = lifted(12, planned=12, visible=False)
-    episode.plans[0].waypoints.keypoints[1, 1] += 3
+    episode = lifted(7, planned=12)
+    episode.plans[0].waypoints.keypoints[1, 1] += 4
     assert episode.seems_solved

@@ -51,7 +51,7 @@ def terms_of(path, success, duration):
 
 def test_terms_of_a_worked_episode():
     terms = terms_of([0, 1.5 / 7, 6 / 7, 1, 0], success=[0, 0, 0.5, 0], duration=[1, 1, 0.5, 0])
-    assert terms["progress"] == pytest.approx([1.5 / 7, 6 / 7, 0.5, 0])
+    assert terms["progress"] == pytest.approx([1.5 / 7, 6 / 7, 0.5 * 1.5, 0])
     assert terms["distance"] == pytest.approx([-0.5, -1, 0, 0])
     assert terms["hit"].tolist() == [1, 5, 0, 0]
     assert terms["finish"].tolist() == [0, 0, 1, 0]
@@ -68,6 +68,11 @@ def test_a_solved_step_never_earns_less_than_one_that_is_not(solved_at, failed_a
         return reward_terms(tracked, 7, outcomes, 0.95)["progress"].item()
 
     assert earned(solved_at, 1.0) >= earned(failed_at, 0.0) == failed_at
+
+
+def test_a_solved_step_earns_more_near_the_plans_end():
+    terms = terms_of([0, 1, 0.5, 0], success=[1, 1, 1], duration=[1, 1, 1])
+    assert terms["progress"] == pytest.approx([1.5, 1.375, 1.25])
 
 
 def test_success_with_few_subgoals_is_a_shortcut():

@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from subgoal_sac.config import Config
 from subgoal_sac.core.episode import Episode
@@ -26,6 +27,18 @@ def test_a_success_is_kept_until_just_after_it_and_a_failure_only_for_its_frames
     (success,) = from_state(Experience, to_state(kept)).best()
     assert len(kept.videos) == 2 and success.poses.ravel().tolist() == [0, 1, 2, 3, 4, 5]
     np.testing.assert_array_equal(success.track[:3, 0, 0], [0, np.nan, 2])
+
+
+@pytest.mark.parametrize(
+    ("successes", "last", "on_edge"),
+    [([0, 1] + [0] * 8, 2, False), ([0] + [4] * 9, 4, False), ([0] * 9 + [1], 10, True)],
+    ids=["in passing", "lasting", "as the episode ends"],
+)
+def test_a_success_ends_within_the_goal_if_it_shows_where_that_is(successes, last, on_edge):
+    kept, played = Experience(), episode(successes)
+    played.actions = [np.zeros(1)] * 10
+    kept.add(played, CONFIG, 1, NO_GRIPPER)
+    assert (kept.best()[0].poses[-1], kept.best()[0].on_edge) == (last, on_edge)
 
 
 def test_a_success_keeps_the_grippers_command_and_not_its_reading():

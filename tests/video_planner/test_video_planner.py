@@ -40,8 +40,15 @@ def test_a_grasp_is_kept_when_own_successes_and_labels_read_it_on_other_scales()
     )
     demos = [own] * 4 + [labelled] * 2
     tracks = [np.zeros((len(demo), 0, 2)) for demo in demos]
-    line = timeline(demos, tracks, GRIPPER, 32, 5, 0.17, measured=4)
+    line = timeline(demos, tracks, GRIPPER, 32, 5, 0.17, own=[True] * 4)
     assert line.paths[0, [0, -1], 2].tolist() == [0, 1]
+
+
+def test_a_path_that_ends_within_the_goal_does_not_overshoot():
+    demos = [grasp(1.0, [10, 10, 4, 10])] * 3
+    line = timeline(demos, [demo[:, None, :2] for demo in demos], GRIPPER, 32, 5, 0.17, own=[False])
+    for series in line.paths[..., 1], line.tracks[..., 0, 1]:
+        assert (series[:, -1] - series[:, 31] > 0.1).tolist() == [False, True, True]
 
 
 def test_an_object_that_the_hand_hides_as_it_grasps_goes_with_it_and_another_stays():
