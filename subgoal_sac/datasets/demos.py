@@ -21,6 +21,7 @@ from subgoal_sac.datasets.alignment import Aligner, as_live
 from subgoal_sac.datasets.endings import Endings
 from subgoal_sac.datasets.late_starts import LateStarts
 from subgoal_sac.datasets.likeness import Firsts
+from subgoal_sac.datasets.panels import in_panels
 from subgoal_sac.datasets.readers import names
 from subgoal_sac.datasets.selection import ALL, AUTO, Selection
 from subgoal_sac.datasets.sources import (
@@ -79,6 +80,7 @@ class Demos:
         self.config, self._size, self.live = config, size, live
         self._selection = selection = _select(sources, config, live)
         self.named = selection.named
+        selection.kept = in_panels(selection.kept, len(live.settings.cameras) if live else 1)
         self.cameras = _choose_cameras(selection.kept, config, live)  # none, if drawn from states
         if not self.cameras and (unused := config.changed(*FRAME_KEYS)):
             raise UserError(

@@ -84,6 +84,14 @@ def test_the_camera_is_found_in_a_grid_and_turned_upright(door, tmp_path):
     assert taken(tmp_path, live, {}, check=False).corrections == {}
 
 
+def test_cameras_that_stand_side_by_side_in_a_video_each_get_their_own_part(tmp_path):
+    with EnvPool(Config(render={"camera": "corner4,hand"}).env_settings("door-open"), 1, 1) as live:
+        views = [live.first_views(start, live.settings.cameras) for start in range(5)]
+        demos = taken(tmp_path, live, {i: np.hstack(x[::-1])[::-1] for i, x in enumerate(views)})
+    assert demos.corrections == {"camera": "panel_2,panel_1", "flip": "vertical"}
+    assert np.abs(next(iter(demos)).frames[0].astype(int) - np.hstack(views[0])).mean() < 6
+
+
 def test_the_camera_is_found_among_others_with_no_telling_name(door, tmp_path):
     live, own, _ = door
     videos = {f"episode_{index}/cam_1": frame for index, frame in enumerate(own)}
