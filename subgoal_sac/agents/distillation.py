@@ -22,13 +22,20 @@ def distilled_actor(
     action_dim: int,
     config: Config,
     rng: np.random.Generator,
+    inherited: Mapping[str, torch.Tensor] | None = None,
 ) -> Actor:
-    """`examples` are inputs by their parts. Without a teacher, `actions` has no columns."""
+    """`examples` are inputs by their parts. Without a teacher, `actions` has no columns.
+
+    It begins from another actor's `inherited` weights, if they have the shapes of its own.
+    """
     parts = [np.stack([each[name] for each in examples], dtype="f") for name in examples[0]]
     inputs = torch.from_numpy(np.concatenate(parts, axis=1))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(2**32)))
         actor = Actor(inputs.shape[1], action_dim, config.sac)
+    shapes = {name: weight.shape for name, weight in actor.state_dict().items()}
+    if inherited and shapes == {name: weight.shape for name, weight in inherited.items()}:
+        actor.load_state_dict(inherited)
     # With one scale for a whole part, a wide part drowns no other, and noise is not blown up.
     faint = [FAINT if config.has_waypoints and name in FEATURES else 1 for name in examples[0]]
     gains = [

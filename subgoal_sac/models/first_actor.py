@@ -1,10 +1,11 @@
 """Gives a run's models their first actor, before it has taken a step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+from torch import Tensor
 
 from subgoal_sac.agent import Agent
 from subgoal_sac.agents.distillation import distilled_actor
@@ -25,6 +26,7 @@ def with_distilled_actor(
     demos: Sequence[Sequence[Array] | Array],
     lived: Sequence[Example],
     rng: np.random.Generator,
+    inherited: Mapping[str, Tensor] | None = None,
 ) -> Models:
     """It copies what was `lived`, and `teach` in imagined states. `demos` are features by task."""
     config = models.config
@@ -32,9 +34,8 @@ def with_distilled_actor(
     states = islice(_imagined(models, agent, demos, rng), max(count, config.horizon))
     imagined = [(agent.input_parts(state), teach(state)) for state in states]
     examples, actions = zip(*lived, *imagined, strict=True)
-    return replace(
-        models, actor=distilled_actor(examples, np.stack(actions), agent.action_dim, config, rng)
-    )
+    actor = distilled_actor(examples, np.stack(actions), agent.action_dim, config, rng, inherited)
+    return replace(models, actor=actor)
 
 
 def _imagined(

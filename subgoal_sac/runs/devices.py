@@ -58,9 +58,25 @@ def _missing_kernels(index: int) -> str:
     )
 
 
+def _outgrows_a_cpu(config: Config) -> bool:
+    """At the default sizes, a GPU's latency costs more than it saves."""
+    usual, planner = Config(), config.planner
+    return (
+        not _has_small_updates(config)
+        or config.render.image_size >= 2 * usual.render.image_size
+        or planner.width * planner.layers > 2 * usual.planner.width * usual.planner.layers
+        or bool(planner.source)
+    )
+
+
+def _has_small_updates(config: Config) -> bool:
+    return config.sac.batch_size * config.sac.hidden_dim**2 <= SMALL_UPDATE
+
+
 def find_hardware(device_name: str, config: Config) -> Hardware:
     """Simulators that start later render on the same GPU."""
-    device = find_device(device_name)
+    spared = device_name == "auto" and not _outgrows_a_cpu(config)
+    device = CPU if spared else find_device(device_name)
     if device.index is not None:
         gpu.use(device.index)
     return Hardware(device, usable_cores(config.cores))
@@ -72,8 +88,7 @@ def prepare(device_name: str, config: Config) -> Hardware:
     hardware.enter_thread()
     torch.backends.cudnn.deterministic = config.cudnn_deterministic
     torch.backends.cudnn.benchmark = config.cudnn_benchmark and not config.cudnn_deterministic
-    small = config.sac.batch_size * config.sac.hidden_dim**2 <= SMALL_UPDATE
-    torch.set_num_threads(1 if small else hardware.cores)
+    torch.set_num_threads(1 if _has_small_updates(config) else hardware.cores)
     cv2.setNumThreads(1)
     # BLAS threads would spin against the simulators, and their number would change the results.
     threadpool_limits(1, "blas")

@@ -115,6 +115,14 @@ def test_the_first_actor_copies_its_teacher_from_inputs_in_any_units():
     assert np.abs(actor.act(inputs, 0 * actions) - actions).mean() < 0.02
 
 
+@pytest.mark.parametrize("width", [3, 4])
+def test_the_first_actor_begins_from_inherited_weights_that_fit(width):
+    config, rng = Config(sac=CONFIG, guide={"fit_updates": 1}), np.random.default_rng(0)
+    source, examples = new_agent().actor, [{"all": x} for x in rng.normal(size=(9, width))]
+    actor = distilled_actor(examples, np.zeros((9, 2), "f"), 2, config, rng, source.state_dict())
+    assert torch.allclose(actor.weight1, source.weight1, atol=0.01) == (width == len(source.gain))
+
+
 def test_log_density_is_that_of_a_squashed_gaussian():
     actor, states, noise = new_agent().actor, torch.randn(50, 4), torch.randn(50, 2)
     actor.weights()[-2].normal_(0, 0.03)

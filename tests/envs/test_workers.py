@@ -22,6 +22,7 @@ import torch
 from common import ROOT
 
 from subgoal_sac.config import Config
+from subgoal_sac.config.loading import load_config
 from subgoal_sac.core import tasks
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.records import StepResult
@@ -267,6 +268,19 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_not_taken(monkeypatch, gpus, bui
     if chosen != "cuda":
         with pytest.raises(UserError, match="none for this GPU's sm_"):
             find_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("preset", "chosen"), [("rl", "cpu"), ("reference", "cuda"), ("planner_gpu", "cuda")]
+)
+def test_auto_takes_a_gpu_only_for_large_models(monkeypatch, preset, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_90"])
+    config = load_config(str(ROOT / f"configs/{preset}.py"), {})
+    assert str(find_hardware("auto", config).device) == chosen
+    assert find_hardware("cuda", config).device.type == "cuda"
 
 
 @pytest.mark.skipif(os.environ["MUJOCO_GL"] != "egl", reason="needs EGL")

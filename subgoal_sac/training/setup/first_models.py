@@ -130,7 +130,8 @@ def set_up(
         if not config.follows and any(action.size for _, action in lived):
             raise UserError("This run has no follower, so parts.controller must give no actions.")
         rng = seeds.generator(seeds.Stream.DISTILLATION, job.seed)
-        models = with_distilled_actor(models, agent, agent.teach, features, lived, rng)
+        weights = source.actor if source else None
+        models = with_distilled_actor(models, agent, agent.teach, features, lived, rng, weights)
         models = models.with_known_pictures([*episodes, *shown])
         learner = Learner(job, models, features, hardware)
         for episode, _ in tracked:

@@ -35,6 +35,7 @@ class Inheritance(NamedTuple):
     encoder: dict[str, Any]  # a `FeatureEncoder.state`
     labeller: Labeller
     frames: OwnFrames  # that it has learned from
+    actor: dict[str, Any]  # its weights
 
 
 def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
@@ -65,7 +66,8 @@ def read_source(job: Job, pool: EnvPool, backbone: Backbone) -> Inheritance:
     models = as_arrays(state["policy"])
     labeller, own = Labeller.from_state(models["labellers"][0]), [x.own for x in trainer.tasks]
     calibration = Calibration(from_state(Robot, models), labeller.fingers)
-    return Inheritance(calibration, encoder, labeller, OwnFrames.borrowed_from(own))
+    frames = OwnFrames.borrowed_from(own)
+    return Inheritance(calibration, encoder, labeller, frames, state["policy"]["actor"])
 
 
 def _setting(job: Job) -> dict[str, object]:
