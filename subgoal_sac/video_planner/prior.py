@@ -134,8 +134,11 @@ class Prior:
 
     @cached_property
     def length(self) -> float:
-        """Of the demos' mean path in agent steps, or 1 if it is shorter."""
-        return max(sum(map(self.distance, np.diff(self.paths.mean(0)[: self.end + 1], axis=0))), 1)
+        """Of the usual path in agent steps, or 1 if it is shorter. Paths that go opposite ways
+        would cancel in their mean, and the labels' noise would lengthen each."""
+        smooth = (self.paths - self.fit(0).rest[..., : len(self.scale)])[:, : self.end + 1]
+        steps = np.linalg.norm(np.diff(smooth, axis=1) * self.scale * self.trust, axis=2)
+        return max(float(np.median(steps.sum(1))), 1)
 
     @cached_property
     def travel(self) -> Array:

@@ -1,6 +1,7 @@
 """What the regression prior makes of few, fumbled and repeated demos."""
 
 import numpy as np
+import pytest
 
 from subgoal_sac.video_planner.prior import Prior
 
@@ -33,6 +34,12 @@ def test_clutter_does_not_sway_a_plan_and_a_goal_that_never_moves_does():
     assert prior.relevant.tolist() == [True, False, False, False]
     ends = [end_for(prior, np.r_[[[60, 40]], clutter]) for clutter in objects[:, 1:]]
     assert np.ptp(ends, axis=0).max() < 1e-6 and np.abs(ends[0] - [30, 20]).max() < 0.3
+
+
+def test_paths_that_go_opposite_ways_keep_their_length():
+    ways = 10 * np.exp(1j * np.arange(12) * np.pi / 6)
+    ends = np.c_[ways.real, ways.imag]
+    assert prior_of(50 + 2 * ends[:, None], ends).length == pytest.approx(10, abs=0.1)
 
 
 def test_the_hand_does_not_follow_an_object_that_the_demos_pass_by():
