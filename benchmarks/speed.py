@@ -54,6 +54,7 @@ JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 def our_trainer(config: Config, device: str, stack: ExitStack) -> Any:
     from subgoal_sac.envs.pool import EnvPool
     from subgoal_sac.runs.devices import prepare
+    from subgoal_sac.training.run_state import RunState
     from subgoal_sac.training.trainer import Trainer
 
     folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -63,8 +64,8 @@ def our_trainer(config: Config, device: str, stack: ExitStack) -> Any:
         prepare(device, config),
     )
     pool = stack.enter_context(EnvPool(config.env_settings(TASK), job.num_envs, hardware.cores))
-    trainer = Trainer(job, pool, hardware, None)
-    trainer.learner.accelerate()
+    trainer = Trainer(RunState(job, pool, hardware, None))
+    trainer.run.learner.accelerate()
     return trainer
 
 
@@ -98,15 +99,15 @@ def contend(name: str, device: str, pipe: Connection) -> None:
             while time.perf_counter() - began < seconds:
                 steps += step()
             if trainer:
-                trainer.learner.wait()
+                trainer.run.learner.wait()
             pipe.send(steps / (time.perf_counter() - began))
         pipe.send(details(trainer, at_start) if trainer else {})
 
 
 def stage_seconds(trainer: Any) -> Counter[str]:
     totals = Counter(timing.seconds)
-    for worker in trainer.pool.stream(
-        "timings", dict.fromkeys(range(len(trainer.pool.workers)), ())
+    for worker in trainer.run.pool.stream(
+        "timings", dict.fromkeys(range(len(trainer.run.pool.workers)), ())
     ):
         totals.update(worker)
     return totals
@@ -114,10 +115,10 @@ def stage_seconds(trainer: Any) -> Counter[str]:
 
 def details(trainer: Any, at_start: Counter[str]) -> dict[str, Any]:
     """Stages overlap, so their times add up to more than a step's."""
-    agent_steps = trainer.learner.sac.updates / trainer.config.sac.updates_per_step
+    agent_steps = trainer.run.learner.sac.updates / trainer.run.config.sac.updates_per_step
     spent = stage_seconds(trainer) - at_start
-    processes = [os.getpid(), *(worker.process.pid for worker in trainer.pool.workers)]
-    encoder = trainer.models.encoder.frozen
+    processes = [os.getpid(), *(worker.process.pid for worker in trainer.run.pool.workers)]
+    encoder = trainer.run.models.encoder.frozen
     return {
         "ms_per_agent_step": {
             stage: round(1e3 * spent[stage] / agent_steps, 2) for stage in STAGES

@@ -51,11 +51,12 @@ def launch(
         settings = replace(job.config.env_settings(job.env_name), factory=factory)
         with EnvPool(settings, job.num_envs, hardware.cores) as pool:
             with _recording_meanwhile(job, pool.by_task() if state is None else []):
-                from subgoal_sac.training.trainer import Trainer  # takes seconds
+                from subgoal_sac.training.run_state import RunState  # takes seconds
+                from subgoal_sac.training.trainer import Trainer
 
             if state:
                 inputs.check(job, pool, described or {})
-            trainer = Trainer(job, pool, hardware, state)
+            trainer = Trainer(RunState(job, pool, hardware, state))
             if not state:
                 inputs.record(job, pool, described or {})
             del state

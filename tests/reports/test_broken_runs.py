@@ -13,7 +13,7 @@ from subgoal_sac import api
 from subgoal_sac.core.video import write_video
 from subgoal_sac.reports.run_page import write_page
 from subgoal_sac.runs import validations
-from subgoal_sac.training.trainer import Trainer
+from subgoal_sac.training.run_state import RunState
 
 pytestmark = pytest.mark.slow
 
@@ -56,6 +56,8 @@ def test_a_goal_that_the_camera_does_not_show_is_named(tmp_path):
 
 
 def test_a_run_on_demos_that_stop_early_says_how_it_goes_and_why(tmp_path, caplog, monkeypatch):
+    # Otherwise, whether there are checks would turn on a few lucky training episodes.
+    monkeypatch.setattr("subgoal_sac.training.switch.WHILE_EXPLORING", 0)
     run = train(tmp_path, filmed=0.5)
     assert "the demos stop before the task is done" in write_page(run.folder, tmp_path / "page")[0]
 
@@ -72,13 +74,13 @@ def test_a_run_on_demos_that_stop_early_says_how_it_goes_and_why(tmp_path, caplo
     assert all(event.value for event in critic + actor)
 
     # A crash after a validation, and before its checkpoint, must not leave it in twice.
-    def crash_after_a_validation(trainer, models, act_with=Trainer._act_with):
-        if trainer.progress.validations:
+    def crash_after_a_validation(run, models, act_with=RunState.act_with):
+        if run.progress.validations:
             raise ZeroDivisionError
-        act_with(trainer, models)
+        act_with(run, models)
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Trainer, "_act_with", crash_after_a_validation)
+        patch.setattr(RunState, "act_with", crash_after_a_validation)
         train(tmp_path, filmed=0.5, experiment_name="crashed")
     resumed = train(tmp_path, filmed=0.5, experiment_name="crashed")
     assert validations.read(resumed.folder) == checks

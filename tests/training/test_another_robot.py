@@ -13,7 +13,7 @@ from subgoal_sac import api
 from subgoal_sac.agents.guidance import Guidance
 from subgoal_sac.config import Config, Job
 from subgoal_sac.core.states import from_state, to_state
-from subgoal_sac.training.planner_trainer import TaskDemos
+from subgoal_sac.training.task_demos import TaskDemos
 from subgoal_sac.training.trainer import Trainer
 from subgoal_sac.video_planner.label_trials import EPISODES, LabelTrials
 
@@ -74,14 +74,16 @@ def test_the_teacher_tries_each_guess_and_is_judged_only_on_the_one_that_is_kept
     chosen, collecting, leads
 ):
     job = Job(env_name="Lift", experiment_name="lift", config=Config(guide={"episodes": 1}))
-    trainer = mock.MagicMock(job=job, config=job.config)
-    trainer.planner.tasks = [TaskDemos(np.zeros(0), None, trials=LabelTrials([], chosen=chosen))]
-    trainer.learner.guidance, trainer.progress.episodes = [Guidance()], 0
-    trainer._collecting.return_value = collecting
-    episode = Trainer._next_episode(trainer)
+    trainer = Trainer(mock.MagicMock(job=job, config=job.config))
+    trainer.run.planner.tasks = [
+        TaskDemos(np.zeros(0), None, trials=LabelTrials([], chosen=chosen))
+    ]
+    trainer.run.learner.guidance, trainer.run.progress.episodes = [Guidance()], 0
+    trainer.run.collecting.return_value = collecting
+    episode = trainer._next_episode()
     assert (episode.by_teacher, episode.collecting) == (True, collecting)
-    Trainer._note_score(trainer, episode)
-    assert Trainer._next_episode(trainer).by_teacher == leads
+    trainer._note_score(episode)
+    assert trainer._next_episode().by_teacher == leads
 
 
 def test_if_none_works_the_best_is_kept_also_after_a_resume():

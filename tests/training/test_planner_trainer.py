@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from subgoal_sac.config import Config
-from subgoal_sac.training.planner_trainer import PlannerTrainer, TaskDemos
+from subgoal_sac.training.planner_trainer import PlannerTrainer
+from subgoal_sac.training.task_demos import TaskDemos
 
 
 @pytest.mark.parametrize(("flag", "learned"), [(True, [1, 3]), (False, [2, 4])])

@@ -71,7 +71,7 @@ def test_training_saves_and_stops_when_its_camera_goes_black(tmp_path, use_succe
     step = Trainer.step
 
     def covering(trainer):
-        if trainer.progress.sim_steps > 200:
+        if trainer.run.progress.sim_steps > 200:
             marker.touch()
         return step(trainer)
 

@@ -102,7 +102,7 @@ def signal_in(patch, owner, name, number, when=lambda *_: True):
 
 
 def at_step(step):
-    return lambda trainer: trainer.progress.sim_steps >= step
+    return lambda trainer: trainer.run.progress.sim_steps >= step
 
 
 def test_a_run_switches_and_fills_its_folder(unbroken):
@@ -183,7 +183,7 @@ def test_a_non_finite_loss_keeps_the_good_checkpoint(unbroken, copied, train, mo
     step = Trainer.step
 
     def diverge(trainer):
-        trainer.learner.sac.critics.weight0[0, 0, 0] = torch.nan
+        trainer.run.learner.sac.critics.weight0[0, 0, 0] = torch.nan
         return step(trainer)
 
     monkeypatch.setattr(Trainer, "step", diverge)

@@ -41,8 +41,8 @@ def test_another_learner_and_a_part_with_a_memory_resume_exactly(train, tmp_path
     step = Trainer.step
 
     def stopping_step(trainer):
-        midway = any(episode.steps for episode in trainer.runner.running.values())
-        if trainer.progress.sim_steps > 500 and midway:
+        midway = any(episode.steps for episode in trainer.run.runner.running.values())
+        if trainer.run.progress.sim_steps > 500 and midway:
             signal.raise_signal(signal.SIGINT)
             return 0
         return step(trainer)

@@ -28,7 +28,7 @@ from subgoal_sac.perception.encoders import projection
 from subgoal_sac.perception.encoders.features import FeatureEncoder, stored_encoder
 from subgoal_sac.perception.encoders.selection import choose_encoder
 from subgoal_sac.training.learner import Learner, check_memory, replay_layout
-from subgoal_sac.training.planner_trainer import SUCCESSES, PlannerTrainer, TaskDemos
+from subgoal_sac.training.planner_trainer import SUCCESSES, PlannerTrainer
 from subgoal_sac.training.schedule import Progress
 from subgoal_sac.training.setup import (
     inheritance,
@@ -40,6 +40,7 @@ from subgoal_sac.training.setup import (
 from subgoal_sac.training.setup.scenes import study_scenes
 from subgoal_sac.training.setup.teachers_episodes import makes_demos
 from subgoal_sac.training.switch import check_planner
+from subgoal_sac.training.task_demos import TaskDemos
 
 log = logging.getLogger(__name__)
 

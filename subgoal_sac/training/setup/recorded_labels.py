@@ -14,7 +14,7 @@ from subgoal_sac.datasets.pose_check import check_candidates
 from subgoal_sac.datasets.recorded_poses import STATES, find_candidates
 from subgoal_sac.envs.pool import EnvPool
 from subgoal_sac.models.learned import Models
-from subgoal_sac.training.planner_trainer import TaskDemos
+from subgoal_sac.training.task_demos import TaskDemos
 
 log = logging.getLogger(__name__)
 

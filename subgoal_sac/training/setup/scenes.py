@@ -24,9 +24,9 @@ from subgoal_sac.perception.keypoints import Detector
 from subgoal_sac.perception.outline_training import fit_outlines
 from subgoal_sac.perception.own_frames import OwnFrames
 from subgoal_sac.robots.robot import Robot
-from subgoal_sac.training.planner_trainer import TaskDemos
 from subgoal_sac.training.setup import warm_up
 from subgoal_sac.training.setup.inheritance import Inheritance
+from subgoal_sac.training.task_demos import TaskDemos
 from subgoal_sac.video_planner.label_trials import LabelTrials
 from subgoal_sac.video_planner.object_labels import (
     guessed_labels,
