@@ -2,7 +2,7 @@
 
 python benchmarks/own_policy.py [--tasks=pick-place,Lift] [--seed=0] [--steps=N]
 
-On pick-place the teacher is served, and its server is killed once and started again.
+On pick-place the teacher is served, and its server is killed and started again as it teaches.
 """
 
 import json
@@ -25,11 +25,12 @@ from exported import load
 from threadpoolctl import threadpool_limits
 
 from subgoal_sac import api
-from subgoal_sac.config import Config
+from subgoal_sac.config import Config, Job
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.runs.run_files import TEACHERS_EPISODES
 
 CLONED_FROM = {"pick-place": 8, "Lift": 3}  # demos, so few that the teacher has 20% to 60%
-SERVED, KILLED_AFTER_S = "pick-place", 60
+SERVED = "pick-place"
 PORT = 40893  # A run resumes only with the address that it began with.
 COMMAND = [sys.executable, "-m", "subgoal_sac"]
 
@@ -50,24 +51,30 @@ def is_open(port: int) -> bool:
 
 
 @contextmanager
-def served(policy: Path) -> Iterator[str]:
+def served(policy: Path, run: Path) -> Iterator[str]:
     socket.create_server(("127.0.0.1", PORT)).close()  # It raises if the port is taken.
     start = partial(subprocess.Popen, [*COMMAND, "serve", f"--policy={policy}", f"--port={PORT}"])
     servers = [start()]
     while servers[0].poll() is None and not is_open(PORT):
         time.sleep(1)
 
+    ended = threading.Event()
+
     def restart() -> None:
+        while not any((run / TEACHERS_EPISODES).rglob("*.pt")):
+            if ended.wait(0.1):
+                return
         servers[0].kill()
         servers[0].wait()
         servers.append(start())
 
-    timer = threading.Timer(KILLED_AFTER_S, restart)
-    timer.start()
+    thread = threading.Thread(target=restart)
+    thread.start()
     try:
         yield f"ws://127.0.0.1:{PORT}"
     finally:
-        timer.cancel()
+        ended.set()
+        thread.join()
         servers[-1].kill()
 
 
@@ -103,11 +110,12 @@ def exported_outcome(run: Path, task: str) -> dict[str, float]:
 
 
 def measure(task: str, seed: int, steps: int) -> dict[str, Any]:
-    teacher = cloned(task, seed)
-    with served(teacher) if task == SERVED else nullcontext(str(teacher)) as name:
+    teacher, experiment = cloned(task, seed), f"own_policy/{task}"
+    run = Job(env_name=task, experiment_name=experiment, seed=seed).folder
+    with served(teacher, run) if task == SERVED else nullcontext(str(teacher)) as name:
         config = ENCODER | {"base_policy": name, "num_train_steps": steps, "cores": 1}
         config |= {"eval_frequency": steps}
-        run = api.train(task, config=config, seed=seed, experiment_name=f"own_policy/{task}").folder
+        api.train(task, config=config, seed=seed, experiment_name=experiment)
     print(
         json.dumps({"teacher": outcome(str(teacher), task), "export": exported_outcome(run, task)})
     )
