@@ -80,6 +80,6 @@ def main(_: list[str]) -> None:
 if __name__ == "__main__":
     flags.DEFINE_list("experiments", ["corrected", "uncorrected"], "Which to measure.")
     flags.DEFINE_integer("seed", 0, "Of the runs.")
-    flags.DEFINE_integer("steps", 100_000, "The most that a run may take.")
+    flags.DEFINE_integer("steps", 50_000, "The most that a run may take.")
     flags.DEFINE_string("table", "docs/results.csv", "The table to add to.")
     app.run(main)

@@ -123,4 +123,4 @@ def measure(task: str, seed: int, steps: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    measure_tasks("own_policy", list(CLONED_FROM), 60_000, measure)
+    measure_tasks("own_policy", list(CLONED_FROM), 100_000, measure)
