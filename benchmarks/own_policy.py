@@ -111,7 +111,7 @@ def exported_outcome(run: Path, task: str) -> dict[str, float]:
 
 def measure(task: str, seed: int, steps: int) -> dict[str, Any]:
     teacher, experiment = cloned(task, seed), f"own_policy/{task}"
-    run = Job(env_name=task, experiment_name=experiment, seed=seed).folder
+    run = Job(env_name=task, experiment_name=experiment, seed=seed, config=Config()).folder
     with served(teacher, run) if task == SERVED else nullcontext(str(teacher)) as name:
         config = ENCODER | {"base_policy": name, "num_train_steps": steps, "cores": 1}
         config |= {"eval_frequency": steps}
