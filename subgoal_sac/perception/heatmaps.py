@@ -105,3 +105,12 @@ class Heatmaps(nn.Module):
                 optimiser.zero_grad()
                 loss(done).backward()
                 optimiser.step()
+
+
+def confidence_loss(total: Tensor, share: Tensor, found: Tensor | float = 1.0) -> Tensor:
+    """Asks for a strong response near a keypoint that is `found`, and a weak one everywhere else.
+
+    `total` is a heatmap's log-mass, and `share` is the part of that which lies near the keypoint.
+    """
+    inside, outside = (total + part.clamp(min=1e-6).log() for part in (share, 1 - share))
+    return functional.softplus(1 + (1 - 2 * found) * inside) + functional.softplus(1 + outside)

@@ -11,13 +11,12 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.perception.heatmaps import SAMPLES, Encode, Heatmaps
+from subgoal_sac.perception.heatmaps import SAMPLES, Encode, Heatmaps, confidence_loss
 from subgoal_sac.perception.keypoints import WINDOW, KeypointDetector
 
-# Set by the true places of the objects in tasks that the method was tuned on.
+# Set by the error against the true place of soccer's ball.
 ROUNDS, UPDATES, BATCH = 3, 120, 12
 PIXELS = 1400 * 112**2  # of all the frames that it learns from; their maps take 0.6 GB
 # How an object moves between two frames: each share of the time, with a spread of that many percent
@@ -109,8 +108,7 @@ def _learn(
         targets, total = (-gaps / (2 * BLUR**2)).softmax(-1), logits.logsumexp(-1)
         entropy = total - (targets * logits).sum(-1)
         share = (logits.softmax(-1) * (gaps < (WINDOW / 2) ** 2)).sum(-1)
-        inside, outside = (total + part.clamp(min=1e-6).log() for part in (share, 1 - share))
-        confident = functional.softplus(1 - inside) + functional.softplus(1 + outside)
+        confident = confidence_loss(total, share)
         misses = (heatmaps.read(logits) - wanted + 1e-6).norm(dim=-1).clamp(max=CERTAIN)
         return (known[rows] * (entropy + 0.3 * confident + misses)).mean()
 

@@ -11,12 +11,11 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from subgoal_sac.config import KeypointsConfig
 from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
-from subgoal_sac.perception.heatmaps import Encode, Heatmaps
+from subgoal_sac.perception.heatmaps import Encode, Heatmaps, confidence_loss
 from subgoal_sac.perception.keypoints import WINDOW, KeypointDetector, cell_centres
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
@@ -106,8 +105,7 @@ def _losses(heatmaps: Heatmaps, views: _Views, rng: np.random.Generator) -> dict
     # A response is strong where it finds its keypoint exactly, and weak everywhere else.
     exact = torch.cat([torch.ones_like(misses), (misses < EXACT).float()])
     share, total = (heat * (gaps < WINDOW**2)).sum(-1), logits.logsumexp(-1)
-    inside, outside = (total + part.clamp(min=1e-6).log() for part in (share, 1 - share))
-    confident = functional.softplus(1 + (1 - 2 * exact) * inside) + functional.softplus(1 + outside)
+    confident = confidence_loss(total, share, exact)
     return {
         "on_objects": -on_objects.mean(),
         "cover": -(1 / (to_targets + COVER_RADIUS**2)).sum(-1).log().mean(),
