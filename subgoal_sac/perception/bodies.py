@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.keyframes import keyframes
 from subgoal_sac.perception.appearance import changed
-from subgoal_sac.perception.keypoint_training import ROBOTS_PLACE
+from subgoal_sac.perception.object_pixels import MOST
 
 LEVELS = 11  # of each colour channel
 NEAR = 0.7  # levels, by which a codec or a renderer may shift a colour
@@ -29,7 +29,7 @@ def is_another_body(demos: Array, own: Sequence[Array]) -> bool:
 
 def start_difference(demos: Array, own: Sequence[Array]) -> float:
     """The share of the robot's pixels, as it starts, that look otherwise as the videos begin."""
-    place = np.mean([changed(video[-1], video[0]) for video in own], axis=0) > ROBOTS_PLACE
+    place = np.mean([changed(video[-1], video[0]) for video in own], axis=0) > MOST
     live, filmed = _usual_starts(demos, own)
     differs = changed((filmed * _exposure(live, filmed)).clip(max=255), live, OTHER_COLOUR)
     return float(differs[place].mean()) if place.any() else 1.0

@@ -95,6 +95,11 @@ class Heatmaps(nn.Module):
         near = (SOFTNESS * logits.gather(-1, cells)).masked_fill(~inside, -torch.inf)
         return (near.softmax(-1)[..., None] * self.centres[cells]).sum(-2)
 
+    def looks(self, rows: slice, logits: Tensor) -> Tensor:
+        """`[rows, keypoints, channels]`: the standardised fine map under each keypoint."""
+        fine = self._maps[0][rows].flatten(1, 2).float()
+        return (SOFTNESS * logits).softmax(-1) @ fine / self._scales[0]
+
     def fit(self, loss: Callable[[float], Tensor], shares: Iterable[float]) -> None:
         """One update for each of the `shares` of the fit that are done, which `loss` is told."""
         optimiser = torch.optim.AdamW(self.parameters(), RATE, weight_decay=0.05)

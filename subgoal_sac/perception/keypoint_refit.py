@@ -5,7 +5,6 @@ its faint responses lie on one path from a clear start, and the detector then le
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -42,11 +41,14 @@ def refitted(
     heatmaps = Heatmaps(frames, encode, len(detector.on_objects), rng, device)
     heatmaps.begin_with(detector)
     with torch.no_grad():
-        anchors = heatmaps.read(heatmaps(torch.as_tensor(starts[:-1], device=device)))
+        logits = heatmaps(torch.as_tensor(starts[:-1], device=device))
+    anchors, in_view = heatmaps.read(logits), logits.logsumexp(-1) > 0
     for _ in range(ROUNDS):
-        found = [_in_hindsight(heatmaps, slice(*ends)) for ends in pairwise(starts)]
+        spans = zip(starts[:-1], starts[1:], in_view.cpu().numpy(), strict=True)
+        found = [_in_hindsight(heatmaps, slice(first, end), seen) for first, end, seen in spans]
         places, known = (torch.cat(each) for each in zip(*found, strict=True))
         places[starts[:-1]] = anchors
+        known[starts[:-1]] &= in_view
         known &= torch.as_tensor(detector.on_objects, device=device)
         _learn(heatmaps, places, known, starts[:-1], rng)
     return heatmaps.detector(detector.on_objects)
@@ -64,12 +66,15 @@ def _chosen(demos: Sequence[Array], own: Sequence[Array], rng: np.random.Generat
 
 
 @torch.no_grad()
-def _in_hindsight(heatmaps: Heatmaps, video: slice) -> tuple[Tensor, Tensor]:
-    """Each keypoint's place `[time, keypoints, 2]`, and whether that is certain."""
+def _in_hindsight(heatmaps: Heatmaps, video: slice, in_view: Array) -> tuple[Tensor, Tensor]:
+    """Each keypoint's place `[time, keypoints, 2]`, and whether that is certain.
+
+    The paths of those that are `in_view` in the first frame begin where they are seen.
+    """
     logits = heatmaps(video)
     responses = logits.sigmoid().mT.unflatten(1, heatmaps.shape).cpu().numpy()
     likelihoods = responses + UNSEEN
-    likelihoods[0] = responses[0] + 1e-12  # A video begins with its objects in plain view.
+    likelihoods[0] = responses[0] + np.where(in_view, 1e-12, UNSEEN)
     posterior = logits.new_tensor(smoothed_paths(likelihoods)).flatten(1, 2).mT
     centres, read = heatmaps.centres, heatmaps.read(logits)
     mean = posterior @ centres

@@ -1,10 +1,11 @@
 """Learns object keypoints without labels, from first frames and videos of the robot moving.
 
-Objects are what differs between starts. Keypoints are fitted to lie on those pixels and cover
-them, to be compact, and to stay put when the picture is shifted or the robot is pasted over it.
+Keypoints are fitted to lie on the objects' pixels and cover them, to be compact, and to stay put
+when the picture is shifted or the robot is pasted over it.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -17,9 +18,9 @@ from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.perception.heatmaps import Encode, Heatmaps, confidence_loss
 from subgoal_sac.perception.keypoints import WINDOW, KeypointDetector, cell_centres
+from subgoal_sac.perception.object_pixels import differing, grown
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
-CHANGE = 25  # of 255; a smaller difference between two frames is noise
 CLEAN_VIEWS, VIEWS = 2, 6  # of each first frame; the robot is pasted over the others
 SHIFT = 3.5  # percent of the frame's height, as are the other lengths here
 OBJECT_SIZE = 5.5  # changed pixels are weighted down by their density at this scale
@@ -41,7 +42,6 @@ WEIGHTS = {
 }
 ENOUGH = 2.0  # keypoints on one patch of changed pixels
 CHANGED_CELL = 0.2  # the least share of a cell that must have changed, for it to be in a patch
-ROBOTS_PLACE = 0.6  # of the videos end with a pixel changed, if the robot starts on it
 
 
 class _Views(NamedTuple):
@@ -49,33 +49,35 @@ class _Views(NamedTuple):
 
     shifts: Tensor  # [rows, 2]
     covered: Tensor  # [rows, cells] how much of each cell's surroundings the robot hides
-    objects: Tensor  # [rows, cells] how much of each cell differs from the usual first frame
+    objects: Tensor  # [rows, cells] how much of each cell shows an object
     patches: Tensor  # [clean rows, cells] the number of the connected patch of those; 0 for none
     targets: Tensor  # [starts, pixels, 2] such places before the shift, as many on each object
 
 
 def fit_keypoints(
     firsts: Array,
+    objects: Array,
     videos: Sequence[Array],
     encode: Encode,
     config: KeypointsConfig,
     rng: np.random.Generator,
-    worked_on: Array | float,
     device: torch.device,
 ) -> KeypointDetector:
-    """`firsts` are first frames of different starts. Each video begins with one.
-
-    Only the objects in the pixels that are `worked_on` get keypoints.
-    """
-    frames, shifts, masks, targets = _drawn(firsts, videos, rng, worked_on)
+    """`firsts` are first frames of different starts, and `objects` are their masks."""
+    frames, shifts, masks, targets = _drawn(firsts, objects, videos, rng)
     heatmaps = Heatmaps(frames, encode, config.count, rng, device)
     views = _views(shifts, masks, targets, heatmaps.shape, device)
+
+    @cache
+    def in_view(settled: bool) -> Tensor:
+        all_there = torch.ones(len(firsts), config.count, device=device)
+        return all_there * ~_on_another_object(heatmaps, len(firsts)) if settled else all_there
 
     def loss(done: float) -> Tensor:
         stopping.check()
         # Keypoints must first find the objects, or they would settle for the steady background.
         ramps = {"steady": min(2 * done, 1), "confident": float(done > 0.5)}
-        losses = _losses(heatmaps, views, rng).items()
+        losses = _losses(heatmaps, views, in_view(done > 0.5), rng).items()
         return torch.stack([WEIGHTS[name] * ramps.get(name, 1) * x for name, x in losses]).sum()
 
     shares = np.arange(config.updates) / config.updates
@@ -83,7 +85,22 @@ def fit_keypoints(
     return heatmaps.detector(np.full(config.count, bool(views.objects.any())))
 
 
-def _losses(heatmaps: Heatmaps, views: _Views, rng: np.random.Generator) -> dict[str, Tensor]:
+@torch.no_grad()
+def _on_another_object(heatmaps: Heatmaps, starts: int) -> Tensor:
+    """`[starts, keypoints]`. Where its own object begins hidden, a keypoint makes do with another.
+
+    It then lies by a keypoint that is usually far away, and sees what that one usually sees.
+    """
+    logits = heatmaps(slice(starts))
+    places, looks = heatmaps.read(logits), heatmaps.looks(slice(starts), logits)
+    apart, unlike = torch.cdist(places, places), torch.cdist(looks, looks.median(0).values)
+    strangers = (apart < WINDOW) & (apart.median(0).values > 2 * WINDOW)
+    return (strangers & (2 * unlike < unlike.diagonal(0, 1, 2)[..., None])).any(-1)
+
+
+def _losses(
+    heatmaps: Heatmaps, views: _Views, in_view: Tensor, rng: np.random.Generator
+) -> dict[str, Tensor]:
     """On pairs of views of one start, of which the first is clean."""
     count, device, centres = len(views.targets), views.targets.device, heatmaps.centres
     starts, clean = rng.integers(count, size=PAIRS), rng.integers(CLEAN_VIEWS, size=PAIRS)
@@ -96,18 +113,19 @@ def _losses(heatmaps: Heatmaps, views: _Views, rng: np.random.Generator) -> dict
     first, second = (positions - shifts).chunk(2)
     expected = first.detach().repeat(2, 1, 1) + shifts
     gaps = squares - 2 * expected @ centres.T + expected.square().sum(-1, keepdim=True)
-    visible = (views.covered[rows].gather(1, gaps.argmin(-1)) < HIDDEN).float()
+    present = in_view[rows % count]
+    visible = present * (views.covered[rows].gather(1, gaps.argmin(-1)) < HIDDEN)
     on_objects = (heat[:PAIRS] @ views.objects[rows[:PAIRS], :, None]).add(1e-3).log()
     to_targets = (views.targets[starts, :, None] - first[:, None]).square().sum(-1)
     misses = (first - second + 1e-6).norm(dim=-1)
     apart = (torch.sub(*(heatmaps.read(logits) - shifts).chunk(2)) + 1e-6).norm(dim=-1)
     fine_misses = (apart < SAME_PLACE) * torch.log1p(apart / FINE_SHIFT_ERROR)
     # A response is strong where it finds its keypoint exactly, and weak everywhere else.
-    exact = torch.cat([torch.ones_like(misses), (misses < EXACT).float()])
+    exact = present * torch.cat([torch.ones_like(misses), misses < EXACT])
     share, total = (heat * (gaps < WINDOW**2)).sum(-1), logits.logsumexp(-1)
     confident = confidence_loss(total, share, exact)
     return {
-        "on_objects": -on_objects.mean(),
+        "on_objects": -(present[:PAIRS, :, None] * on_objects).mean(),
         "cover": -(1 / (to_targets + COVER_RADIUS**2)).sum(-1).log().mean(),
         "every_patch": _neglect(heat[:PAIRS], views.patches[rows[:PAIRS]]),
         "compact": (visible * (spread + LEAST_SPREAD**2).log()).mean(),
@@ -126,26 +144,21 @@ def _neglect(heat: Tensor, patches: Tensor) -> Tensor:
 
 
 def _drawn(
-    firsts: Array, videos: Sequence[Array], rng: np.random.Generator, worked_on: Array | float
+    firsts: Array, objects: Array, videos: Sequence[Array], rng: np.random.Generator
 ) -> tuple[Array, Array, list[list[Array]], Array]:
     """The views' frames, their shifts, their masks of the robot and the objects, and `targets`."""
     usual, pixels = np.median(firsts, axis=0).astype(np.uint8), firsts.shape[1] / 100
-    robots_place = (
-        np.mean([_changed(video[-1], video[0]) for video in videos], axis=0) > ROBOTS_PLACE
-    )
-    elsewhere = 1 - cv2.dilate(robots_place.astype(np.float32), np.ones((3, 3)))
-    objects = [_changed(first, usual) * elsewhere * worked_on for first in firsts]
     targets = np.stack([_object_pixels(each, pixels, rng) for each in objects])
     shifts = rng.uniform(-SHIFT, SHIFT, (VIEWS * len(firsts), 2))
-    frames, masks = [], []
+    frames, masks, in_all = [], [], objects.min(0)
     for row, shift in enumerate(pixels * shifts):
         view, start = divmod(row, len(firsts))
         frame, robot = firsts[start], np.zeros_like(objects[start])
         if view >= CLEAN_VIEWS:
             video = videos[int(rng.integers(len(videos)))]
             later = video[rng.integers(len(video))]
-            its_objects = cv2.dilate(_changed(video[0], usual), np.ones((3, 3)))
-            robot = _changed(later, video[0]) * (1 - its_objects)
+            its_objects = grown(differing(video[0], usual) + in_all > 0)
+            robot = differing(later, video[0]) * (1 - its_objects)
             if view > CLEAN_VIEWS:  # where it passed by chance, it would seldom hide anything
                 offset = _edge_to(robot, pixels * rng.choice(targets[start]), rng)
                 later, robot = _shifted(later, offset), _shifted(robot, offset)
@@ -191,10 +204,6 @@ def _object_pixels(changed: Array, pixels: float, rng: np.random.Generator) -> A
     weights = (changed / (density + 3e-3)).ravel().astype(float) + 1e-9
     picks = rng.choice(len(weights), TARGET_PIXELS, p=weights / weights.sum())
     return cell_centres(*changed.shape)[picks]
-
-
-def _changed(frame: Array, before: Array) -> Array:
-    return (cv2.absdiff(frame, before).max(2) > CHANGE).astype(np.float32)
 
 
 def _shifted(picture: Array, shift: Array) -> Array:

@@ -13,6 +13,7 @@ from subgoal_sac.perception.heatmaps import Encode
 from subgoal_sac.perception.keypoint_training import fit_keypoints
 from subgoal_sac.perception.keypoints import KeypointDetector, keypoint_track
 from subgoal_sac.perception.labeller import Labeller
+from subgoal_sac.perception.object_pixels import object_masks
 
 # Set by looking at the keypoints on the demos of the tasks that the method was tuned on.
 SAMPLES = 16  # frames of each kind that a labeller's channels are chosen on
@@ -37,6 +38,7 @@ def fit_detector(
     device: torch.device = CPU,
 ) -> KeypointDetector:
     """`firsts` are live first frames, and `videos` are the robot's random episodes, if any.
+    Only the objects in the pixels that are `worked_on` get keypoints.
 
     The robot of `foreign` demos would pass for an object in their first frames. Only they can teach
     the keypoints to ignore it, so more of each is pasted over the objects.
@@ -44,7 +46,9 @@ def fit_detector(
     length = max(demos.shape[1] // (2 if foreign else APPROACH), 2)
     approaches = list(demos[: len(videos) or None, :length])
     starts = firsts if foreign else np.concatenate([firsts, demos[:MOST_DEMOS, 0]])
-    detector = fit_keypoints(starts, [*videos, *approaches], encode, config, rng, worked_on, device)
+    moving, ends = [*videos, *approaches], firsts if foreign else demos[:MOST_DEMOS, -1]
+    objects = object_masks(starts, moving, ends) * worked_on
+    detector = fit_keypoints(starts, objects, moving, encode, config, rng, device)
     steady = _steady(detector, demos[:MOST_DEMOS, : demos.shape[1] // 3], encode)
     resting = _resting(detector, videos or approaches, encode, random=bool(videos))
     return detector._replace(on_objects=detector.on_objects & steady & resting)
