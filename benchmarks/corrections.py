@@ -64,6 +64,7 @@ def measure(experiment: str, seed: int, steps: int) -> dict[str, Any]:
     task, videos = TASKS["HilPick"], Path("datasets/HilPick")
     film(task, videos)
     config = ENCODER | {"env.proprio": task.proprio, "base_policy": "none", "cores": 1}
+    config |= {"embedding.loss": "keypoints"}
     config |= {"num_train_steps": steps, "eval_frequency": steps, "stop_when_solved": 0.9}
     make = partial(Corrected, seed) if experiment == "corrected" else task.make
     run = api.train(make, demos=videos, config=config, seed=seed, experiment_name=experiment)

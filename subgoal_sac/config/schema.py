@@ -341,7 +341,9 @@ class Config(Section):
         clones = values["base_policy"] == "clone"
         if self.embedding.loss == "auto":
             learned = "none" if self.embedding.source else "time"
-            values["embedding"]["loss"] = "keypoints" if knows_pose and not clones else learned
+            # With no follower to lead it, SAC skips whatever of a path the keypoints do not show.
+            led = knows_pose and values["base_policy"] not in ("clone", "none")
+            values["embedding"]["loss"] = "keypoints" if led else learned
         elif self.embedding.source and self.embedding.loss in ("time", "tcc"):
             raise UserError("embedding.source is not fitted. Leave embedding.loss at auto.")
         # The critics look 40% of an episode ahead.

@@ -28,7 +28,7 @@ def test_every_key_of_a_preset_acts(path):
     ("key", "idle", "acting"),
     [
         ({"embedding.failure_weight": 1}, {}, {"embedding.loss": "tcc"}),
-        ({"tracker.replan": False}, {"use_hand": False}, {"base_policy": "none"}),
+        ({"tracker.replan": False}, {"base_policy": "none"}, {}),
         ({"sac.guide_weight": 1}, {"base_policy": "none"}, {}),
         ({"env.gripper": "none"}, {}, {"env.proprio": "hand"}),
         ({"sac.actor_lr": 0.1}, {"use_sac": False}, {}),

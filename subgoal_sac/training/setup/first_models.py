@@ -121,9 +121,7 @@ def set_up(
                 poses = recorded_labels.choose(recorded[index], models, index, task, pools[index])
                 if poses is not None:
                     task.poses, task.trials = poses, None
-                task.wanted_successes = (
-                    SUCCESSES if config.has_waypoints and task.poses is None else 0
-                )
+                task.wanted_successes = SUCCESSES if task.poses is None else 0
             models = planner.refit(models, features, planner.needs_collection)
         agent = build_agent(models)
         tracked = [shown_episodes.tracked(episode, agent) for episode in episodes]
@@ -168,8 +166,7 @@ def _new_planner_trainer(
     if taken and config.planner.duration == PlannerConfig().duration:
         quicker = round(TEACHERS_TIME * median(taken) / config.stride)
         duration = min(duration, max(quicker, config.sample_per_seq))
-    reads_plans = config.has_waypoints and config.plans_from_frames
-    return PlannerTrainer(tasks, duration, finds_grip, reads_plans)
+    return PlannerTrainer(tasks, duration, finds_grip, config.plans_from_frames)
 
 
 def _encode_demos(

@@ -80,8 +80,6 @@ def study_scenes(
         labellers.append(replace(labeller, fingers=fingers))
         if source:
             task.own = OwnFrames.borrowed_from([source.frames])
-        if not config.has_waypoints:
-            continue
 
         detector: Detector
         count = config.keypoints.count
