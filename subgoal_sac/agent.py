@@ -97,7 +97,7 @@ class Agent:
             plan = planner.plan(situation, seeds.generator(seeds.Stream.PLAN, key, plans))
             plan = perturb(plan) if perturb else plan
             if state:
-                plan = replace(plan, waypoints=plan.waypoints.after(state.first_waypoints))
+                plan = plan.along(plan.waypoints.after(state.first_waypoints))
             tracking, plans = tracker.start(obs, plan), plans + 1
 
         first = first_frame, state.first_waypoints if state else plan.waypoints
@@ -113,7 +113,7 @@ class Agent:
         parts = {
             "features": state.history.ravel(),
             "pose": obs.pose,
-            "subgoal": plan.features[state.subgoal, : self.subgoal_dim],
+            "subgoal": plan.features_of(state.subgoal)[: self.subgoal_dim],
             "velocity": state.velocity,
             "progress": np.array([waypoints.progress[now], tracking.progress]),
         }

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.lazy_rows import takes_lazy_rows
 
 JITTER = 2.0  # Set by hand: a keypoint that goes further than this has moved.
 
@@ -122,6 +123,7 @@ class Waypoints:
         return cls(none, np.zeros((count, 0, 2)), none, np.linspace(0, 1, count))
 
 
+@takes_lazy_rows("frames", "features")
 @dataclass(frozen=True)
 class Plan:
     """Keyframe 0 is the start, and the others are subgoals."""
@@ -132,6 +134,15 @@ class Plan:
     waypoints: Waypoints
     generated: bool
     refusals: tuple[str, ...] = ()  # the guard's reason for each draw that it refused
+
+    def features_of(self, keyframe: int) -> Array:
+        """Unlike `features`, it draws no other keyframe."""
+        return vars(self)["features"][keyframe]
+
+    def along(self, waypoints: Waypoints) -> "Plan":
+        """Unlike `replace`, it draws none."""
+        fields: dict[str, Any] = vars(self) | {"waypoints": waypoints}
+        return Plan(**fields)
 
     @property
     def refused(self) -> bool:
@@ -193,4 +204,4 @@ class State:
     @property
     def subgoal(self) -> int:
         """The active keyframe."""
-        return min(self.tracking.passed + 1, len(self.plan.features) - 1)
+        return min(self.tracking.passed + 1, len(self.plan.times) - 1)

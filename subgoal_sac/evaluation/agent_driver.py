@@ -112,7 +112,7 @@ class AgentDriver(EpisodeDriver):
                 state = self.agent.observe(episode.latest, obs, episode.task, episode.key, noise)
             if state.lasting_fault:
                 raise BadPicture(state.lasting_fault)
-            if state.plans > len(episode.plans):
+            if state.plans > len(episode.plans) or state.subgoal != episode.steps[-1].subgoal:
                 timing.seconds["plan"] += time.perf_counter() - began
             episode.add_state(state)
 

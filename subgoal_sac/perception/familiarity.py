@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -92,11 +93,17 @@ def _alike(first: Array, second: Array) -> Array:
 
 def thumbnail(frame: Array) -> Array:
     """Each colour is divided by its usual level, so that other light changes nothing."""
-    counts = ROWS, ROWS * frame.shape[1] // len(frame)
-    edges = [np.arange(n + 1) * side // n for n, side in zip(counts, frame.shape, strict=False)]
-    rows = np.add.reduceat(frame, edges[0][:-1], 0, np.float32)
-    cells = np.add.reduceat(rows, edges[1][:-1], 1) / np.outer(*map(np.diff, edges))[..., None]
-    return (cells / np.median(cells, axis=(0, 1)).clip(DARKEST)).astype(np.float32)
+    height, width, _ = frame.shape
+    rows = _averaging(height, ROWS) @ frame.reshape(height, -1).astype(np.float32)
+    cells = _averaging(width, ROWS * width // height) @ rows.reshape(ROWS, width, 3)
+    ordered = np.sort(cells.reshape(-1, 3), axis=0)  # Its middle is quicker than np.median.
+    return cells / ordered[len(ordered) // 2].clip(DARKEST)
+
+
+@cache
+def _averaging(pixels: int, cells: int) -> Array:
+    lengths = np.diff(np.arange(cells + 1) * pixels // cells)
+    return np.diag(1 / lengths).repeat(lengths, axis=1).astype(np.float32)
 
 
 def _unseen_motion(video: Array, poses: Array) -> Array:

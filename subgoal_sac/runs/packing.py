@@ -15,14 +15,17 @@ FASTEST = 1
 
 
 def packed(value: Any) -> Any:
-    """Frames are stored as their change from the one before, which a fixed camera keeps small."""
+    """Frames are stored as their change from the one before, which a fixed camera keeps small.
+
+    Floats are left as they are, since replay would take seconds to shrink by a fifth.
+    """
     if isinstance(value, dict):
         return {key: packed(item) for key, item in value.items()}
     if isinstance(value, list):
         return [packed(item) for item in value]
     if isinstance(value, torch.Tensor):  # A view would save all of the storage that it is part of.
         return value.clone() if value.untyped_storage().nbytes() > value.nbytes else value
-    if not isinstance(value, np.ndarray) or value.itemsize > 2 or value.nbytes < LEAST_BYTES:
+    if not isinstance(value, np.ndarray) or value.itemsize > 1 or value.nbytes < LEAST_BYTES:
         return value
     changes = value.copy()
     if _is_video(value):

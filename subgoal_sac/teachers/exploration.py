@@ -49,7 +49,7 @@ class TrajectoryNoise:
         poses = waypoints.poses + self.offsets(waypoints.poses, waypoints.progress)
         # The labeller must see the whole path, whether or not the objects come along.
         noisy = replace(waypoints, poses=poses, tolerance=waypoints.tolerance + np.inf)
-        return replace(plan, waypoints=noisy)
+        return plan.along(noisy)
 
     def offsets(self, poses: Array, progress: Array) -> Array:
         """What to add to `poses` `[time, pose]`.

@@ -67,6 +67,8 @@ class Schedule:
         """Also as data collection ends, since the demos' labels were changing until then."""
         collected = self.collecting(before) and not self.collecting(self._progress.sim_steps)
         frequency = self._turns * self._config.planner.refit_frequency
+        # A fit takes as long as thousands of steps, and changes ever less.
+        frequency *= 2 ** max((before // max(frequency, 1)).bit_length() - 2, 0)
         learns = self._config.has_waypoints and not self._config.planner.source
         return learns and (collected or self.crossed(frequency, before))
 

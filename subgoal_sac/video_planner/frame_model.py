@@ -4,7 +4,6 @@ A network that painted every pixel would stay blurred for hours of a CPU's time.
 move real frames, and which of them to show where, so it is as sharp as they are.
 """
 
-from itertools import combinations
 from typing import NamedTuple
 
 import torch
@@ -76,31 +75,29 @@ class FrameModel(nn.Module):
 
         Returns the layers `[batch, layers, 3, height, width]`, and their log-shares of each pixel.
         """
-        frames, size = frames.float().permute(0, 1, 4, 2, 3), tuple(frames.shape[2:4])
+        # At full size it keeps each channel's plane whole, which is twice as quick as a few last.
+        frames, size = frames.permute(0, 1, 4, 2, 3).contiguous().float(), tuple(frames.shape[2:4])
         codes = self.code((torch.stack([pose, poses[:, 0]], 1) - self.centre) / self.spread)
         gaps = self._squared_gaps(torch.cat([keypoints[:, None], points], 1))
         by_objects = self._object_flows(gaps[:, 0], points[:, [0, -1]] - keypoints[:, None])
         by_pose = self._robot_flows(codes[:, 0], poses[:, 1:-1] - pose[:, None])
         moved = _warped(frames, torch.cat([by_objects[:, :1], by_pose, by_objects[:, 1:]], 1))
         background = _resized(self.background, size).expand(len(frames), -1, -1, -1)
-        layers = [frames[:, 0], *moved.unbind(1), background]
+        layers = torch.cat([frames[:, :1], moved, background[:, None]], 1)
 
-        # Where two layers agree, they show the scenery or the robot, not an object of their own.
-        with torch.no_grad():
-            cues = torch.stack([(a - b).abs().sum(1) for a, b in combinations(layers, 2)], -1)
-            cues = 4 * cues / (cues + 3 * CONTRAST)
+        cues = _disagreements(layers.detach())
         travel = (points[:, 0] - keypoints).norm(dim=-1).div(BLOB).tanh()
         layouts = self.layout(codes).reshape(len(codes), -1, *self._coarse)
-        pooled = functional.avg_pool2d(cues.permute(0, 3, 1, 2), size[0] // self._cells[0])
+        pooled = _pooled(cues, size[0] // self._cells[0])
         seen = [_resized(each, self._cells) for each in (pooled, layouts)]
         hidden = self.enter(torch.cat([*seen, _blobs(gaps, travel)], 1)) + self.place
         hidden = hidden.contiguous(memory_format=torch.channels_last)
         for block in self.blocks:
             hidden = hidden + block(hidden.relu())
-        context = _resized(self.leave(hidden.relu()), size).permute(0, 2, 3, 1)
-        near, prior = context.split([PIXEL_WIDTH, LAYERS], -1)
-        logits = prior + self.choice((self.pixel(cues) + near).relu())
-        return torch.stack(layers, 1), (2 * logits).permute(0, 3, 1, 2).contiguous().log_softmax(1)
+        context = _resized(self.leave(hidden.relu()).contiguous(), size)
+        near, prior = context.split([PIXEL_WIDTH, LAYERS], 1)
+        logits = prior + _by_pixel(self.choice, (_by_pixel(self.pixel, cues) + near).relu())
+        return layers, (2 * logits).log_softmax(1)
 
     @torch.inference_mode()
     def draw(self, frames: Array, *states: Array) -> Array:
@@ -133,6 +130,27 @@ class FrameModel(nn.Module):
 
 def composed(layers: Tensor, log_shares: Tensor) -> Tensor:
     return (log_shares.exp()[:, :, None] * layers).sum(1).permute(0, 2, 3, 1)
+
+
+def _disagreements(layers: Tensor) -> Tensor:
+    """`[batch, pairs, height, width]`. Where two layers agree, they show the scenery or the robot,
+    and not an object of their own."""
+    pairs = ((layers[:, n:] - layers[:, n - 1 : n]).abs_().sum(2) for n in range(1, LAYERS))
+    gaps = torch.cat(list(pairs), 1)
+    return 4 * gaps / (gaps + 3 * CONTRAST)
+
+
+def _by_pixel(layer: nn.Linear, maps: Tensor) -> Tensor:
+    weights = layer.weight.expand(len(maps), -1, -1)
+    mixed = torch.baddbmm(layer.bias[:, None], weights, maps.flatten(2))
+    return mixed.unflatten(2, maps.shape[2:])
+
+
+def _pooled(maps: Tensor, side: int) -> Tensor:
+    """As `avg_pool2d`, which takes several times as long."""
+    rows, columns = (int(n) // side for n in maps.shape[2:])
+    bands = maps[..., : rows * side, : columns * side].unflatten(2, (rows, side)).mean(3)
+    return bands @ torch.eye(columns).to(maps).repeat_interleave(side, 0) / side
 
 
 def _blobs(gaps: Tensor, travel: Tensor) -> Tensor:

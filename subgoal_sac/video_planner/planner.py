@@ -3,11 +3,13 @@ and the frame model draws the subgoals among them. It needs only NumPy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from subgoal_sac.core.arrays import Array, interpolate
+from subgoal_sac.core.lazy_rows import LazyRows
 from subgoal_sac.core.plans import Plan, Situation, Waypoints
 from subgoal_sac.video_planner.drawing import Network, Views
 from subgoal_sac.video_planner.prior import Prior
@@ -90,22 +92,23 @@ class Generative(NamedTuple):
             noisy = of_clean * clean + of_noisy * cooled
         return noisy[0]
 
-    def draw(self, situation: Situation, waypoints: Waypoints, times: Array) -> Array:
-        """The frame of each of the waypoints `times`. One that is passed shows the present."""
+    def draw(self, situation: Situation, waypoints: Waypoints, time: int) -> Array:
+        """The frame of that waypoint. A subgoal that is passed is at 0, and shows the present."""
+        if not time:
+            return situation.frame
         prior, _, references, (gain, offset), _ = self.knowledge
         now = situation.frame, situation.pose * gain + offset, waypoints.keypoints[0]
-        present, frames = Views(*(each[None] for each in now)), {0: situation.frame}
-        for time in set(times) - {0}:
-            pose = waypoints.poses[time] * np.where(prior.scale > 0, gain, 1)
-            frames[time] = references.drawn(self.compose, present, pose, waypoints.keypoints[time])
-        return np.stack([frames[time] for time in times])
+        present = Views(*(each[None] for each in now))
+        pose = waypoints.poses[time] * np.where(prior.scale > 0, gain, 1)
+        return references.drawn(self.compose, present, pose, waypoints.keypoints[time])
 
     def keyframes(self, frame: Array, rng: np.random.Generator, text: str = "") -> Array:
         """A plan of frames alone, by a planner that knows no poses."""
         assert self.knowledge.thumbnails
         (pose,), none = self.knowledge.thumbnails(frame[None]), np.zeros((0, 2))
         situation = Situation(frame, frame, pose, 0 * pose, none, np.zeros(0, bool))
-        return self.draw(situation, *self.sample(situation, rng))
+        waypoints, times = self.sample(situation, rng)
+        return np.stack([self.draw(situation, waypoints, time) for time in times])
 
 
 @dataclass(frozen=True)
@@ -114,11 +117,9 @@ class DiffusionPlanner:
     encode: Callable[[Array], Array]  # frames to features
 
     def plan(self, situation: Situation, rng: np.random.Generator) -> Plan:
+        """Each subgoal is drawn as it becomes active, so a robot never waits for them all."""
         waypoints, times = self.model.sample(situation, rng)
-        shown = times
-        if waypoints.expires and situation.progress is not None:
-            # It will be replaced before a later subgoal is active, so those are not drawn.
-            shown = times.clip(max=times[times > waypoints.expires].min(initial=times[-1]))
-        frames = self.model.draw(situation, waypoints, shown)
-        _, distinct, rows = np.unique(shown, return_index=True, return_inverse=True)
-        return Plan(frames, self.encode(frames[distinct])[rows], times, waypoints, generated=True)
+        draw = cache(partial(self.model.draw, situation, waypoints))
+        frames: Any = LazyRows(draw, times)
+        features: Any = LazyRows(lambda time: self.encode(draw(time)[None])[0], times)
+        return Plan(frames, features, times, waypoints, generated=True)

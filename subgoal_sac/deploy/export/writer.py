@@ -22,7 +22,7 @@ PACKAGE = "subgoal_sac"
 # All that `runtime` imports of the package. Import-linter keeps them to NumPy and ONNX Runtime.
 MODULES = {
     "": "agent",
-    "core/": "arrays errors plans regression seeds states",
+    "core/": "arrays lazy_rows errors plans regression seeds states",
     "deploy/export/": "runtime",
     "models/": "assembly",
     "perception/": "camera familiarity heading homography keypoints observation outlines",
