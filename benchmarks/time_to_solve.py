@@ -31,13 +31,13 @@ AGAINST = flags.DEFINE_string("against", "", "A commit to time too, with the sam
 JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 
 
-def solving_row(run: Path) -> dict[str, str] | None:
+def solving_row(run: Path, needed: float) -> dict[str, str] | None:
     rows = run_files.read_scores(run) if (run / run_files.SCORES).exists() else []
     generated = (row for row in rows if row["plan_source"] == "video")
-    return next((row for row in generated if float(row["success_rate"]) >= SOLVED), None)
+    return next((row for row in generated if float(row["success_rate"]) >= needed), None)
 
 
-def solve(code: Path, task: str, options: list[str]) -> dict[str, Any]:
+def solve(code: Path, task: str, options: list[str], needed: float = SOLVED) -> dict[str, Any]:
     """The run is ended as soon as it has written such a score."""
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "checkpoints/runs", task, str(SEED.value))
@@ -51,11 +51,11 @@ def solve(code: Path, task: str, options: list[str]) -> dict[str, Any]:
         command = [sys.executable, str(code / "train_sac.py"), *arguments]
         variables, began = os.environ | {"PYTHONPATH": str(code)}, time.perf_counter()
         with subprocess.Popen(command, cwd=folder, env=variables, stdout=sys.stderr) as trainer:
-            while trainer.poll() is None and not solving_row(run):
+            while trainer.poll() is None and not solving_row(run, needed):
                 time.sleep(0.2)
             seconds = round(time.perf_counter() - began, 1)
             trainer.terminate()
-        if not (row := solving_row(run)):
+        if not (row := solving_row(run, needed)):
             return {"solved": False, "seconds": seconds}
         scores = {"sim_steps": int(row["sim_steps"]), "success_rate": float(row["success_rate"])}
         evidence = Evidence.read(run)
