@@ -124,7 +124,7 @@ class SacConfig(Section):
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.0
     n_step: Small = 3
     init_temperature: Annotated[float, Field(gt=0, le=100)] = 0.01
-    target_entropy: Annotated[float, Field(ge=-10, le=0.6)] = -0.8
+    target_entropy: Annotated[float, Field(ge=-10, le=0.6)] = -1.5
     actor_lr: Rate = 1e-3
     critic_lr: Rate = 1e-3
     alpha_lr: Rate = 1e-3

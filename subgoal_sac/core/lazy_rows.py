@@ -23,6 +23,9 @@ class LazyRows:
     def __array__(self, *_: object, **__: object) -> Array:
         return np.stack([self[index] for index in range(len(self._keys))])
 
+    def __reduce__(self) -> Any:
+        return np.asarray, (np.asarray(self),)  # A function cannot be pickled.
+
 
 class _WholeArray:
     def __init__(self, name: str) -> None:

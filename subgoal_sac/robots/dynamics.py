@@ -15,6 +15,7 @@ ABSOLUTE_GAIN = 0.7  # the pose itself is an input only if that cuts the error t
 GRIP = 0.7  # of the full force
 DWELL = 4  # agent steps that the arm waits for a gripper, at most
 TARGET_STEP = 0.2  # random targets swing an arm far more than a task does, so its units shrink
+LEAST_USED = 0.25
 BLOCKED = (0.15, 0.85)  # of a gripper's travel: where it rests only if it holds something
 LEAST_HOLD = 0.15  # of a demo
 
@@ -87,11 +88,13 @@ class InverseDynamics(NamedTuple):
         weights[:count] *= np.where(own, 1, trust[:count, None])
         return self._replace(weights=weights)
 
-    @property
-    def action_units(self) -> Array:
-        """`[action]`: the size of a fair correction, against that of a velocity."""
-        arm = np.full(self.weights.shape[1], TARGET_STEP if self.absolute else 1.0)
-        return np.r_[arm, np.ones(int(bool(self.gripper.size)))]
+    def action_units(self, paths: Array) -> Array:
+        """`[action]`: the size of a fair correction to `paths` `[demos, time, pose]`, against that
+        of a velocity. A wrist that they hardly turn would only be thrown off by a large one."""
+        moves = np.diff(paths, axis=1)[..., : len(self.weights) // 3]
+        used = np.abs(moves @ self.weights[: moves.shape[2]]).mean((0, 1))
+        arm = np.sqrt(used / (used.max() + 1e-9)).clip(LEAST_USED)
+        return np.r_[arm * (TARGET_STEP if self.absolute else 1), [1] * bool(self.gripper.size)]
 
     @property
     def arm(self) -> Array:

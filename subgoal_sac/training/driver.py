@@ -34,8 +34,9 @@ class TrainingDriver(AgentDriver):
             return episode.taught[-1] if self.config.follows else super().choose(episode)
         noise = action_noise(episode.key, self.config.horizon, self.agent.action_dim)
         noise = noise[len(episode.actions)]
-        if dynamics := self.models.robot.dynamics:
-            noise *= np.tile(dynamics.action_units, self.config.chunk_len)
+        dynamics, prior = self.models.robot.dynamics, self.models.tasks[episode.task].prior
+        if dynamics and prior:
+            noise *= np.tile(dynamics.action_units(prior.paths), self.config.chunk_len)
         own, added = self.guidance[episode.task].noise(self.config)
         (action,) = self.agent.act(episode.latest, np.array([own * noise], np.float32))
         return (action + added * noise).clip(-1, 1).astype(np.float32)

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,12 @@ def test_a_plan_draws_only_the_subgoals_that_are_asked_for_and_each_once():
 
 
 def test_to_other_code_it_has_plain_arrays():
-    for copied in lambda plan: plan, replace, lambda plan: from_state(Plan, to_state(plan)):
-        frames = copied(lazy_plan([])).frames
+    stored, pickled = to_state(lazy_plan([])), pickle.dumps(lazy_plan([]))
+    for plan in (
+        lazy_plan([]),
+        replace(lazy_plan([])),
+        from_state(Plan, stored),
+        pickle.loads(pickled),
+    ):
+        frames = plan.frames
         assert type(frames) is np.ndarray and frames[:, 0].tolist() == TIMES.tolist()
