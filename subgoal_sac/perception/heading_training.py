@@ -4,6 +4,7 @@ Its outlines in first frames are turned onto one template, which is the mean of 
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
@@ -15,8 +16,9 @@ from subgoal_sac.perception.appearance import changed
 from subgoal_sac.perception.heading import DIALS, NEEDLE, REACH, WHOLE, HeadingDetector, heading
 from subgoal_sac.perception.heatmaps import Encode
 from subgoal_sac.perception.keypoints import KeypointDetector, cell_centres, keypoint_track
+from subgoal_sac.perception.object_pixels import empty_scene
 from subgoal_sac.perception.outline_training import FRAMES, SHARP, fit_outline
-from subgoal_sac.perception.outlines import ANGLES, ORDERS, Moments, Region
+from subgoal_sac.perception.outlines import ANGLES, ORDERS, Moments, Outline, Region
 
 # Set by hand, and checked on a bar and on Square's nut.
 SQUASHES = np.linspace(0.4, 1, 7)
@@ -40,21 +42,21 @@ def with_heading(
     places = np.stack([detector(*each)[0] for each in maps]) @ [1, 1j]
     anchors = together(np.stack([places.real, places.imag], -1))[ways.argmax()] & moved
     near = np.median(places[:, anchors].real, 1) + 1j * np.median(places[:, anchors].imag, 1)
-    usual = np.median(firsts, axis=0)
-    masks = [_patch_at(changed(x, usual, SHARP), at) for x, at in zip(firsts, near, strict=True)]
-    outline = fit_outline([fine for fine, _ in maps[:FRAMES]], masks[:FRAMES])
+    usual = empty_scene(firsts)
+    masks = [_object_at(x, usual, at) for x, at in zip(firsts, near, strict=True)]
+    examples = [fine for fine, _ in maps[:FRAMES]], masks[:FRAMES]
+    outlines = fit_outline(*examples), fit_outline(*examples, newton_steps=0)
     pixels = cell_centres(*usual.shape[:2]) @ [1, 1j]
     radius = float(np.median([pixels[mask.ravel()].std() for mask in masks]))
 
-    def starts(squash: float) -> list[Moments]:
+    def starts(outline: Outline, squash: float) -> list[Moments]:
         regions = (Region(at, REACH * radius, squash) for at in near)
         return [outline.moments(fine, at) for (fine, _), at in zip(maps, regions, strict=True)]
 
-    fits = {float(squash): _template(starts(squash)) for squash in SQUASHES}
-    squash = min(fits, key=lambda each: fits[each][1])
-    shape = fits[squash][0]
+    fits = [(*_template(starts(*each)), *each) for each in product(outlines, SQUASHES.tolist())]
+    shape, _, outline, squash = min(fits, key=lambda fit: fit[1])
     symmetry = _symmetry(shape)
-    angles, likeness = np.array([heading(each, shape, symmetry) for each in starts(squash)]).T
+    angles, likeness = np.array([heading(x, shape, symmetry) for x in starts(outline, squash)]).T
     if (likeness > WHOLE).mean() < RIGID or np.linalg.norm(shape) < ROUND:
         return detector
     turns = np.exp(1j * symmetry * angles[likeness > WHOLE])
@@ -95,10 +97,13 @@ def _last_seen(values: Array) -> float:
     return float(np.median(np.r_[0, values[np.isfinite(values)]][-3:]))
 
 
-def _patch_at(mask: Array, place: complex) -> Array:
-    parts = cv2.connectedComponents(mask.view(np.uint8))[1]
-    gaps = np.abs(cell_centres(*mask.shape) @ [1, 1j] - place)
-    return parts == parts.flat[np.where(parts.ravel(), gaps, np.inf).argmin()]
+def _object_at(frame: Array, scene: Array, place: complex) -> Array:
+    """Its mask, out to half of its contrast. Any further, blur would round off its corners."""
+    parts = cv2.connectedComponents(changed(frame, scene, SHARP).view(np.uint8))[1]
+    gaps = np.abs(cell_centres(*parts.shape) @ [1, 1j] - place)
+    patch = parts == parts.flat[np.where(parts.ravel(), gaps, np.inf).argmin()]
+    contrast = cv2.absdiff(frame, scene).max(2)
+    return patch & (contrast >= np.quantile(contrast[patch], 0.6) / 2)
 
 
 def _template(starts: Sequence[Moments]) -> tuple[Array, float]:

@@ -34,6 +34,17 @@ def object_masks(firsts: Array, videos: Sequence[Array], ends: Array) -> Array:
     return varying.clip(max=1) * (1 - robot)
 
 
+def empty_scene(firsts: Array) -> Array:
+    """The usual first frame holds parts of an object that often lies in one place. There, each
+    pixel is taken from the start that is most like its surroundings."""
+    usual = np.median(firsts, axis=0).astype(np.uint8)
+    often = grown(np.mean([differing(first, usual) for first in firsts], axis=0) > FEW)
+    covered = cv2.morphologyEx(often, cv2.MORPH_CLOSE, np.ones((7, 7))).astype(np.uint8)
+    guess = cv2.inpaint(usual, covered, 3, cv2.INPAINT_TELEA)
+    nearest = np.stack([cv2.absdiff(first, guess).max(2) for first in firsts]).argmin(0)
+    return np.take_along_axis(firsts, nearest[None, ..., None], axis=0)[0]
+
+
 def _edges(frame: Array) -> Array:
     return cv2.morphologyEx(frame, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(2).astype(float)
 

@@ -18,7 +18,8 @@ from subgoal_sac.perception.outlines import ANGLES, ORDERS, Outline, OutlineDete
 # Set by hand, and checked on Push-T and on a toy task.
 FRAMES = 40  # that an outline is fitted on
 SHARP = 50  # of 255. A lower level would widen an object by its blur.
-NEWTON_STEPS, PENALTY = 8, 1e-2
+NEWTON_STEPS, PENALTY, STEEPNESS = 8, 1e-2, 3.0
+FAINT = 0.15  # the share of a cell under which it counts as empty
 EXACT = 0.04  # of each reading's spread in warm-up: the median error of a hand that can be read
 RIGID = 0.25  # the usual relative change of an object's harmonics between starts, at most
 SYMMETRIC = 0.95  # of its likeness to itself, if it is turned by over 45 degrees
@@ -105,15 +106,18 @@ def _places(outline: Outline, frames: Array, encode: Encode) -> Array:
     return np.c_[centres.real, centres.imag, np.ones(len(centres))]
 
 
-def fit_outline(maps: Sequence[Array], masks: Sequence[Array] | Array) -> Outline:
+def fit_outline(
+    maps: Sequence[Array], masks: Sequence[Array] | Array, newton_steps: int = NEWTON_STEPS
+) -> Outline:
+    """It begins as a least-squares fit, which keeps a cell at an edge partly covered. Each step
+    toward a logistic fit makes it steeper, and better at telling the body from like things."""
     size = maps[0].shape[1::-1]
     shares = [cv2.resize(mask.astype("f4"), size, interpolation=cv2.INTER_AREA) for mask in masks]
     cells, targets = np.concatenate(maps).reshape(-1, maps[0].shape[2]), np.ravel(shares)[:, None]
     inputs = np.c_[cells, np.ones(len(cells))]
-    logits = np.zeros_like(targets)
-    for _ in range(NEWTON_STEPS):
-        chances = expit(logits)
+    weights = ridge(inputs, STEEPNESS * (targets - FAINT), PENALTY)
+    for _ in range(newton_steps):
+        chances = expit(logits := inputs @ weights)
         trust = (chances * (1 - chances)).clip(1e-4)
         weights = ridge(inputs, logits + (targets - chances) / trust, PENALTY, trust)
-        logits = inputs @ weights
     return Outline(weights[:-1, 0].astype(np.float32), float(weights[-1, 0]))

@@ -28,9 +28,10 @@ def encode(frames):
     return ((frame / np.float32(32), None) for frame in frames)
 
 
-def fitted(shape, turning):
+def fitted(shape, turning, spread=25):
     rng = np.random.default_rng(0)
-    starts = zip(rng.uniform(25, 75, (40, 2)) @ [1, 1j], rng.uniform(-1, 1, 40), strict=True)
+    places = rng.uniform(50 - spread, 50 + spread, (40, 2)) @ [1, 1j]
+    starts = zip(places, rng.uniform(-1, 1, 40), strict=True)
     ways = [(place + np.arange(9), turning * turn) for place, turn in starts]
     videos = np.array([[picture(at, turn, shape) for at in way] for way, turn in ways])
     weights = np.array([[4], [-4], [0]], np.float32), np.zeros((0, 1)), np.zeros(1)
@@ -48,8 +49,9 @@ def angles(keypoints):
 
 
 @pytest.mark.parametrize(("shape", "symmetry"), [(BAR, 2), (WEDGE, 1)])
-def test_the_heading_is_read_in_the_tables_plane_up_to_the_blocks_symmetry(shape, symmetry):
-    detector, headings = fitted(shape, np.pi), np.arange(0, 6, 0.4)
+@pytest.mark.parametrize("spread", [25, 2], ids=["anywhere", "so near that its starts overlap"])
+def test_the_heading_is_read_in_the_tables_plane_up_to_the_blocks_symmetry(shape, symmetry, spread):
+    detector, headings = fitted(shape, np.pi, spread), np.arange(0, 6, 0.4)
     assert detector.symmetry == symmetry
     misses = np.exp(1j * symmetry * (angles(read(detector, headings, shape)) - headings))
     assert np.abs(np.angle(misses / misses.mean())).max() / symmetry < np.radians(6)
