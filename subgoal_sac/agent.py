@@ -12,7 +12,7 @@ import numpy as np
 from subgoal_sac.core import seeds
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Event, Moment, Observation, Plan, Situation, State, Tracking
-from subgoal_sac.robots.dynamics import InverseDynamics
+from subgoal_sac.robots.dynamics import InverseDynamics, as_actions
 
 
 class Encoder(Protocol):
@@ -49,7 +49,7 @@ class Parts(NamedTuple):
 class Agent:
     encoder: Encoder
     tasks: Sequence[Parts]
-    actor: Callable[[Array, Array], Array] | None  # from SAC's input and noise to actions
+    actor: Callable[[Array, Array], Array] | None  # from SAC's input and noise to moves
     dynamics: InverseDynamics | None  # if plans have waypoints
     action_dim: int  # of a whole chunk
     subgoal_dim: int
@@ -129,12 +129,13 @@ class Agent:
             }
         return parts | {"context": self.tasks[state.task].controller.context(obs, plan, tracking)}
 
-    def act(self, state: State, noise: Array | None = None) -> Array:
+    def act(self, state: State, noise: Array | None = None, shift: Array | float = 0) -> Array:
         """`[samples, action]` in [-1, 1], for SAC's `noise` of that shape; or else its mean."""
         noise = np.zeros((1, self.action_dim), np.float32) if noise is None else noise
         if self.actor is None:
             return np.tile(self.teach(state), (len(noise), 1))
-        return self.actor(np.tile(state.inputs.astype(np.float32), (len(noise), 1)), noise)
+        moves = self.actor(np.tile(state.inputs.astype(np.float32), (len(noise), 1)), noise)
+        return as_actions(self.dynamics, state.obs.pose, (moves + shift).clip(-1, 1))
 
     def teach(self, state: State) -> Array:
         """What the teacher would do. Only training asks, unless the run does without SAC."""

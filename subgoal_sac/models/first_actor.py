@@ -12,6 +12,7 @@ from subgoal_sac.agents.distillation import distilled_actor
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Observation, State
 from subgoal_sac.models.learned import Models
+from subgoal_sac.robots.dynamics import as_moves
 from subgoal_sac.teachers.rehearsal import imagined_episode
 
 Example = tuple[dict[str, Array], Array]  # SAC's input by its parts, and the teacher's action
@@ -34,7 +35,8 @@ def with_distilled_actor(
     states = islice(_imagined(models, agent, demos, rng), max(count, config.horizon))
     imagined = [(agent.input_parts(state), teach(state)) for state in states]
     examples, actions = zip(*lived, *imagined, strict=True)
-    actor = distilled_actor(examples, np.stack(actions), agent.action_dim, config, rng, inherited)
+    moves = as_moves(agent.dynamics, np.stack([x["pose"] for x in examples]), np.stack(actions))
+    actor = distilled_actor(examples, moves, agent.action_dim, config, rng, inherited)
     return replace(models, actor=actor)
 
 

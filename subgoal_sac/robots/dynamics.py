@@ -1,7 +1,7 @@
 """Which action takes the robot to a given pose, learned from its own episodes in hindsight."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,8 @@ ABSOLUTE_GAIN = 0.7  # the pose itself is an input only if that cuts the error t
 GRIP = 0.7  # of the full force
 DWELL = 4  # agent steps that the arm waits for a gripper, at most
 TARGET_STEP = 0.2  # random targets swing an arm far more than a task does, so its units shrink
-LEAST_USED = 0.25
+LONGEST_MOVE = 0.4  # of such a target in an agent step, where its range is from -1 to 1
+LEAST_USED = 0.25  # times the exploration noise of the action that the demos use most
 BLOCKED = (0.15, 0.85)  # of a gripper's travel: where it rests only if it holds something
 LEAST_HOLD = 0.15  # of a demo
 
@@ -89,12 +90,12 @@ class InverseDynamics(NamedTuple):
         return self._replace(weights=weights)
 
     def action_units(self, paths: Array) -> Array:
-        """`[action]`: the size of a fair correction to `paths` `[demos, time, pose]`, against that
-        of a velocity. A wrist that they hardly turn would only be thrown off by a large one."""
+        """`[action]`: the size of a fair correction to `paths` `[demos, time, pose]`, against the
+        largest. A wrist that they hardly turn would only be thrown off by a large one."""
         moves = np.diff(paths, axis=1)[..., : len(self.weights) // 3]
         used = np.abs(moves @ self.weights[: moves.shape[2]]).mean((0, 1))
         arm = np.sqrt(used / (used.max() + 1e-9)).clip(LEAST_USED)
-        return np.r_[arm * (TARGET_STEP if self.absolute else 1), [1] * bool(self.gripper.size)]
+        return np.r_[arm, [1] * bool(self.gripper.size)]
 
     @property
     def arm(self) -> Array:
@@ -137,6 +138,30 @@ class InverseDynamics(NamedTuple):
         opened, closed, _ = self.gripper
         share = (opened - poses[..., -1:]) / (opened - closed or 1)
         return np.concatenate([poses[..., :-1], share], axis=-1)
+
+
+def as_moves(dynamics: InverseDynamics | None, poses: Array, actions: Array) -> Array:
+    """Flat chunks as SAC takes them: a target counts from the one that would hold the pose.
+
+    Otherwise a network would spend its precision on where the arm is, and not on where it goes.
+    """
+    origin, unit = _move_axes(dynamics, poses, actions.shape[-1])
+    return ((actions - origin) / unit).astype(actions.dtype)
+
+
+def as_actions(dynamics: InverseDynamics | None, poses: Array, moves: Array) -> Array:
+    origin, unit = _move_axes(dynamics, poses, moves.shape[-1])
+    return (origin + unit * moves).clip(-1, 1).astype(np.float32)
+
+
+def _move_axes(dynamics: InverseDynamics | None, poses: Array, width: int) -> tuple[Any, Any]:
+    if not (dynamics and dynamics.absolute):
+        return 0, 1
+    count, gripper = len(dynamics.weights) // 3, int(bool(dynamics.gripper.size))
+    held = poses[..., :count] @ dynamics.weights[2 * count : -1] + dynamics.weights[-1]
+    origin = np.concatenate([held, np.zeros((*held.shape[:-1], gripper))], axis=-1)
+    unit = np.r_[[LONGEST_MOVE] * held.shape[-1], [1] * gripper]
+    return np.tile(origin, width // len(unit)), np.tile(unit, width // len(unit))
 
 
 def _hindsight(poses: Array) -> tuple[Array, Array, Array]:

@@ -38,5 +38,4 @@ class TrainingDriver(AgentDriver):
         if dynamics and prior:
             noise *= np.tile(dynamics.action_units(prior.paths), self.config.chunk_len)
         own, added = self.guidance[episode.task].noise(self.config)
-        (action,) = self.agent.act(episode.latest, np.array([own * noise], np.float32))
-        return (action + added * noise).clip(-1, 1).astype(np.float32)
+        return self.agent.act(episode.latest, np.array([own * noise], np.float32), added * noise)[0]

@@ -3,6 +3,7 @@
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -25,6 +26,7 @@ from subgoal_sac.models.users_parts import UsersLearner
 from subgoal_sac.rewards.experience import replayed_experience
 from subgoal_sac.rewards.model import Labels
 from subgoal_sac.rewards.terms import Tracked, tracked
+from subgoal_sac.robots.dynamics import as_actions, as_moves
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ class Learner:
     ) -> None:
         """It trains the models' actor and rewards in place. `demos` holds each task's features."""
         config, self._sizes = job.config, models.sizes
-        self._config, self._seed = config, job.seed
+        self._config, self._seed, self._dynamics = config, job.seed, models.robot.dynamics
         self._actor, self._rewards, self.demos = models.actor, models.rewards, demos
         self.guidance = [Guidance() for _ in models.tasks]
         layout = replay_layout(config, models.sizes)
@@ -118,13 +120,15 @@ class Learner:
         if self._config.reward_model.relative:
             progress = np.diff(progress, prepend=0)
         successes = np.array(episode.successes) * self._config.use_success_flag
+        poses = np.stack([step.pose for step in episode.steps[:-1]])
+        moves = partial(as_moves, self._dynamics, poses)
         return {
             "inputs": np.stack([step.inputs for step in episode.steps]),
-            **({"taught": np.stack(episode.taught)} if episode.taught else {}),
+            **({"taught": moves(np.stack(episode.taught))} if episode.taught else {}),
             **tracked(episode)._asdict(),
             "task": np.array(episode.task),
             "predicted": progress,
-            "actions": np.stack(episode.actions),
+            "actions": moves(np.stack(episode.actions)),
             "corrected": np.array(episode.corrections) > 0,
             "duration": np.array(episode.sim_steps) / self._config.stride,
             "success": successes / self._config.stride,
@@ -177,7 +181,8 @@ class Learner:
 
     def _rewarded(self, replay: Replay, slots: Array, task: int) -> Labels:
         seen = self._sizes.seen(replay.read("inputs", slots))
-        seen["actions"], reward = replay.read("actions", slots), self._rewards[task]
+        moves, reward = replay.read("actions", slots), self._rewards[task]
+        seen["actions"] = as_actions(self._dynamics, seen["proprio"][:, :-1], moves)
         if self._config.learns_embedding and not self._config.embedding.source:
             # It changes with each refit.
             found = reward.track(seen["features"])

@@ -6,7 +6,7 @@ from grasping import GRIPPER
 
 from subgoal_sac.core.arrays import interpolate
 from subgoal_sac.core.plans import Observation, Plan, Tracking, Waypoints
-from subgoal_sac.robots.dynamics import InverseDynamics, Trajectory
+from subgoal_sac.robots.dynamics import InverseDynamics, Trajectory, as_actions, as_moves
 from subgoal_sac.teachers.exploration import TrajectoryNoise, action_noise, pink_noise
 from subgoal_sac.teachers.follower import Follower
 
@@ -71,3 +71,22 @@ def test_sacs_noise_lasts_and_its_size_differs_between_episodes():
     assert np.corrcoef(found[:, 5:].ravel(), found[:, :-5].ravel())[0, 1] > 0.25
     calm, wild = np.quantile(found.std((1, 2)), [0.2, 0.8])
     assert wild > 3 * calm
+
+
+@pytest.mark.parametrize("name", ["deltas", "absolute targets"])
+def test_a_move_of_zero_holds_any_robot_still_and_moves_turn_back_into_actions(name):
+    rng, robot = np.random.default_rng(0), ROBOTS[name]
+    scripts = [interpolate(rng.uniform(-1, 1, (10, 2)), np.arange(40) / 4) for _ in range(8)]
+    episodes = [roll_out(robot, lambda _, time, script=script: script[time]) for script in scripts]
+    dynamics, poses = InverseDynamics.fit(episodes, has_gripper=False), rng.uniform(0, 2, (9, 2))
+    held = as_actions(dynamics, poses, np.zeros((9, 2)))
+    np.testing.assert_allclose(robot(poses, 0, held), poses, atol=0.03)
+    chunks = rng.uniform(-1, 1, (9, 6))
+    found = as_actions(dynamics, poses, as_moves(dynamics, poses, chunks))
+    np.testing.assert_allclose(found, chunks, atol=1e-6)
+
+
+def test_an_axis_that_the_demos_hardly_use_is_explored_least():
+    paths = np.linspace(0, [1, 0.001, 0], 20)[None]
+    dynamics = GRIPPER._replace(weights=np.eye(7, 2))
+    np.testing.assert_allclose(dynamics.action_units(paths), [1, 0.25, 1])

@@ -28,6 +28,7 @@ from subgoal_sac.models.first_actor import Example, with_distilled_actor
 from subgoal_sac.models.learned import Models
 from subgoal_sac.models.planners import with_planners
 from subgoal_sac.models.wiring import build_agent
+from subgoal_sac.robots.dynamics import as_moves
 from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.robots.rotations import TURN
 from subgoal_sac.runs.migrations.pose_readers import with_labellers
@@ -216,6 +217,8 @@ def _replay(
         parts |= _of_the_plan(context, taught, parts, models)
     parts["context"] = context[..., :0]
     data["taught"] = taught[:, :-1, : None if config.follows else 0]
+    for name in "actions", "taught":
+        data[name] = as_moves(models.robot.dynamics, pose[:, :-1], data[name])
     data["solved"], data["corrected"] = (
         data["success"].any(1),
         np.zeros(data["success"].shape, bool),

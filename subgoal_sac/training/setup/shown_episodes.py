@@ -23,6 +23,7 @@ from subgoal_sac.evaluation.agent_driver import ExternalReward
 from subgoal_sac.evaluation.scores import score
 from subgoal_sac.models.learned import Models
 from subgoal_sac.models.wiring import build_agent
+from subgoal_sac.robots.dynamics import as_moves
 from subgoal_sac.training.learner import Learner
 from subgoal_sac.training.planner_trainer import PlannerTrainer
 
@@ -121,4 +122,5 @@ def _distil(models: Models, episodes: Sequence[Episode], rng: np.random.Generato
     actions = np.concatenate([episode.actions for episode in copied])
     noise = np.zeros(sizes.inputs, np.float32)
     noise[sizes.feature_columns] = config.guide.input_noise
-    imitate(models.actor, inputs, actions, config, rng, noise)
+    moves = as_moves(models.robot.dynamics, sizes.seen(inputs)["proprio"], actions)
+    imitate(models.actor, inputs, moves, config, rng, noise)
