@@ -9,6 +9,7 @@ from subgoal_sac.agents.networks import Actor
 from subgoal_sac.config import Config
 from subgoal_sac.core import stopping
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.torch_seeds import seeded
 
 PART_SPREAD = 2.0  # the root mean square length of each part of the input, once it is scaled
 # Beside keypoints, features mostly tell one episode from another, so a critic learns them by heart.
@@ -30,8 +31,7 @@ def distilled_actor(
     """
     parts = [np.stack([each[name] for each in examples], dtype="f") for name in examples[0]]
     inputs = torch.from_numpy(np.concatenate(parts, axis=1))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**32)))
+    with seeded(rng):
         actor = Actor(inputs.shape[1], action_dim, config.sac)
     shapes = {name: weight.shape for name, weight in actor.state_dict().items()}
     if inherited and shapes == {name: weight.shape for name, weight in inherited.items()}:

@@ -138,7 +138,7 @@ class Replay:
     def batches(
         self, count: int, config: SacConfig, pulls: Array, rng: np.random.Generator
     ) -> Iterator[Batch]:
-        """A share of each is cloned: corrections, and the best episodes. `pulls` is by task."""
+        """A share of each is from corrections and the best episodes. `pulls` is by task."""
         size, cloned = config.batch_size, round(config.best_share * config.batch_size)
         weights = (np.arange(size) < cloned) * config.clone_weight * size / max(cloned, 1)
         tasks, corrected = self.read("task"), self.read("corrected")
@@ -146,6 +146,8 @@ class Replay:
         # What a policy did before a person took over is what it must unlearn.
         best = np.isin(np.arange(len(self)), self.best()) & ~corrected.any(1)
         shares = np.flatnonzero(corrected | stored & best[:, None]), np.flatnonzero(stored)
+        # To clone a failure, even the best, would hold the actor back from what the critics find.
+        worth_cloning = self.read("solved") | corrected.any(1)
         # A teacher knows how to get there, but not how to stay, so it pulls only until a success.
         unsolved_steps = (self.read("success").cumsum(1) == 0).sum(1)
         for left in range(count, 0, -BATCHES_AT_ONCE):
@@ -155,7 +157,7 @@ class Replay:
             slots, times = np.divmod(np.hstack(drawn).ravel(), self.layout.horizon)
             picks = torch.from_numpy(np.stack([slots, times]))
             pull = pulls[tasks[slots]].T * (times <= unsolved_steps[slots])
-            imitation = *pull, np.tile(weights, rows)
+            imitation = *pull, np.tile(weights, rows) * worth_cloning[slots]
             fields = (
                 *self.transitions(picks.to(self._device), config),
                 *(torch.from_numpy(x).to(self._device, torch.float32) for x in imitation),

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from subgoal_sac.config import Config
 from subgoal_sac.config.loading import load_config
@@ -17,6 +16,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.images import side_by_side
 from subgoal_sac.core.keyframes import keyframes
+from subgoal_sac.core.torch_seeds import seeded
 from subgoal_sac.datasets import demo_sets
 from subgoal_sac.models.learned import Models
 from subgoal_sac.perception.encoders.features import FeatureEncoder
@@ -147,14 +147,12 @@ def _new_reward(config: Config, plans: Array) -> RewardModel:
     if not config.learns_embedding:  # Frames alone have no pose.
         embedding = config.embedding.model_copy(update={"loss": "time"})
         config = config.model_copy(update={"embedding": embedding})
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with seeded():
         return RewardModel(config, plans)
 
 
 def _estimator(demos: Sequence[Array], own: Array, solved: Array) -> SuccessEstimator:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with seeded():
         estimator = SuccessEstimator(demos[0].shape[1])
     estimator.fit(demos, own, solved, ESTIMATOR_UPDATES, seeds.generator(seeds.Stream.ESTIMATOR))
     return estimator

@@ -13,6 +13,7 @@ from torch.nn import functional
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.hardware import CPU
 from subgoal_sac.core.precision import fastest_precision
+from subgoal_sac.core.torch_seeds import seeded
 
 # Set by the labels' error on the demos of the tasks that the method was tuned on.
 WIDTH, HEAD, BATCH, RATE, DECAY = 32, 128, 16, 6e-3, 0.05
@@ -64,8 +65,7 @@ class HandFinder(nn.Module):
 
 
 def new_finder(maps: list[Array], pose: int, rng: np.random.Generator) -> HandFinder:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**32)))
+    with seeded(rng):
         finder = HandFinder(maps[0].shape[-1], pose)
     sample = torch.from_numpy(np.stack(maps[:: len(maps) // 64 + 1])).float().flatten(0, 2)
     finder.centre.copy_(sample.mean(0))

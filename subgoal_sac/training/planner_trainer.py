@@ -86,7 +86,8 @@ class PlannerTrainer:
     def _with_refitted_keypoints(self, index: int, models: Models) -> Models:
         task, detector, encoder = self.tasks[index], models.tasks[index].detector, models.encoder
         # Another robot's videos, and objects that are read by outline, have keypoints of their own.
-        if not detector or task.tracks is not None or task.picture is not None:
+        own_kind = task.tracks is not None or task.picture is not None
+        if own_kind or not (detector and detector.on_objects.any()):
             return models
         task.keypoints_due, task.stale, task._encoded = 3 * task.steps, True, []
         videos = list(task.live_frames), [each.frames for each in task.experience.videos]

@@ -13,6 +13,7 @@ from torch import Tensor
 from subgoal_sac.core import console, stopping
 from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.plans import Situation
+from subgoal_sac.core.torch_seeds import seeded
 from subgoal_sac.video_planner.demo_planner import moved_path, resumed_at
 from subgoal_sac.video_planner.diffusion import NOISE_LEVELS, Denoiser, scheduler
 from subgoal_sac.video_planner.drawing import KEYPOINT_STEP
@@ -46,8 +47,7 @@ def fit_diffusion(
     shares = [REAL_SHARE, 1 - REAL_SHARE] if len(sets) > 1 else [1]
     sizes = [len(each.plans) for each in sets]
     conditions, plans = map(np.concatenate, zip(*sets, strict=True))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**32)))
+    with seeded(rng):
         space, codes = _principal_components(plans, prior)
         network = Denoiser(conditions.shape[1], codes.shape[1])
     network.centre.copy_(torch.from_numpy(conditions.mean(0)))

@@ -13,6 +13,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.errors import UserError
 from subgoal_sac.core.hardware import repeatable
 from subgoal_sac.core.images import resize
+from subgoal_sac.core.torch_seeds import seeded
 from subgoal_sac.video_planner.drawing import KEYPOINT_STEP, Views
 from subgoal_sac.video_planner.frame_model import BLOB, FrameModel, FrameSize, composed
 
@@ -89,8 +90,7 @@ def _choice_loss(layers: Tensor, log_shares: Tensor, real: Tensor) -> Tensor:
 
 
 def _untrained(seen: Views, config: PlannerConfig, rng: np.random.Generator) -> FrameModel:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**32)))
+    with seeded(rng):
         model = FrameModel(FrameSize.of(seen, config))
     model.centre.copy_(torch.from_numpy(seen.poses.mean(0)))
     model.spread.copy_(torch.from_numpy(seen.poses.std(0).clip(0.5)))

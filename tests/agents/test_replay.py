@@ -89,19 +89,19 @@ def test_steps_are_drawn_evenly_whatever_the_episodes_lengths():
     ("successes", "best"),
     [(0, range(32, 40)), (3, [0, 1, 2, *range(35, 40)]), (20, range(10, 20))],
 )
-def test_the_better_successes_are_cloned_and_before_those_the_highest_returns(successes, best):
+def test_half_of_a_batch_is_of_the_best_episodes_and_only_successes_are_cloned(successes, best):
     replay, order = Replay(Layout(40, HORIZON, 7, 2, True), CPU), np.arange(40)
     fill(replay, [(2, False, 1.0)] * 40, solved=order < successes, **{"return": order})
     batch = drawn(replay, clone_weight=3)
-    cloned = batch.cloning > 0
-    assert set(batch.actions[cloned, 0].tolist()) == set(best)
-    assert (cloned.float().mean(), batch.cloning.mean()) == (0.5, 3)
-    assert len(batch.actions[~cloned].unique()) == 40
+    (favoured, others), cloned = batch.actions[:, 0].chunk(2), batch.actions[batch.cloning > 0, 0]
+    assert set(favoured.tolist()) == set(best) and len(others.unique()) == 40
+    assert set(cloned.tolist()) == set(best) & set(range(successes))
+    assert set(batch.cloning.tolist()) <= {0, 6}
 
 
 def test_a_persons_actions_are_cloned_and_not_those_that_they_had_to_mend():
     replay, corrected = Replay(Layout(2, HORIZON, 7, 2, True), CPU), [[0, 0, 1, 1], [0, 0, 0, 0]]
-    helped, alone = fill(replay, [(4, False, 1.0)] * 2, corrected=corrected)
+    helped, alone = fill(replay, [(4, False, 1.0)] * 2, corrected=corrected, solved=[0, 1])
     batch = drawn(replay)
     cloned = set(batch.inputs[batch.cloning > 0, 0].tolist())
     assert cloned == {*helped["inputs"][2:4, 0].tolist(), *alone["inputs"][:4, 0].tolist()}

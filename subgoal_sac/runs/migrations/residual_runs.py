@@ -24,6 +24,7 @@ from subgoal_sac.core.layers import mlp
 from subgoal_sac.core.plans import Observation, Plan, State, Tracking
 from subgoal_sac.core.states import to_state
 from subgoal_sac.core.tensor_files import as_arrays, as_tensors
+from subgoal_sac.core.torch_seeds import seeded
 from subgoal_sac.models.first_actor import Example, with_distilled_actor
 from subgoal_sac.models.learned import Models
 from subgoal_sac.models.planners import with_planners
@@ -107,8 +108,7 @@ def from_version_5(stored: Stored, config: Config) -> Stored:
         stored_width = models.sizes.inputs - models.sizes.subgoal * (not config.has_waypoints)
         unknown = [(0, 0), (0, 0), (0, stored_width - inputs.shape[2])]  # a user's context
         learner["replay"]["data"]["inputs"] = np.pad(inputs, unknown)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+        with seeded():
             sac = Sac(models.actor, config.sac, CPU, config.is_shown_episodes)
         returns = returns_to_go(learner["replay"]["data"]["rewards"], config.sac.discount)
         learner["replay"]["data"]["return"] = returns[:, 0]
