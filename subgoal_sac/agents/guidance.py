@@ -41,10 +41,11 @@ class Guidance:
         plays = config.follows or config.base_policy == "clone"
         return plays and len(self.teacher) < config.guide.episodes
 
-    def follower(self, config: Config, guess: float) -> float:
-        """Its score. The `guess` stands for each episode that it has yet to play."""
+    def follower_and_others(self, config: Config, guess: float) -> tuple[float, float]:
+        """Their scores. The `guess` stands for each episode that the follower has yet to play."""
         unplayed = max(config.guide.episodes - len(self.teacher), 0)
-        return fmean([*self.teacher, *[guess] * unplayed]) * config.follows
+        follower = fmean([*self.teacher, *[guess] * unplayed]) * config.follows
+        return follower, max(self._scores()[1], self.shown)
 
     def pulls(self, config: Config) -> tuple[float, float]:
         """The weights of imitating the follower, and the actor as it was first distilled.

@@ -53,8 +53,10 @@ def with_heading(
         regions = (Region(at, REACH * radius, squash) for at in near)
         return [outline.moments(fine, at) for (fine, _), at in zip(maps, regions, strict=True)]
 
-    fits = [(*_template(starts(*each)), *each) for each in product(outlines, SQUASHES.tolist())]
-    shape, _, outline, squash = min(fits, key=lambda fit: fit[1])
+    choices = product(range(len(outlines)), SQUASHES.tolist())
+    fits = {(kind, squash): _template(starts(outlines[kind], squash)) for kind, squash in choices}
+    kind, squash = min(fits, key=lambda each: fits[each][1])
+    outline, shape = outlines[kind], fits[kind, squash][0]
     symmetry = _symmetry(shape)
     angles, likeness = np.array([heading(x, shape, symmetry) for x in starts(outline, squash)]).T
     if (likeness > WHOLE).mean() < RIGID or np.linalg.norm(shape) < ROUND:

@@ -24,6 +24,7 @@ from subgoal_sac.perception.own_frames import OwnFrames, roughened
 from subgoal_sac.training.task_demos import TaskDemos
 from subgoal_sac.video_planner import task_end
 from subgoal_sac.video_planner.alignment import align
+from subgoal_sac.video_planner.experience import Success
 from subgoal_sac.video_planner.prior import Prior
 from subgoal_sac.video_planner.timeline import Timeline, timeline
 
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 UNFAMILIAR = 0.15
 # Only successes show the hand holding the object all the way, as the demos do.
 SUCCESSES = 12
-FEWEST_LEARNED = 0.15  # the share of the best successes that the planner learns in any case
 
 
 @dataclass
@@ -118,20 +118,19 @@ class PlannerTrainer:
         if config.use_success_flag and len(task.solved_at) < task_end.ENOUGH:
             task.solved_at += task_end.solved_at(episode)
 
-    def lessons(self, models: Models, scores: Sequence[float]) -> list[Lessons]:
-        """What each task's generative planner is to learn, given its follower's present score."""
-        for task, score in zip(self.tasks, scores, strict=True):
-            task.demos_score = task.demos_score if models.switched else score
-        tasks = enumerate(self.tasks)
-        return [(self._with_successes(index, models), x.experience.videos) for index, x in tasks]
+    def lessons(self, models: Models, scores: Sequence[tuple[float, float]]) -> list[Lessons]:
+        """What each task's generative planner is to learn, given the present scores of its follower
+        and of whatever else has played."""
+        lessons: list[Lessons] = []
+        for index, (task, (follower, others)) in enumerate(zip(self.tasks, scores, strict=True)):
+            task.demos_score = task.demos_score if models.switched else follower
+            best = task.experience.worth_learning(task.demos_score, others)
+            lessons.append((self._with_successes(index, models, best), task.experience.videos))
+        return lessons
 
-    def _with_successes(self, index: int, models: Models) -> Prior | None:
-        """Every two successes take a demo's place, since their poses are known to do the task.
-
-        Where the demos' plans already do it, successes are mostly sloppier copies, so fewer count.
-        """
-        demos, best = models.tasks[index].prior, self.tasks[index].experience.best()
-        best = best[: round(len(best) * max(1 - self.tasks[index].demos_score, FEWEST_LEARNED))]
+    def _with_successes(self, index: int, models: Models, best: list[Success]) -> Prior | None:
+        """Every two successes take a demo's place, since their poses are known to do the task."""
+        demos = models.tasks[index].prior
         if not (demos and best):
             return None
         poses, tracks = [each.poses for each in best], [each.track for each in best]

@@ -161,7 +161,8 @@ class Trainer:
     def _fit_planners(self) -> None:
         run = self.run
         run.learner.wait()
-        known = [each.follower(run.config, run.switch.validation) for each in run.learner.guidance]
+        guess = run.switch.validation
+        known = [each.follower_and_others(run.config, guess) for each in run.learner.guidance]
         lessons = run.planner.lessons(run.models, known) if run.planner else []
         with run.hardware.all_cores():
             device, steps = run.hardware.device, run.progress.sim_steps

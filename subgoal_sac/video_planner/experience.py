@@ -63,3 +63,9 @@ class Experience:
         """The better half, once there are enough to choose from."""
         count = max(len(self.successes) // 2, SUCCESSES // 4)
         return sorted(self.successes, key=lambda each: -each.merit)[:count]
+
+    def worth_learning(self, demos_score: float, own_score: float) -> list[Success]:
+        """Of the best, the share that the demos' plans would not have had. The rest are sloppier
+        copies of those plans, from the easier starts."""
+        share, best = max(1 - demos_score / max(own_score, 1e-9), 0), self.best()
+        return best[: round(share * len(best))]

@@ -8,7 +8,7 @@ from subgoal_sac.core.episode import Episode
 from subgoal_sac.core.plans import Tracking
 from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.video_planner import experience
-from subgoal_sac.video_planner.experience import SUCCESSES, Experience
+from subgoal_sac.video_planner.experience import SUCCESSES, Experience, Success
 
 CONFIG, NO_GRIPPER = Config(episode_length=40), np.zeros(0)
 
@@ -55,3 +55,13 @@ def test_the_best_are_the_latest_that_stayed_solved_longest_and_memory_is_bounde
         kept.add(episode([0] * (10 - lasting) + [4] * lasting), CONFIG, 1, NO_GRIPPER)
     assert [each.merit for each in kept.best()] == [24] * (SUCCESSES // 2)
     assert len(kept.videos) == 4
+
+
+@pytest.mark.parametrize(
+    ("demos", "own", "count"),
+    [(0, 0, 20), (0, 0.1, 20), (0.2, 0.8, 15), (0.8, 0.8, 0), (0.9, 0, 0)],
+)
+def test_successes_are_learned_only_as_far_as_they_outdo_the_demos_plans(demos, own, count):
+    experience = Experience(successes=[Success(None, None, merit) for merit in range(20)])
+    learned = experience.worth_learning(demos, own)
+    assert [each.merit for each in learned] == list(range(19, 19 - count, -1))
