@@ -110,10 +110,11 @@ class Agent:
         """All that SAC sees, by name. Each part is later scaled by its own spread."""
         obs, plan, tracking = state.obs, state.plan, state.tracking
         waypoints, now = plan.waypoints, tracking.waypoint
+        subgoal = plan.features_of(state.subgoal) if self.subgoal_dim else obs.features
         parts = {
             "features": state.history.ravel(),
             "pose": obs.pose,
-            "subgoal": plan.features_of(state.subgoal)[: self.subgoal_dim],
+            "subgoal": subgoal[: self.subgoal_dim],
             "velocity": state.velocity,
             "progress": np.array([waypoints.progress[now], tracking.progress]),
         }

@@ -2,12 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 import torch
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 SMALL_UPDATE = 128 * 256**2  # batch x width²; up to here, more threads only add overhead
 CPU = torch.device("cpu")
@@ -54,6 +59,20 @@ def repeatable(device: torch.device) -> Iterator[None]:
         yield
     finally:
         torch.set_deterministic_debug_mode(before)
+
+
+def at_once(first: Callable[[], A], second: Callable[[], B], device: torch.device) -> tuple[A, B]:
+    """Two small fits gain more from half of torch's threads each than from all of them in turn."""
+    if (threads := torch.get_num_threads()) < 2 or device != CPU:
+        return first(), second()
+    torch.set_num_threads(threads // 2)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            other = thread.submit(first)
+            found = second()
+            return other.result(), found
+    finally:
+        torch.set_num_threads(threads)
 
 
 def used_memory(pid: int | None = None) -> int:

@@ -64,8 +64,10 @@ class Models:
         return Sizes.of(self.config, *widths)
 
     def without_sac(self) -> "Models":
-        """Their agent is the teacher."""
-        return replace(self, config=self.config.model_copy(update={"use_sac": False}))
+        """Their agent is the teacher, for which no subgoal need be drawn."""
+        encoder = self.config.encoder.model_copy(update={"subgoal_dim": 0})
+        changes = {"use_sac": False, "encoder": encoder}
+        return replace(self, config=self.config.model_copy(update=changes))
 
     def with_task(self, index: int, **changes: Any) -> "Models":
         tasks = list(self.tasks)

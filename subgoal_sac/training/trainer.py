@@ -113,7 +113,8 @@ class Trainer:
         # Label the demos again, and refit the plans and the reward.
         with timing.phase("fits"):
             if run.planner and schedule.plan_refit_due(before, bool(ended)):
-                run.act_with(run.planner.refit(run.models, run.learner.demos, run.collecting()))
+                with run.hardware.all_cores():
+                    run.act_with(run.planner.refit(run.models, run.learner.demos, run.collecting()))
             run.switch.refit_due = run.models.switched and schedule.planner_refit_due(before)
             if schedule.reward_refit_due(before):
                 loss = run.learner.refit(run.config.embedding.refit_updates)

@@ -1,6 +1,7 @@
 """One task's diffusion model and frame model: how they are fitted together, and stored."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from subgoal_sac.config import Config, DiffusionConfig
 from subgoal_sac.core.arrays import Array
+from subgoal_sac.core.hardware import at_once
 from subgoal_sac.core.states import from_state, to_state
 from subgoal_sac.core.tensor_files import as_arrays, as_tensors
 from subgoal_sac.video_planner.diffusion import Denoiser, schedule
@@ -63,12 +65,16 @@ def fit_planner(
 
     The frame model goes on from that of `before`, with the learning `rates` if they are given.
     """
-    space, denoiser = fit_diffusion(prior, config.diffusion.updates, rng, device)
     size = FrameSize.of(videos[0], config.planner)
     model = before.frame_model if before and before.frame_model.size == size else None
     if rates is None:
         rates = learning_rates(config, REFIT_SHARE if model else 1)
-    model, references = fit_frames(videos, model, rates, config.planner, rng, device)
+    for_plans, for_frames = rng.spawn(2)
+    (space, denoiser), (model, references) = at_once(
+        partial(fit_diffusion, prior, config.diffusion.updates, for_plans, device),
+        partial(fit_frames, videos, model, rates, config.planner, for_frames, device),
+        device,
+    )
     return LearnedPlanner(Knowledge(prior, space, references, opening), denoiser, model)
 
 
