@@ -43,7 +43,7 @@ def test_it_says_so_and_pushes_the_puck_its_own_way(videos, tmp_path, caplog):
 
 @pytest.mark.slow
 def test_a_run_without_a_follower_cannot_use_them_and_is_told_the_key(videos, tmp_path):
-    config = small(tmp_path) | BLIND | {"base_policy": "none"}
+    config = small(tmp_path) | BLIND | {"base_policy": "none", "num_train_steps": 1000}
     with pytest.raises(api.UserError, match=r"another robot.*base_policy=follow.*demos.robot=same"):
         api.train(pushing.TASK, demos=videos, config=config, device="cpu")
 

@@ -41,6 +41,7 @@ from subgoal_sac.training.setup.scenes import study_scenes
 from subgoal_sac.training.setup.teachers_episodes import makes_demos
 from subgoal_sac.training.switch import check_planner
 from subgoal_sac.training.task_demos import TaskDemos
+from subgoal_sac.video_planner.object_labels import shows_another_robot
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +124,10 @@ def set_up(
                     task.poses, task.trials = poses, None
                 task.wanted_successes = SUCCESSES if task.poses is None else 0
             models = planner.refit(models, features, planner.needs_collection)
+        elif not config.has_base_policy and calibration.robot.pose_map.basis.size:
+            for index, demo_set in enumerate(sets):  # It refuses them, since nothing follows plans.
+                own = [np.stack(each.frames) for each in episodes if each.task == index]
+                shows_another_robot(config, demo_set.clips, own)
         agent = build_agent(models)
         tracked = [shown_episodes.tracked(episode, agent) for episode in episodes]
         lived = [(agent.input_parts(s), agent.teach(s)) for _, states in tracked for s in states]
