@@ -57,14 +57,15 @@ def fit_detector(
 def _steady(detector: KeypointDetector, videos: Array, encode: Encode) -> Array:
     """False for up to half of the keypoints, if they jump about as the robot passes.
 
-    One that lies on a straight edge slides along it when part of the edge is hidden.
+    One that lies on a straight edge slides along it when part of the edge is hidden. One that the
+    `videos` never show is false too, since no plan could make sense of a sighting.
     """
     if videos.shape[1] < 3:
         return detector.on_objects
     tracks = np.stack([keypoint_track(detector, encode(video)) for video in videos])
     bends = np.linalg.norm(np.diff(tracks, 2, axis=1), axis=-1)
     jumps = (bends > JUMP).sum((0, 1)) / np.isfinite(bends).sum((0, 1)).clip(1)
-    return jumps <= max(UNSTEADY, np.median(jumps))
+    return (jumps <= max(UNSTEADY, np.median(jumps))) & np.isfinite(tracks).any((0, 1, 3))
 
 
 def _resting(

@@ -75,7 +75,8 @@ def _imagined(prior: Prior, count: int, rng: np.random.Generator) -> _Examples:
     """Half are starts. In the others, the hand is off its path, and may have lost its object."""
     conditions, plans, arm = [], [], prior.scale > 0
     steps = np.divide(1, prior.scale, out=np.zeros(len(arm)), where=arm)
-    told = _starts_tell_the_way(prior)
+    told, by_way = _starts_tell_the_way(prior), prior.peers.argmax(1).argsort(kind="stable")
+    opposite = np.roll(by_way, len(by_way) // 2)[by_way.argsort()]
     for index, demo in enumerate(rng.integers(len(prior.paths), size=count)):
         stopping.check()
         time = index % 2 * int(rng.integers(prior.end + 1))
@@ -93,11 +94,11 @@ def _imagined(prior: Prior, count: int, rng: np.random.Generator) -> _Examples:
             done = prior.progress[time]
         seen, blank = np.ones(len(keypoints), bool), np.zeros(0)
         situation = Situation(blank, blank, pose, velocity, keypoints, seen, progress=done)
-        plans.append(
-            _rows(prior, pose, *moved_path(prior, situation, resumed_at(prior, situation), demo))
-        )
-        known = pose, velocity, keypoints, np.array(-1 if done is None else done)
-        conditions.append(condition(prior, *known))
+        place, known = resumed_at(prior, situation), np.array(-1 if done is None else done)
+        # Shown one way from each start, it would learn by heart which that was.
+        for way in [demo] if told or index % 2 else [demo, opposite[demo]]:
+            plans.append(_rows(prior, pose, *moved_path(prior, situation, place, way)))
+            conditions.append(condition(prior, pose, velocity, keypoints, known))
     return _Examples(np.stack(conditions), np.stack(plans))
 
 

@@ -85,3 +85,19 @@ def test_an_object_that_always_starts_in_one_place_gets_a_keypoint_that_follows_
         places, confidence = detector(*maps)
         assert (confidence > 0.5).all()
         np.testing.assert_allclose(places * SIDE / 100, [[across, 31.5]] * 2, atol=1.2)
+
+
+@pytest.mark.slow
+def test_a_keypoint_that_no_demo_shows_is_turned_off():
+    rng = np.random.default_rng(0)
+    cubes, lamps = rng.integers([4, 12], [18, 42], (40, 2)), rng.integers([28, 12], 42, (40, 2))
+
+    def frame(start, time):
+        lamp = lamps[start], [90, 200, 90] if start >= 10 else 90  # The first ten are the demos.
+        return dots((cubes[start], [200, 90, 90]), lamp, ([4 + 3 * time, 2], 0))
+
+    videos = np.array([[frame(start, time) for time in range(12)] for start in range(40)])
+    detector = fitted(videos, count=4)
+    places, _ = detector(*encode(videos[-1, :1])[0])
+    assert detector.on_objects.any() and not detector.on_objects.all()
+    assert (places[detector.on_objects, 0] < 50).all()
