@@ -22,7 +22,8 @@ TABLE = re.compile(r"(<!-- (.+) -->\n)(?:\|.*\n)*")
 TUNED_ON = """
 assembly basketball bin-picking box-close button-press-topdown button-press-topdown-wall coffee-pull
 disassemble door-open drawer-open hand-insert handle-press handle-pull lever-pull peg-unplug-side
-pick-place plate-slide push reach shelf-place soccer stick-push window-close window-open
+pick-place plate-slide plate-slide-back push reach shelf-place soccer stick-push window-close
+window-open
 """
 Row = dict[str, str]
 
