@@ -110,6 +110,7 @@ class Agent:
         """All that SAC sees, by name. Each part is later scaled by its own spread."""
         obs, plan, tracking = state.obs, state.plan, state.tracking
         waypoints, now = plan.waypoints, tracking.waypoint
+        # A subgoal of which no feature is used is not drawn.
         subgoal = plan.features_of(state.subgoal) if self.subgoal_dim else obs.features
         parts = {
             "features": state.history.ravel(),

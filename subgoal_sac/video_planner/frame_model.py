@@ -75,7 +75,7 @@ class FrameModel(nn.Module):
 
         Returns the layers `[batch, layers, 3, height, width]`, and their log-shares of each pixel.
         """
-        # At full size it keeps each channel's plane whole, which is twice as quick as a few last.
+        # At full size, so few channels are quicker as separate planes than interleaved.
         frames, size = frames.permute(0, 1, 4, 2, 3).contiguous().float(), tuple(frames.shape[2:4])
         codes = self.code((torch.stack([pose, poses[:, 0]], 1) - self.centre) / self.spread)
         gaps = self._squared_gaps(torch.cat([keypoints[:, None], points], 1))
