@@ -67,6 +67,8 @@ RUNS: dict[str, dict[str, Any]] = {
     "demo_plans": {"threshold_for_vgen": 2},
     "poor_teacher": LONG,
     "poor_teacher_no_progress": LONG | {"reward.progress": 0},
+    "poor_teacher_demo_plans": LONG | {"threshold_for_vgen": 2},
+    "poor_teacher_no_sac": LONG | {"use_sac": False},
     "good_teacher": FULL,
     "sac_alone": ALONE,
     "sac_alone_no_progress": ALONE | {"reward.progress": 0},
@@ -102,6 +104,9 @@ EXPERIMENTS = {
     "demo_plans": Experiment(SLOW_TO_LEARN, run="demo_plans"),
     "untrained_encoder": Experiment(SLOW_TO_LEARN, run="untrained_encoder"),
     **{name: Experiment(POOR_TEACHER, run=name) for name in RUNS if "poor_teacher" in name},
+    "follower_on_demo_plans": Experiment(
+        POOR_TEACHER, {"plans": "demo", "config": {"use_sac": False}}, "poor_teacher"
+    ),
     "good_teacher": Experiment(GOOD_TEACHER, run="good_teacher"),
     **{name: Experiment(WITHOUT_A_TEACHER, run=name) for name in RUNS if "sac_alone" in name},
     "recorded_poses": Experiment("Stack,PickPlaceCan,NutAssemblySquare", run="recorded_poses"),

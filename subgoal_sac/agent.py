@@ -54,6 +54,8 @@ class Agent:
     action_dim: int  # of a whole chunk
     subgoal_dim: int
     frame_stack: int
+    # By task, if plans have waypoints: SAC's inputs from the pose, the keypoints and their motion.
+    contacts: Sequence[Callable[[Array, Array, Array], dict[str, Array]]] = ()
 
     def see(
         self, state: State | None, frame: Array, proprio: Array, task: int, key: int, text: str = ""
@@ -101,7 +103,8 @@ class Agent:
             tracking, plans = tracker.start(obs, plan), plans + 1
 
         first = first_frame, state.first_waypoints if state else plan.waypoints
-        state = State(task, *first, obs, velocity, history, plan, tracking, event, plans)
+        motion = tracking.keypoints - (state.tracking if state else tracking).keypoints
+        state = State(task, *first, obs, velocity, motion, history, plan, tracking, event, plans)
         # Half precision, as replay keeps it, so that acting and learning see the same values.
         inputs = np.concatenate([*self.input_parts(state).values()]).astype(np.float16)
         return replace(state, inputs=inputs)
@@ -128,6 +131,7 @@ class Agent:
                 "keypoints": tracking.keypoints.ravel(),
                 "to_subgoal": (wanted - tracking.keypoints).ravel(),
                 "off_plan": (waypoints.keypoints[now] - tracking.keypoints).ravel(),
+                **self.contacts[state.task](obs.pose, tracking.keypoints, state.motion),
             }
         return parts | {"context": self.tasks[state.task].controller.context(obs, plan, tracking)}
 

@@ -73,6 +73,18 @@ def test_a_hand_that_goes_through_the_motions_without_its_object_has_made_none(c
     assert last.progress < 0.01 and (last.waypoint, last.passed) == (END, 0)
 
 
+def test_a_push_that_is_askew_earns_more_than_none_where_the_demos_first_approach():
+    waypoints = states([seen(0)])[0].plan.waypoints
+    course = 20 + 4 * (waypoints.keypoints - 40).clip(0) / 2
+    prior = replace(PRIOR, tracks=np.stack([course] * 3))
+    waypoints = replace(waypoints, keypoints=course)
+    progress = PathProgress(np.ones(2), END, prior.travel, prior.carried)
+    untouched = progress(np.array([10, 0]), course[0], waypoints)
+    askew = progress(np.array([14, 0]), course[0] + [16, 12], waypoints)
+    left_behind = progress(np.array([END, 0]), course[0], waypoints)
+    assert left_behind < untouched < askew
+
+
 def test_progress_depends_on_the_frame_and_the_plan_alone():
     ways = [*range(9)], [0, 8], [*range(15), 8], [0] * 9 + [8]
     found = [states([*map(seen, way), seen(9, hand_off=2)], replan=False)[-1] for way in ways]

@@ -1,4 +1,4 @@
-"""Noise on the features in SAC's batches, so that it cannot know an episode by its pictures."""
+"""Noise on the inputs of SAC's batches, so that it cannot learn a few episodes by heart."""
 
 import numpy as np
 import torch
@@ -10,15 +10,13 @@ ROWS = 4096  # drawn once, since fresh noise would cost a tenth of an update
 FEW_EPISODES = 300
 
 
-class FeatureNoise:
+class InputNoise:
     """Like a ridge penalty, it counts for less as replay grows."""
 
-    def __init__(self, gain: Tensor, columns: list[int], spread: float, batch_size: int) -> None:
+    def __init__(self, gain: Tensor, spread: float, batch_size: int) -> None:
         """`spread` is in the units into which the actor's `gain` scales its inputs."""
         values = np.random.default_rng(0).standard_normal((ROWS + batch_size, len(gain)), "f")
-        spreads = torch.zeros_like(gain)
-        spreads[columns] = spread / gain[columns]
-        self._noise = torch.from_numpy(values).to(gain) * spreads
+        self._noise = torch.from_numpy(values).to(gain) * spread / gain
 
     def __call__(self, batch: Batch, episodes: int, rng: np.random.Generator) -> Batch:
         share, size = min(FEW_EPISODES / episodes, 1) ** 0.5, len(batch.inputs)

@@ -13,7 +13,7 @@ from subgoal_sac.core.torch_seeds import seeded
 
 PART_SPREAD = 2.0  # the root mean square length of each part of the input, once it is scaled
 # Beside keypoints, features mostly tell one episode from another, so a critic learns them by heart.
-FEATURES, FAINT = ("features", "subgoal"), 0.3
+FEATURES, FAINT = ("features", "subgoal"), 0.15
 RATE = 3e-3
 
 

@@ -44,8 +44,10 @@ class Sac:
         self._latest = torch.zeros(len(METRICS), device=device)  # stays there: no host reads
         critic_rates = [config.critic_lr] * len(self.critics.weights())
         actor_rates = [config.actor_lr] * len(actor.weights()) + [config.alpha_lr]
-        self._critic_optimiser = Adam(self.critics.weights(), critic_rates)
-        self._actor_optimiser = Adam([*self.actor.weights(), self.log_alpha], actor_rates)
+        self._critic_optimiser = Adam(self.critics.weights(), critic_rates, config.weight_decay)
+        self._actor_optimiser = Adam(
+            [*self.actor.weights(), self.log_alpha], actor_rates, config.weight_decay
+        )
         self._critic_step: Update = self._update_critics
         self._actor_step: Update = self._update_actor
 

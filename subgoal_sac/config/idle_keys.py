@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from subgoal_sac.config.schema import Config, flatten
 from subgoal_sac.core.errors import UserError
 
-SAC = "*_lr *_tau *_weight *_share *_entropy *_temperature *_noise search n_step critics layer_norm"
+SAC = "*_lr *_tau *weight* *_share *_entropy *_temperature *_noise search n_step critics layer_norm"
 
 
 def check_keys_act(config: Config, before: Config | None = None) -> None:
@@ -25,7 +25,7 @@ def _rules(config: Config) -> Iterator[tuple[bool, str, str]]:
     loss, teacher = config.embedding.loss, config.base_policy
     fitted = "embedding.*_weight embedding.*_noise"
     yield loss in ("keypoints", "none"), fitted, f"embedding.loss={loss} learns no embedding"
-    keyed = "tracker.* keypoints.count sac.feature_noise"
+    keyed = "tracker.* keypoints.count sac.input_noise"
     yield not config.has_waypoints, keyed, "this run has no keypoints"
     sampling = "diffusion.sampling_steps diffusion.temperature"
     yield bool(config.planner.source), sampling, "this run's plans come from planner.source"

@@ -32,6 +32,7 @@ from subgoal_sac.core.records import HAND_CAMERA, EnvSettings
 from subgoal_sac.core.tasks import Body
 
 LEARNERS_KEYS = {"gripper", "min_agent_steps"}  # of `env`; no simulator reads them
+FEATURES_BESIDE_KEYPOINTS = 32
 OWN_TEACHERS = "auto", "follow", "clone", "none"
 
 
@@ -74,7 +75,7 @@ class EncoderConfig(Section):
     name: Location = "auto"
     features: Literal["map", "pooled"] = "map"
     projection_dim: Annotated[int, Field(ge=0, le=2048)] = 128
-    subgoal_dim: Annotated[int, Field(ge=0, le=2048)] = 32
+    subgoal_dim: Annotated[int, Field(ge=0, le=2048)] = 16
     precision: Literal["auto", "float32", "int8", "bfloat16"] = "auto"
 
     def subgoal_width(self, feature_dim: int) -> int:
@@ -128,14 +129,15 @@ class SacConfig(Section):
     actor_lr: Rate = 1e-3
     critic_lr: Rate = 1e-3
     alpha_lr: Rate = 1e-3
+    weight_decay: Annotated[float, Field(ge=0, le=1)] = 0.1
     critic_tau: Rate = 0.02
     actor_tau: Rate = 0.002
-    updates_per_step: Small = 2
+    updates_per_step: Small = 1
     actor_update_frequency: Small = 2
     guide_weight: Weight = 10.0
     best_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     clone_weight: Weight = 1.0
-    feature_noise: Weight = 0.3
+    input_noise: Weight = 0.15
     search: Annotated[float, Field(ge=0, le=10)] = 0.3
     compile: bool = True
 
@@ -346,6 +348,10 @@ class Config(Section):
             values["embedding"]["loss"] = "keypoints" if led else learned
         elif self.embedding.source and self.embedding.loss in ("time", "tcc"):
             raise UserError("embedding.source is not fitted. Leave embedding.loss at auto.")
+        # Beside keypoints, more features only help the critics to learn episodes by heart.
+        typed = self.encoder.model_fields_set
+        if values["embedding"]["loss"] == "keypoints" and "projection_dim" not in typed:
+            values["encoder"]["projection_dim"] = FEATURES_BESIDE_KEYPOINTS
         # The critics look 40% of an episode ahead.
         horizon = limit / (values["action_repeat"] * self.action_execute_dim)
         values["sac"]["discount"] = self.sac.discount or round(1 - 1 / max(0.4 * horizon, 10), 4)

@@ -187,6 +187,7 @@ class State:
     first_waypoints: Waypoints
     obs: Observation
     velocity: Array  # [pose] the change in the last agent step
+    motion: Array  # [keypoints, 2] likewise
     history: Array  # [frame_stack, dim] of features
     plan: Plan
     tracking: Tracking

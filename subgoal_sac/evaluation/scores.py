@@ -61,7 +61,7 @@ def evaluate(models: Models, pool: EnvPool, episodes: list[Episode]) -> Score:
     quick = models.config.quick_evaluation
     until = FLAGGED if quick else None
     kinds: Counter[tuple[int, bool]] = Counter()
-    for episode in _shown(_play(models, pool, episodes, until), "Evaluating", len(episodes)):
+    for episode in _shown(play(models, pool, episodes, until), "Evaluating", len(episodes)):
         kinds[kind := (episode.task, episode.solved)] += 1
         if kinds[kind] > EXAMPLES and not any(episode is e for e in episodes[:FILMED_EPISODES]):
             episode.drop_frames()
@@ -107,7 +107,7 @@ def validate(
     Once a success rate of `needed` is out of reach, it gives those that have ended.
     """
     outcomes, solved = [], methodcaller("is_success", models.config.use_success_flag)
-    for episode in _shown(_play(models, pool, episodes, solved), "Validating", len(episodes)):
+    for episode in _shown(play(models, pool, episodes, solved), "Validating", len(episodes)):
         outcomes.append(solved(episode))
         if (len(episodes) - outcomes.count(False)) / len(episodes) < needed:
             break
@@ -118,10 +118,10 @@ def first_success(models: Models, pool: EnvPool) -> float:
     """The success rate alone, on the evaluation starts."""
     starts = evaluation_episodes(models.config.num_eval_episodes, len(models.tasks))
     episodes = [replace(each, keep_frames=False) for each in starts]
-    return fmean(episode.solved for episode in _play(models, pool, episodes, FLAGGED))
+    return fmean(episode.solved for episode in play(models, pool, episodes, FLAGGED))
 
 
-def _play(
+def play(
     models: Models, pool: EnvPool, episodes: list[Episode], until: Callable[[Episode], bool] | None
 ) -> Iterator[Episode]:
     driver = AgentDriver(pool, models.config, build_agent(models), until=until)

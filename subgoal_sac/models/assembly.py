@@ -19,6 +19,7 @@ from subgoal_sac.robots.dynamics import InverseDynamics
 from subgoal_sac.robots.robot import Robot
 from subgoal_sac.teachers.follower import Follower, NoTeacher
 from subgoal_sac.video_planner.adapter import Adapter
+from subgoal_sac.video_planner.contact import Contact
 from subgoal_sac.video_planner.demo_planner import DemoPlanner
 from subgoal_sac.video_planner.frame_planner import (
     DemoKeyframes,
@@ -92,7 +93,8 @@ def assemble(
     views = [task.view for task in tasks if task.detector]
     pictures = [task.pictures for task in tasks if task.pictures]
     encoder = ObservationEncoder(networks.encoder, robot.pose_map, detectors, views, pictures)
-    return Agent(encoder, parts, networks.actor, dynamics, *sizes)
+    contacts = [Contact.of(task.prior).inputs for task in tasks if task.prior]
+    return Agent(encoder, parts, networks.actor, dynamics, *sizes, contacts)
 
 
 def _on_waypoints(
@@ -105,7 +107,7 @@ def _on_waypoints(
         prior = networks.generative[index].knowledge.prior
         planner = DiffusionPlanner(networks.generative[index], networks.encoder.features)
     scale, follower = dynamics.scale * prior.trust, dynamics.trusting(prior.trust)
-    progress = PathProgress(scale, prior.length, prior.travel)
+    progress = PathProgress(scale, prior.length, prior.travel, prior.carried)
     return Parts(
         planner,
         WaypointTracker(scale, progress, settings.epsilon, **settings.tracker),

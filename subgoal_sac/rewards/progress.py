@@ -9,15 +9,17 @@ from subgoal_sac.core.plans import JITTER, Waypoints
 
 # Under 1, a hand would gain by cutting every corner, and end up on the wrong side of things.
 OFF_PATH = 3.0  # agent steps of progress lost for each that the hand is far off its path
+LEAST_CARRIED = 0.6  # of the progress goes with the objects, however late they move
 MIN_SEGMENT = 0.25  # of the mean segment; near-equal keyframes would blow distances up
 
 
 class PathProgress(NamedTuple):
-    """In the embedding of the pose and the keypoints, where the whole task is 1 long in each."""
+    """In the embedding of the pose and the keypoints."""
 
     scale: Array  # [pose] turns the arm's readings into agent steps
     length: float  # of the demos' path, in those
     travel: Array  # [keypoints] how far each goes in the demos
+    carried: float = 1.0  # the share of the demos' timeline that is left once an object moves
 
     def __call__(self, pose: Array, keypoints: Array, waypoints: Waypoints) -> float:
         """The best, over the waypoints, of a waypoint's own progress less the distance to it."""
@@ -31,6 +33,9 @@ class PathProgress(NamedTuple):
         hand = OFF_PATH * (np.hypot(steps, 1) - 1) / self.length
         # A keypoint counts by how far it has to go, so objects that stay put do not matter.
         weights = self.travel**2 / ((self.travel**3).sum() + JITTER**3)
+        # An object that is left behind cancels the progress since it should have moved. If it cost
+        # more, a push that is a little askew would earn less than none, and SAC would keep away.
+        weights *= max(self.carried, LEAST_CARRIED)
         course = waypoints.keypoints if waypoints.intended is None else waypoints.intended
         return hand + np.linalg.norm(course - keypoints, axis=2) @ weights
 

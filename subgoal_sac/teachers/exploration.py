@@ -1,6 +1,7 @@
 """Exploration noise. It must last, since a policy undoes each step's own noise at the next."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,6 +29,7 @@ def pink_noise(rng: np.random.Generator, steps: int, size: int) -> Array:
     return np.fft.irfft(spectrum, steps).T
 
 
+@lru_cache(maxsize=256)
 def action_noise(key: int, steps: int, size: int) -> Array:
     """For an episode of SAC's. Some are calm enough to succeed, and some wild enough to search."""
     rng = seeds.generator(seeds.Stream.ACTION, key)

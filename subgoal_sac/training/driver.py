@@ -36,6 +36,6 @@ class TrainingDriver(AgentDriver):
         noise = noise[len(episode.actions)]
         dynamics, prior = self.models.robot.dynamics, self.models.tasks[episode.task].prior
         if dynamics and prior:
-            noise *= np.tile(dynamics.action_units(prior.paths), self.config.chunk_len)
+            noise = noise * np.tile(dynamics.action_units(prior.paths), self.config.chunk_len)
         own, added = self.guidance[episode.task].noise(self.config)
         return self.agent.act(episode.latest, np.array([own * noise], np.float32), added * noise)[0]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from subgoal_sac.agents.augmentation import FeatureNoise
+from subgoal_sac.agents.augmentation import InputNoise
 from subgoal_sac.agents.guidance import Guidance
 from subgoal_sac.agents.networks import Sizes
 from subgoal_sac.agents.replay import Layout, Replay, returns_to_go
@@ -66,8 +66,8 @@ class Learner:
         log.info("Replay: %.2f GB when full (%s agent steps)", layout.bytes() / 1e9, f"{steps:,}")
         self.replay = Replay(layout, hardware.device)
         self.sac = Sac(models.actor, config.sac, hardware.device, config.is_shown_episodes)
-        noise = self._sizes.feature_columns, config.sac.feature_noise, config.sac.batch_size
-        self._noisy = FeatureNoise(self.sac.actor.gain, *noise) if config.has_waypoints else None
+        noise = config.sac.input_noise, config.sac.batch_size
+        self._noisy = InputNoise(self.sac.actor.gain, *noise) if config.has_waypoints else None
         self._users = UsersLearner(name, self.sac) if (name := config.parts.agent) else None
         self._thread = ThreadPoolExecutor(1, "learner", hardware.enter_background_thread)
         self._overlaps = hardware.cores > 1  # on one core, it would only spoil the caches

@@ -63,14 +63,15 @@ class Schedule:
             frequency *= LATER_REFITS
         return early or self.crossed(frequency, before)
 
-    def planner_refit_due(self, before: int) -> bool:
+    def planner_refit_due(self, before: int, switched_at: int) -> bool:
         """Also as data collection ends, since the demos' labels were changing until then."""
         collected = self.collecting(before) and not self.collecting(self._progress.sim_steps)
         frequency = self._turns * self._config.planner.refit_frequency
         # A fit takes as long as thousands of steps, and changes ever less.
         frequency *= 2 ** max((before // max(frequency, 1)).bit_length() - 2, 0)
         learns = self._config.has_waypoints and not self._config.planner.source
-        return learns and (collected or self.crossed(frequency, before))
+        news = before - switched_at >= frequency / 3
+        return learns and (collected or (news and self.crossed(frequency, before)))
 
     def reward_refit_due(self, before: int) -> bool:
         frequency = self._turns * self._config.embedding.refit_frequency

@@ -115,7 +115,8 @@ class Trainer:
             if run.planner and schedule.plan_refit_due(before, bool(ended)):
                 with run.hardware.all_cores():
                     run.act_with(run.planner.refit(run.models, run.learner.demos, run.collecting()))
-            run.switch.refit_due = run.models.switched and schedule.planner_refit_due(before)
+            due = schedule.planner_refit_due(before, run.switch.at_step)
+            run.switch.refit_due = run.models.switched and due
             if schedule.reward_refit_due(before):
                 loss = run.learner.refit(run.config.embedding.refit_updates)
                 run.logger.note({"training/embedding_loss": loss})

@@ -40,15 +40,24 @@ def relevant(starts: Array, targets: Array, moving: Array) -> Array:
     targets = targets.reshape(len(starts), 1, -1)
 
     def errors(used: Array) -> Array:
-        inputs = (starts * used[:, None]).reshape(len(starts), -1)
+        inputs, gains = starts.reshape(len(starts), -1), keypoint_gains(starts, used)
         slopes = np.zeros((inputs.shape[1], *targets.shape[1:]))
-        return np.abs(fit_paths(inputs, targets, slopes, same)[-1]).mean(0)
+        return np.abs(fit_paths(inputs, gains, targets, slopes, same)[-1]).mean(0)
 
     for group in together(starts) if len(starts) >= ENOUGH_TO_IGNORE else ():
         needed = (group & moving).any()
         if not (needed or (errors(kept & ~group) > NEEDED * errors(kept) + NEGLIGIBLE).any()):
             kept &= ~group
     return kept
+
+
+def keypoint_gains(starts: Array, used: Array) -> Array:
+    """`[keypoints * 2]`, by which a ridge holds back each object alike.
+
+    Otherwise one with many keypoints would take the credit of one with few.
+    """
+    linked = together(starts)
+    return (used / np.sqrt((linked & linked.T & used).sum(1).clip(1))).repeat(2)
 
 
 def same_starts(keypoints: Array) -> Array:
@@ -59,17 +68,18 @@ def same_starts(keypoints: Array) -> Array:
 
 
 def fit_paths(
-    inputs: Array, targets: Array, slopes: Array, same: Array
+    inputs: Array, gains: Array, targets: Array, slopes: Array, same: Array
 ) -> tuple[Array, Array, Array, Array, Array]:
     """The centred inputs, their centre, the targets' mean, the weights and the residuals.
 
-    Weights shrink toward `slopes`. The fits for each timestep and dimension are weighted by their
-    error on each demo, when that is left out with those of the `same` start.
+    Weights shrink toward `slopes`, the more so for inputs with low `gains`. The fits for each
+    timestep and dimension are weighted by their error on each demo, when that is left out with
+    those of the `same` start.
     """
     count, centre, mean = len(inputs), inputs.mean(0), targets.mean(0)
-    centred = inputs - centre
+    centred = (inputs - centre) * (gains > 0)
     rest = targets - mean - np.tensordot(centred, slopes, 1)
-    left, singular, right = np.linalg.svd(centred, full_matrices=False)
+    left, singular, right = np.linalg.svd(centred * gains, full_matrices=False)
     shrinking = singular**2 / (singular**2 + RIDGES[:, None])
     mixes, shrunk = left.T @ rest.reshape(count, -1), left * shrinking[:, None]
     missed = _left_out(rest.reshape(count, -1) - shrunk @ mixes, 1 / count + shrunk @ left.T, same)
@@ -79,8 +89,8 @@ def fit_paths(
     errors *= 1 + FREEDOM * shrinking.sum(1)[:, None, None] / count
     votes = (errors.min(0) / errors) ** SHARPNESS
     votes /= votes.sum(0)
-    gains = (singular / (singular**2 + RIDGES[:, None])).T @ votes.reshape(len(RIDGES), -1)
-    weights = (right.T @ (gains * mixes)).reshape(len(centre), *mean.shape)
+    inverses = (singular / (singular**2 + RIDGES[:, None])).T @ votes.reshape(len(RIDGES), -1)
+    weights = ((right * gains).T @ (inverses * mixes)).reshape(len(centre), *mean.shape)
     residuals = (votes[:, None] * missed).sum(0)
     # Where a demo's own luck sets in, as when an object rolls, the fit before it is the surer.
     for time in range(1, len(mean)):

@@ -10,7 +10,13 @@ import numpy as np
 from subgoal_sac.core.arrays import Array, smoothed
 from subgoal_sac.core.plans import JITTER, Situation
 from subgoal_sac.video_planner.object_frame import ObjectFrame
-from subgoal_sac.video_planner.path_regression import fit_paths, following, relevant, same_starts
+from subgoal_sac.video_planner.path_regression import (
+    fit_paths,
+    following,
+    keypoint_gains,
+    relevant,
+    same_starts,
+)
 
 # Set by hand, by the leave-one-out errors and the validation episodes of the tasks that the method
 # was tuned on.
@@ -143,8 +149,17 @@ class Prior:
     @cached_property
     def travel(self) -> Array:
         """`[keypoints]`: how far each usually gets from where it began."""
+        return self._usual_ways.max(0)
+
+    @property
+    def carried(self) -> float:
+        """The share of the timeline that is left once an object has begun to move."""
+        return float((self._usual_ways.max(1, initial=0) > JITTER).mean())
+
+    @cached_property
+    def _usual_ways(self) -> Array:
         ways = np.linalg.norm(self.tracks[:, : self.end + 1] - self.tracks[:, :1], axis=-1)
-        return np.median(ways, axis=0).max(0)
+        return np.median(ways, axis=0)
 
     @cached_property
     def relevant(self) -> Array:
@@ -207,12 +222,12 @@ class Prior:
         centred = tracks[:, 0] - tracks[:, 0].mean(0)
         noise = KEYPOINT_NOISE**2 * np.eye(centred.shape[1])
         slopes = np.zeros((inputs.shape[1], *states.shape[1:]))
-        used = np.r_[keypoints.repeat(2), np.ones(inputs.shape[1] - len(noise))]
+        gains = np.ones(inputs.shape[1])
+        gains[: len(noise)] = keypoint_gains(self.tracks[:, 0], keypoints)
         if self.sliding is not None:
-            found = following(centred * used[: len(noise)], paths, self.sliding, self.scale)
+            found = following(centred * keypoints.repeat(2), paths, self.sliding, self.scale)
             slopes[: len(found), :, : len(self.scale)] = found
-        centre, same = inputs.mean(0), same_starts(self.tracks[:, 0])
-        parts = fit_paths(centre + (inputs - centre) * used, states, slopes, same)
+        parts = fit_paths(inputs, gains, states, slopes, same_starts(self.tracks[:, 0]))
         rest = states - parts[2] - np.tensordot(parts[0], parts[3], 1)
         return Fit(*parts, centred.T @ centred / len(paths) + noise, rest)
 

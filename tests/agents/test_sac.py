@@ -8,6 +8,7 @@ from devices import NEEDS_GPU
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from subgoal_sac.agents.adam import Adam
+from subgoal_sac.agents.augmentation import InputNoise
 from subgoal_sac.agents.distillation import distilled_actor
 from subgoal_sac.agents.networks import LOG_STD_RANGE, Actor
 from subgoal_sac.agents.replay import Batch
@@ -134,15 +135,24 @@ def test_log_density_is_that_of_a_squashed_gaussian():
     torch.testing.assert_close(log_density, expected, atol=1e-2, rtol=0)
 
 
-def test_adam_matches_torch():
+@pytest.mark.parametrize(("shape", "decay"), [((1, 4, 5), 0.3), ((1, 1, 5), 0), ((), 0)])
+def test_adam_matches_torch_and_decays_only_matrices(shape, decay):
     torch.manual_seed(0)
-    ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
-    adam, reference = Adam([ours], [0.1]), torch.optim.Adam([theirs], 0.1)
-    for gradient in torch.randn(20, 5):
+    ours, theirs = torch.ones(shape), torch.ones(shape, requires_grad=True)
+    adam, reference = Adam([ours], [0.1], 0.3), torch.optim.AdamW([theirs], 0.1, weight_decay=decay)
+    for gradient in torch.randn(20, *shape):
         adam.step([gradient])
         theirs.grad = gradient
         reference.step()
     torch.testing.assert_close(ours, theirs.detach(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("episodes", "spread"), [(10, 0.2), (1200, 0.1)])
+def test_input_noise_is_in_the_actors_units_and_fades_as_replay_grows(episodes, spread):
+    batch, gain = train(new_agent(), 1), torch.tensor([1, 1, 100, 100.0])
+    noisy = InputNoise(gain, 0.2, 128)(batch, episodes, np.random.default_rng(0))
+    added = (noisy.inputs - batch.inputs) * gain
+    assert added.std(0).tolist() == pytest.approx([spread] * 4, rel=0.2)
 
 
 def assert_accelerating_changes_nothing(device):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from subgoal_sac.video_planner.contact import Contact
 from subgoal_sac.video_planner.prior import Prior
 
 TIME = np.linspace(0, 1, 12)
@@ -34,6 +35,32 @@ def test_clutter_does_not_sway_a_plan_and_a_goal_that_never_moves_does():
     assert prior.relevant.tolist() == [True, False, False, False]
     ends = [end_for(prior, np.r_[[[60, 40]], clutter]) for clutter in objects[:, 1:]]
     assert np.ptp(ends, axis=0).max() < 1e-6 and np.abs(ends[0] - [30, 20]).max() < 0.3
+
+
+def test_an_object_with_many_keypoints_does_not_take_the_credit_of_one_with_few():
+    rng = np.random.default_rng(0)
+    ball = rng.normal(50, 3, (9, 1, 2))
+    goal = ball + rng.normal(0, 5, (9, 1, 2))
+    ends = ball[:, 0] @ SLIDING + rng.normal(0, 0.5, (9, 2))
+    priors = [prior_of(np.hstack([ball, *[goal] * count]), ends) for count in (1, 7)]
+    few, many = (
+        end_for(prior, [[56, 56], *[[44, 44]] * (prior.tracks.shape[2] - 1)]) for prior in priors
+    )
+    assert np.abs(few - many).max() < 1e-6
+
+
+def test_sac_is_told_how_far_the_moved_object_is_from_the_hand_wherever_both_are():
+    rng = np.random.default_rng(0)
+    starts, ends = rng.uniform(15, 35, (2, 20, 2))
+    pushed = starts[:, None] + (2 * TIME - 1).clip(0)[:, None] * (ends - starts)[:, None]
+    paths = pushed + (1 - 2.4 * TIME).clip(0)[:, None] * [-9, 0]
+    tracks = np.stack([2 * pushed, np.full_like(pushed, 70)], axis=2)
+    contact = Contact.of(Prior(paths, tracks, np.array([0, 11]), np.ones(2), 0 * TIME))
+    poses = np.array([[20, 20], [30, 28.0]])
+    keypoints = np.stack([2 * poses + [2, 0], np.full((2, 2), 70)], axis=1)
+    inputs = contact.inputs(poses, keypoints, np.ones((2, 2, 2)))
+    np.testing.assert_allclose(inputs["off_hand"], [[0.245, 0, 0, 0]] * 2, atol=0.02)
+    np.testing.assert_allclose(inputs["motion"], [[0.32, 0.32, 0, 0]] * 2, atol=0.01)
 
 
 def test_paths_that_go_opposite_ways_keep_their_length():

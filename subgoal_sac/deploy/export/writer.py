@@ -29,7 +29,7 @@ MODULES = {
     "rewards/": "progress tracker",
     "robots/": "dynamics pose robot rotations",
     "teachers/": "follower",
-    "video_planner/": "adapter demo_planner drawing frame_planner guard object_frame "
+    "video_planner/": "adapter contact demo_planner drawing frame_planner guard object_frame "
     "path_regression planner prior thumbnails",
 }
 

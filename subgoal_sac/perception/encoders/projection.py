@@ -15,7 +15,7 @@ from subgoal_sac.core.arrays import Array
 from subgoal_sac.core.tensor_files import as_arrays
 
 MAX_FITTED_FRAMES = 2400
-LARGE_BASIS = 10**6  # values
+LARGE_BASIS = 10**5  # values
 
 
 @dataclass(frozen=True)

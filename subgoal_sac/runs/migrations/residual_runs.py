@@ -34,6 +34,7 @@ from subgoal_sac.robots.pose import PoseMap
 from subgoal_sac.robots.rotations import TURN
 from subgoal_sac.runs.migrations.pose_readers import with_labellers
 from subgoal_sac.teachers.follower import NoTeacher
+from subgoal_sac.video_planner.contact import Contact
 
 Stored = dict[str, Any]
 
@@ -215,6 +216,7 @@ def _replay(
     }
     if config.has_waypoints:
         parts |= _of_the_plan(context, taught, parts, models)
+        parts |= _of_the_objects(parts, data["task"], models)
     parts["context"] = context[..., :0]
     data["taught"] = taught[:, :-1, : None if config.follows else 0]
     for name in "actions", "taught":
@@ -250,3 +252,12 @@ def _of_the_plan(
         "to_subgoal": KEYPOINT_SPREAD * to_subgoal,
         "off_plan": KEYPOINT_MISS * off,
     }
+
+
+def _of_the_objects(parts: dict[str, Array], tasks: Array, models: Models) -> dict[str, Array]:
+    keypoints = parts["keypoints"].reshape(*parts["pose"].shape[:2], -1, 2)
+    motion = np.diff(keypoints, axis=1, prepend=keypoints[:, :1])
+    contacts = [Contact.of(task.prior) for task in models.tasks if task.prior]
+    by_task = [each.inputs(parts["pose"], keypoints, motion) for each in contacts]
+    rows = tasks, np.arange(len(tasks))
+    return {name: np.stack([each[name] for each in by_task])[rows] for name in by_task[0]}
