@@ -146,7 +146,10 @@ class PlannerTrainer:
         prior = replace(
             demos, paths=line.paths, tracks=line.tracks, times=times, uncertainty=certain
         )
-        return prior if prior.object_frame else prior.without_outliers()
+        if prior.object_frame:
+            return prior
+        prior = prior.without_outliers()
+        return prior if prior.agrees_like(demos) else None
 
     @timing.stage("practice")
     def refit(self, models: Models, demos: list[list[Array]], collecting: bool) -> Models:

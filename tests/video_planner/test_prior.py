@@ -63,6 +63,16 @@ def test_sac_is_told_how_far_the_moved_object_is_from_the_hand_wherever_both_are
     np.testing.assert_allclose(inputs["motion"], [[0.32, 0.32, 0, 0]] * 2, atol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("shown", "own", "agrees"), [(0.1, 0.5, True), (3, 3, True), (1, 3, False)]
+)
+def test_successes_that_scatter_far_more_than_the_demos_do_not_agree(shown, own, agrees):
+    rng = np.random.default_rng(0)
+    objects, luck = rng.uniform(40, 60, (20, 1, 2)), rng.normal(0, 1, (20, 2))
+    demos, successes = (prior_of(objects, objects[:, 0] + x * luck) for x in (shown, own))
+    assert successes.agrees_like(demos) == agrees
+
+
 def test_paths_that_go_opposite_ways_keep_their_length():
     ways = 10 * np.exp(1j * np.arange(12) * np.pi / 6)
     ends = np.c_[ways.real, ways.imag]
