@@ -348,10 +348,6 @@ class Config(Section):
             values["embedding"]["loss"] = "keypoints" if led else learned
         elif self.embedding.source and self.embedding.loss in ("time", "tcc"):
             raise UserError("embedding.source is not fitted. Leave embedding.loss at auto.")
-        # Beside keypoints, more features only help the critics to learn episodes by heart.
-        typed = self.encoder.model_fields_set
-        if values["embedding"]["loss"] == "keypoints" and "projection_dim" not in typed:
-            values["encoder"]["projection_dim"] = FEATURES_BESIDE_KEYPOINTS
         # The critics look 40% of an episode ahead.
         horizon = limit / (values["action_repeat"] * self.action_execute_dim)
         values["sac"]["discount"] = self.sac.discount or round(1 - 1 / max(0.4 * horizon, 10), 4)
@@ -414,8 +410,14 @@ class Job(Section):
     @field_validator("config")
     @classmethod
     def _fit_to_task(cls, config: Config, info: ValidationInfo) -> Config:
-        name = info.data.get("env_name")
-        return config.for_task(name) if name else config
+        if not (name := info.data.get("env_name")):
+            return config
+        typed, config = config.encoder.model_fields_set, config.for_task(name)
+        if config.learns_embedding or "projection_dim" in typed:
+            return config
+        # Beside keypoints, more features only help the critics to learn episodes by heart.
+        fewer = config.encoder.model_dump() | {"projection_dim": FEATURES_BESIDE_KEYPOINTS}
+        return config.model_copy(update={"encoder": EncoderConfig(**fewer)})
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:

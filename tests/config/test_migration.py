@@ -88,6 +88,16 @@ def test_a_python_config_types_only_the_keys_that_it_sets(tmp_path):
     assert set(typed_keys(str(path), {})) == {"sac.actor_lr", "cores", "render.image_size"}
 
 
+@pytest.mark.parametrize(
+    ("keys", "kept"),
+    [({}, 32), ({"encoder": {"projection_dim": 128}}, 128), ({"base_policy": "none"}, 128)],
+)
+def test_a_run_with_keypoints_keeps_fewer_features_unless_their_number_is_typed(keys, kept):
+    first = job("door-open", **keys)
+    assert first.config.encoder.projection_dim == kept
+    assert resumed_job(first, {}) == first
+
+
 def test_a_typed_action_repeat_is_kept_under_a_short_time_limit():
     keys = {"env": {"proprio": "finger"}, "episode_length": 50}
     assert job("gym/my_simulator:Reach-v0", action_repeat=8, **keys).config.action_repeat == 8
