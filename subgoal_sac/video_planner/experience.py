@@ -12,7 +12,7 @@ from subgoal_sac.video_planner.drawing import Views
 
 FRAME_BYTES = 10**8  # for all tasks: 2,600 frames of the default size
 SETTLING = 3  # agent steps of a success that are kept, at most
-LUCKY = 0.5  # the score under which a policy's successes are partly luck
+POOR = 0.5  # the score under which plans have little to lose
 SUCCESSES = 96  # the latest, of which the better half is learned
 
 
@@ -66,7 +66,8 @@ class Experience:
         return sorted(self.successes, key=lambda each: -each.merit)[:count]
 
     def worth_learning(self, demos_score: float, own_score: float) -> list[Success]:
-        """Of the best, the share that the demos' plans would not have had. Beside plans that are as
-        good, successes are sloppier copies, from the easier starts."""
-        share, best = max(own_score - demos_score, 0) / max(own_score, LUCKY), self.best()
+        """Of the best, the share that the demos' plans would not have had, or more if those mostly
+        fail. Beside better plans, successes are sloppier copies, from the easier starts."""
+        share, best = max(1 - demos_score / max(own_score, POOR), 0), self.best()
+        share *= own_score / demos_score if own_score < demos_score else 1
         return best[: round(share * len(best))]

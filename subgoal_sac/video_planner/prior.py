@@ -26,7 +26,7 @@ KEYPOINT_NOISE = 1.0  # percent of the frame's height
 AGREEING = 0.7  # agent steps of leave-one-out error, up to which a reading is fully trusted
 MOVING = 0.2  # percent of the frame's height in a waypoint; slower, an object is at rest
 PEERS, SAME_WAY = 4, 2.0  # the fewest paths that are averaged; agent steps within which all are
-SLOPPIER = 1.25
+SLOPPY, SLOPPIER = 1.5, 1.25  # agent steps of scatter, and times the demos' own
 NEAR_FUTURE = 12  # waypoints
 USUAL_MISS = 0.8  # the quantile of the leave-one-out errors that sets the tracker's tolerance
 # The costs of resuming the task at a moment, against one agent step off a path in contact:
@@ -109,7 +109,7 @@ class Prior:
         return missed - np.tensordot(self.peers, missed, 1)
 
     def agrees_like(self, demos: "Prior") -> bool:
-        """Whether its paths scatter by under an agent step, or by little more than the `demos`.
+        """Whether its paths scatter little, or little more than those of the `demos`.
 
         Lucky successes each go their own way, and their mean leads nowhere.
         """
@@ -117,7 +117,7 @@ class Prior:
             np.linalg.norm(each.scatter[:, : each.end + 1] * each.scale, axis=2).mean()
             for each in (self, demos)
         )
-        return bool(ours <= max(SLOPPIER * theirs, 1))
+        return bool(ours <= max(SLOPPIER * theirs, SLOPPY))
 
     @cached_property
     def trust(self) -> Array:

@@ -59,7 +59,7 @@ def test_the_best_are_the_latest_that_stayed_solved_longest_and_memory_is_bounde
 
 @pytest.mark.parametrize(
     ("demos", "own", "count"),
-    [(0, 0.5, 20), (0, 0.25, 10), (0.25, 0.1, 0), (0.2, 0.8, 15), (0.8, 0.8, 0), (0.9, 0, 0)],
+    [(0, 0, 20), (0.25, 0.3, 10), (0.25, 0.1, 4), (0.2, 0.8, 15), (0.8, 0.8, 0), (0.9, 0, 0)],
 )
 def test_successes_are_learned_only_as_far_as_they_outdo_the_demos_plans(demos, own, count):
     experience = Experience(successes=[Success(None, None, merit) for merit in range(20)])
