@@ -67,9 +67,12 @@ class Guidance:
         An actor puts its entropy where it costs least, which is seldom where it must search.
         Both go by the better score, or noise that spoiled a grasp would beget more.
         """
-        shown = self._shown(config)
-        failing = (1 - max(*self._scores(), shown)) * (1 - shown) ** NARROWING
+        failing = self.failing(config) * (1 - self._shown(config)) ** NARROWING
         return NARROWEST + failing, config.sac.search * failing**2
+
+    def failing(self, config: Config) -> float:
+        """By the best of the scores."""
+        return 1 - max(*self._scores(), self._shown(config))
 
     def _shown(self, config: Config) -> float:
         """Demos never fail, so a clone's score is that of its own first episodes."""

@@ -79,7 +79,8 @@ class Learner:
         if not (self._config.use_sac and len(self.replay)):  # without warm-up, it begins empty
             return
         self._asked += agent_steps * self._config.sac.updates_per_step
-        self._queued.append(self._thread.submit(self._update, agent_steps, self.pulls()))
+        failing = fmean(each.failing(self._config) for each in self.guidance)
+        self._queued.append(self._thread.submit(self._update, agent_steps, self.pulls(), failing))
         if not self._overlaps:
             self.wait()
 
@@ -138,12 +139,12 @@ class Learner:
         }
 
     @timing.stage("update")
-    def _update(self, agent_steps: int, pulls: Array) -> None:
+    def _update(self, agent_steps: int, pulls: Array, failing: float) -> None:
         torch.set_flush_denormal(True)  # For this thread. Empty bins would slow it by a fifth.
         rng = seeds.generator(seeds.Stream.UPDATE, self._seed, self._done)
         sac = self._config.sac
         for batch in self.replay.batches(agent_steps * sac.updates_per_step, sac, pulls, rng):
-            seen = self._noisy(batch, len(self.replay), rng) if self._noisy else batch
+            seen = self._noisy(batch, len(self.replay), failing, rng) if self._noisy else batch
             (self._users or self.sac).update(seen, rng)
             self._done += 1
 

@@ -147,10 +147,12 @@ def test_adam_matches_torch_and_decays_only_matrices(shape, decay):
     torch.testing.assert_close(ours, theirs.detach(), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("episodes", "spread"), [(10, 0.2), (1200, 0.1)])
-def test_input_noise_is_in_the_actors_units_and_fades_as_replay_grows(episodes, spread):
+@pytest.mark.parametrize(
+    ("episodes", "failing", "spread"), [(10, 1, 0.2), (1200, 1, 0.1), (10, 0.1, 0.02)]
+)
+def test_input_noise_is_in_the_actors_units_and_fades_as_sac_learns(episodes, failing, spread):
     batch, gain = train(new_agent(), 1), torch.tensor([1, 1, 100, 100.0])
-    noisy = InputNoise(gain, 0.2, 128)(batch, episodes, np.random.default_rng(0))
+    noisy = InputNoise(gain, 0.2, 128)(batch, episodes, failing, np.random.default_rng(0))
     added = (noisy.inputs - batch.inputs) * gain
     assert added.std(0).tolist() == pytest.approx([spread] * 4, rel=0.2)
 
