@@ -32,7 +32,8 @@ def main(_: list[str]) -> None:
     episodes = scores.evaluation_episodes(EPISODES.value)
     with EnvPool(job.config.env_settings(job.env_name), 1, 1) as pool:
         list(scores.play(models, pool, episodes, scores.FLAGGED))
-    (prior, _space, references, (gain, offset), _none), _, frame_model = models.planners[0]
+    knowledge, frame_model = models.planners[0].knowledge, models.planners[0].frame_model
+    prior, references, (gain, offset) = knowledge.prior, knowledge.references, knowledge.opening
     psnr, undrawn, errors, found = [], [], [], []
     for episode in episodes:
         poses = np.stack([step.pose for step in episode.steps]) * gain + offset

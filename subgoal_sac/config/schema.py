@@ -416,8 +416,8 @@ class Job(Section):
         if config.learns_embedding or "projection_dim" in typed:
             return config
         # Beside keypoints, more features only help the critics to learn episodes by heart.
-        fewer = config.encoder.model_dump() | {"projection_dim": FEATURES_BESIDE_KEYPOINTS}
-        return config.model_copy(update={"encoder": EncoderConfig(**fewer)})
+        fewer = config.encoder.model_copy(update={"projection_dim": FEATURES_BESIDE_KEYPOINTS})
+        return config.model_copy(update={"encoder": fewer})
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:
