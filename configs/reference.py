@@ -42,6 +42,7 @@ def get_config() -> ConfigDict:
             "actor_lr": 1e-4,
             "critic_lr": 1e-4,
             "alpha_lr": 1e-4,
+            "weight_decay": 0.0,
             "critic_tau": 0.005,
             "actor_update_frequency": 1,
             "actor_tau": 1.0,

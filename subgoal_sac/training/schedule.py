@@ -70,8 +70,8 @@ class Schedule:
         # A fit takes as long as thousands of steps, and changes ever less.
         frequency *= 2 ** max((before // max(frequency, 1)).bit_length() - 2, 0)
         learns = self._config.has_waypoints and not self._config.planner.source
-        news = before - switched_at >= frequency / 3
-        return learns and (collected or (news and self.crossed(frequency, before)))
+        is_stale = before - switched_at >= frequency / 3
+        return learns and (collected or (is_stale and self.crossed(frequency, before)))
 
     def reward_refit_due(self, before: int) -> bool:
         frequency = self._turns * self._config.embedding.refit_frequency

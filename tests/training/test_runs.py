@@ -389,7 +389,7 @@ def test_the_success_flag_and_the_subgoal_can_be_hidden_from_the_learner(train):
     assert any(call.args[1].solved for call in add.call_args_list)
     state = Checkpoints(Path("runs/drawer-close/0")).newest()
     assert not state["learner"]["replay"]["data"]["success"].any()
-    features, robot, plan = 16, 2 * 4, 2 + 4 + 6 * 8
+    features, robot, plan = 16, 2 * 4, 2 + 4 + 10 * 8
     assert state["policy"]["actor"]["weight0"].shape[1] == features + robot + plan
 
 
