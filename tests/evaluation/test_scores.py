@@ -21,6 +21,6 @@ def test_failures_count_toward_the_subgoals_that_training_reports(monkeypatch):
         mock.Mock(task=0, solved=solved, ends_solved=solved, share_passed=share, plan_use=dict)
         for solved, share in OUTCOMES
     ]
-    monkeypatch.setattr(scores, "_play", lambda *_: iter(episodes))
+    monkeypatch.setattr(scores, "play", lambda *_: iter(episodes))
     score = scores.evaluate(SimpleNamespace(config=Config()), None, episodes)
     assert (score.success_rate, score.subgoals_reached) == (0.25, 0.4)

@@ -112,7 +112,7 @@ def test_acting_storing_relabelling_and_updating():
     episode.taught.append(agent.teach(episode.latest))
     learner.add(episode)
     learner.guidance *= 2  # Whatever is read back from the pretended GPU is 1, the task included.
-    learner.queue_updates(1)
+    learner.queue_updates(2)
     learner.publish()
     learner.replay.load_state(learner.state()["replay"])
     assert learner.replay.pick("inputs", np.zeros(2, int), np.zeros(2, int)).shape == (2, 16)
